@@ -1,0 +1,181 @@
+//! The queue between a run and whoever watches it. Sending never waits for the reader.
+
+use std::collections::{HashMap, VecDeque};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker, ready};
+
+use futures::Stream;
+use tokio::time::Instant;
+
+use super::{Event, Id, Kind, Time};
+
+/// Output that may wait for a slow reader. More is left out, and counted in `omitted`.
+const OUTPUT_BACKLOG: usize = 8 << 20;
+/// Even when every byte needs a six-byte escape, a piece stays far below the log's line limit.
+const OUTPUT_PIECE: usize = 64 << 10;
+
+/// Opens a queue of events whose clock, tokio's, starts now.
+pub fn channel() -> (Sink, Events) {
+    let shared = Arc::new(Shared {
+        origin: Instant::now(),
+        next_id: AtomicU64::new(1),
+        queue: Mutex::default(),
+    });
+    let events = Events {
+        shared: shared.clone(),
+        taken: VecDeque::new(),
+    };
+    (Sink(shared), events)
+}
+
+#[derive(Debug)]
+struct Shared {
+    origin: Instant,
+    next_id: AtomicU64,
+    queue: Mutex<Queue>,
+}
+
+impl Shared {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    events: Vec<Event>,
+    output_bytes: usize,
+    /// Per branch, the position in `events` of the note that counts its dropped output.
+    omissions: HashMap<Option<Id>, usize>,
+    reader: Option<Waker>,
+    closed: bool,
+}
+
+/// The sending end of [`channel`].
+#[derive(Debug, Clone)]
+pub struct Sink(Arc<Shared>);
+
+impl Sink {
+    /// The time since the channel was opened.
+    pub fn now(&self) -> Time {
+        self.0.origin.elapsed().into()
+    }
+
+    /// Reserves `count` consecutive branch numbers and returns the first.
+    pub fn reserve_ids(&self, count: u64) -> u64 {
+        self.0.next_id.fetch_add(count, Ordering::Relaxed)
+    }
+
+    /// Sends an event that happens now.
+    pub fn emit(&self, kind: Kind) {
+        let t = self.now();
+        self.emit_all([Event { t, kind }]);
+    }
+
+    /// Sends events that carry their own times. `events` must not use this sink itself.
+    pub fn emit_all(&self, events: impl IntoIterator<Item = Event>) {
+        self.send(|queue| queue.events.extend(events));
+    }
+
+    /// Sends printed text. Unlike other events, it is shortened if the reader falls far behind.
+    pub fn output(&self, branch: Option<&Id>, mut text: &str) {
+        let t = self.now();
+        let event = |text: &str| Event {
+            t,
+            kind: Kind::Output {
+                branch: branch.cloned(),
+                text: text.to_owned(),
+                omitted: 0,
+            },
+        };
+        self.send(|queue| {
+            while !text.is_empty() && queue.output_bytes < OUTPUT_BACKLOG {
+                let (piece, rest) = text.split_at(text.floor_char_boundary(OUTPUT_PIECE));
+                queue.output_bytes += piece.len() + size_of::<Event>();
+                queue.events.push(event(piece));
+                text = rest;
+            }
+            if !text.is_empty() {
+                let note = *queue.omissions.entry(branch.cloned()).or_insert_with(|| {
+                    queue.events.push(event(""));
+                    queue.events.len() - 1
+                });
+                if let Kind::Output { omitted, .. } = &mut queue.events[note].kind {
+                    *omitted += text.len() as u64;
+                }
+            }
+        });
+    }
+
+    /// Ends the stream once the reader has had all that was sent. Later events are ignored.
+    pub fn close(&self) {
+        self.send(|queue| queue.closed = true);
+    }
+
+    fn send(&self, change: impl FnOnce(&mut Queue)) {
+        let mut queue = self.0.queue();
+        if queue.closed {
+            return;
+        }
+        change(&mut queue);
+        let reader = queue.reader.take();
+        drop(queue);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
+    }
+}
+
+/// The receiving end of [`channel`]: a [`Stream`] that ends when the sink is closed.
+#[derive(Debug)]
+pub struct Events {
+    shared: Arc<Shared>,
+    taken: VecDeque<Event>,
+}
+
+impl Events {
+    /// Replaces `batch` with all events that have arrived, waiting for at least one.
+    /// Returns `false` at the end of the stream.
+    pub async fn next_batch(&mut self, batch: &mut Vec<Event>) -> bool {
+        batch.clear();
+        batch.extend(self.taken.drain(..));
+        !batch.is_empty() || std::future::poll_fn(|cx| self.poll_batch(cx, batch)).await
+    }
+
+    /// Swaps buffers with the queue, so that a steady run allocates nothing.
+    fn poll_batch(&self, cx: &Context<'_>, empty: &mut Vec<Event>) -> Poll<bool> {
+        let mut queue = self.shared.queue();
+        if queue.events.is_empty() && !queue.closed {
+            queue.reader = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        std::mem::swap(&mut queue.events, empty);
+        queue.output_bytes = 0;
+        queue.omissions.clear();
+        Poll::Ready(!empty.is_empty())
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        if self.taken.is_empty() {
+            let mut batch = Vec::new();
+            ready!(self.poll_batch(cx, &mut batch));
+            self.taken = batch.into();
+        }
+        Poll::Ready(self.taken.pop_front())
+    }
+}
+
+/// With no reader, events would pile up for nobody.
+impl Drop for Events {
+    fn drop(&mut self) {
+        let mut queue = self.shared.queue();
+        queue.closed = true;
+        queue.events = Vec::new();
+    }
+}

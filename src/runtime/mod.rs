@@ -1,0 +1,1 @@
+//! The typed task graph and its scheduler.
