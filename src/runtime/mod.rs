@@ -1,1 +1,26 @@
-//! The typed task graph and its scheduler.
+//! Two ways to run a fan-out, the typed graph and the short form, on one scheduler.
+
+pub mod branch;
+mod error;
+mod graph;
+mod report;
+mod schedule;
+mod short_form;
+
+pub use error::{Interruption, NodeError, TaskError};
+pub use graph::{
+    AnyJoinInput, AnyJoinTarget, AsyncFn, BlockingFn, ConcurrencyModel, CurrentNodes, DynNodeId,
+    FanOutTransition, JoinInput, JoinTarget, MappedJoinTarget, MarkedTransition, NodeArg, NodeId,
+    SyncFn, Task, TaskNode, TaskRunOutcome, Transition,
+};
+pub use report::{observe, report_to};
+pub use schedule::Retry;
+pub use short_form::{FailFast, FanOut, KeepGoing, fan_out, fan_out_stream};
+pub use tokio_util::sync::CancellationToken;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No caller's code runs under the runtime's locks, so a poisoned one still holds sound data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

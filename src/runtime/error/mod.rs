@@ -1,0 +1,41 @@
+//! Why a run failed.
+
+mod node;
+mod task;
+
+use std::any::Any;
+use std::time::Duration;
+
+pub use node::NodeError;
+pub(super) use node::{Place, describe};
+pub use task::TaskError;
+
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Work that ended with no result of its own. It travels inside a [`NodeError`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Interruption {
+    /// The last attempt outlasted this timeout.
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
+    /// The run was stopped from outside.
+    #[error("cancelled")]
+    Cancelled,
+    /// The work panicked with this message.
+    #[error("panicked: {0}")]
+    Panicked(String),
+}
+
+impl Interruption {
+    #[cold]
+    pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        Self::Panicked(match payload.downcast::<String>() {
+            Ok(message) => *message,
+            Err(other) => other
+                .downcast_ref::<&str>()
+                .map_or("no message", |message| message)
+                .to_owned(),
+        })
+    }
+}

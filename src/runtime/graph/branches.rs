@@ -1,0 +1,246 @@
+//! The branches of a graph's fan-out, from their first node to the join.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures::stream::Empty;
+
+use super::fan_out::Plan;
+use super::join::{Join, WrongPayload};
+use super::table::{Entry, Table, cause_of, wrong_input};
+use super::transition::Action;
+use super::{ConcurrencyModel, NodeId, TaskNode, Transition, Value};
+use crate::event::Text;
+use crate::runtime::error::Place;
+use crate::runtime::report::{self, Lane, numbered};
+use crate::runtime::schedule::{Ending, Launch, Leg, Piece, Policy, Scheduler, Settings};
+use crate::runtime::{NodeError, TaskError};
+
+/// Steps that never wait give way after this many, so that a loop of them starves nobody.
+pub const STEPS_IN_A_ROW: u32 = 1024;
+
+/// Where a branch stands. A waiting branch costs only this.
+#[derive(Debug)]
+pub struct Cursor {
+    node: u32,
+    input: Value,
+    /// `None` is the fan-out's own.
+    model: Option<ConcurrencyModel>,
+    has_moved: bool,
+    /// The first input of a branch that has moved on, kept if its label comes from that.
+    origin: Option<Box<(u32, Value)>>,
+}
+
+impl Cursor {
+    pub fn new<T: TaskNode + ?Sized>(node: NodeId<T>, input: T::Input) -> Self {
+        Self {
+            node: narrow(node.id()),
+            input: Box::new(input),
+            model: None,
+            has_moved: false,
+            origin: None,
+        }
+    }
+
+    pub fn node(&self) -> usize {
+        self.node as usize
+    }
+
+    fn move_to(&mut self, from: &Entry, node: usize, input: Value) {
+        let left = std::mem::replace(&mut self.node, narrow(node));
+        let input = std::mem::replace(&mut self.input, input);
+        if !self.has_moved && from.branch_label.is_some() {
+            self.origin = Some(Box::new((left, input)));
+        }
+        self.has_moved = true;
+    }
+}
+
+/// No task has so many nodes, so a larger id stays that of a missing node.
+fn narrow(node: usize) -> u32 {
+    node.try_into().unwrap_or(u32::MAX)
+}
+
+/// A fan-out that has begun and not joined.
+pub struct OpenFanOut {
+    scheduler: Scheduler<Cursor, Value>,
+    settings: Settings<NodeError>,
+    spawned: bool,
+    /// The branches do not all start at one node.
+    mixed: bool,
+    pub join: Join,
+}
+
+impl OpenFanOut {
+    pub fn new(plan: Plan, join: Join) -> Self {
+        let mut starts = plan.branches.iter().map(Cursor::node);
+        Self {
+            mixed: starts.any(|node| node != plan.first_node),
+            scheduler: Scheduler::new(plan.branches, &plan.settings),
+            settings: plan.settings,
+            spawned: plan.spawned,
+            join,
+        }
+    }
+
+    pub fn report_under(&mut self, parent: Option<Arc<Lane>>) {
+        self.scheduler.report_under(parent, &self.settings);
+    }
+
+    pub fn paused_nodes(&self) -> impl Iterator<Item = usize> {
+        self.scheduler.paused().map(Cursor::node)
+    }
+
+    /// Gives the join node's input, or `None` if the run pauses.
+    pub async fn run(&mut self, table: &Arc<Table>) -> Result<Option<Value>, TaskError> {
+        let settings = &self.settings;
+        let shared = Shared {
+            table: table.clone(),
+            policy: Policy::new(settings),
+            name: settings.name().into(),
+            mixed: self.mixed,
+            join: self.join.node,
+            sequential: settings.sequential,
+            pausing: AtomicBool::new(false),
+        };
+        let ending = if self.spawned {
+            let shared = Arc::new(shared);
+            let launch = |Launch { index, item, lane }| {
+                let shared = shared.clone();
+                lane.spawn(async move { shared.leg(index, item).await })
+            };
+            shared.schedule(&mut self.scheduler, settings, launch).await
+        } else {
+            let launch = |leg: Launch<Cursor>| leg.lane.run(shared.leg(leg.index, leg.item));
+            shared.schedule(&mut self.scheduler, settings, launch).await
+        };
+        match ending {
+            Ending::Joined => self.join_input(table).map(Some),
+            Ending::Paused => Ok(None),
+            Ending::Cancelled(error) => Err(error.into()),
+            Ending::Failed(error) => Err(error),
+        }
+    }
+
+    fn join_input(&mut self, table: &Table) -> Result<Value, TaskError> {
+        let join = &table.get(self.join.node)?.label;
+        let gathered = (self.join.gather)(self.scheduler.take_results());
+        gathered.map_err(|WrongPayload { branch, expected }| {
+            let place = Place::branch(&numbered(branch), self.settings.name());
+            TaskError::InvalidState(format!(
+                "{place} did not deliver the `{expected}` that `{join}` joins; a branch cannot \
+                 finish the task, so route it to the join and finish from there"
+            ))
+        })
+    }
+}
+
+/// What the branches share while they run.
+struct Shared {
+    table: Arc<Table>,
+    policy: Policy<NodeError>,
+    name: Text,
+    mixed: bool,
+    join: usize,
+    sequential: bool,
+    pausing: AtomicBool,
+}
+
+impl Shared {
+    fn schedule<F: Future<Output = Leg<Value, Cursor>>>(
+        &self,
+        scheduler: &mut Scheduler<Cursor, Value>,
+        settings: &Settings<NodeError>,
+        launch: impl FnMut(Launch<Cursor>) -> F,
+    ) -> impl Future<Output = Ending> {
+        let label = |index, cursor: &Cursor| self.label(index, cursor);
+        let no_more = None::<Pin<&mut Empty<Cursor>>>;
+        scheduler.run(settings, self.policy.stop.as_ref(), no_more, label, launch)
+    }
+
+    fn takes_turns(&self, cursor: &Cursor) -> bool {
+        let sequential = |model| model == ConcurrencyModel::Sequential;
+        cursor.model.map_or(self.sequential, sequential)
+    }
+
+    /// Runs a branch until it ends or has to ask the scheduler.
+    async fn leg(&self, index: usize, mut cursor: Cursor) -> Leg<Value, Cursor> {
+        let lane = report::current();
+        let has_turn = self.takes_turns(&cursor);
+        for _ in 0..STEPS_IN_A_ROW {
+            let entry = match self.table.get(cursor.node()) {
+                Ok(entry) => entry,
+                Err(error) => return Leg::failed(error),
+            };
+            let piece = Piece {
+                branch: index,
+                partial: cursor.has_moved,
+            };
+            let step = entry.step(&*cursor.input, &self.policy, Some(piece), lane.as_deref());
+            let Transition { action, model } = step
+                .await
+                .unwrap_or_else(|failure| Transition::error(cause_of(failure)));
+            match action {
+                Action::Next { node, input } => cursor.move_to(entry, node, input),
+                Action::Arrive { join, payload } if join == self.join => return Leg::Done(payload),
+                Action::Finish(payload) => return Leg::Done(payload),
+                Action::Pause => {
+                    self.pausing.store(true, Ordering::Relaxed);
+                    return Leg::Pause(cursor);
+                }
+                other => return Leg::failed(self.failure(other, entry, index, &cursor)),
+            }
+            cursor.model = model.or(cursor.model);
+            let halted = self.pausing.load(Ordering::Relaxed) || self.policy.is_stopping();
+            if halted || has_turn || self.takes_turns(&cursor) {
+                break;
+            }
+        }
+        Leg::Next {
+            takes_turns: self.takes_turns(&cursor),
+            item: cursor,
+        }
+    }
+
+    #[cold]
+    fn failure(&self, action: Action, entry: &Entry, index: usize, cursor: &Cursor) -> TaskError {
+        let label =
+            report::current().map_or_else(|| self.label(index, cursor), |lane| lane.label());
+        let mut place = Place::branch(&label, &self.name);
+        if entry.label != self.name && entry.label != label {
+            place = entry.place().within(&place);
+        }
+        let name = |node| self.table.get(node).map_or("?", |entry| &entry.label);
+        let ours = name(self.join);
+        match action {
+            Action::Fail(cause) => NodeError::at(place, cursor.node(), cause).into(),
+            Action::WrongInput(expected) => wrong_input(&place, expected),
+            Action::Arrive { join, .. } => TaskError::InvalidState(format!(
+                "{place} joins `{}`, but its fan-out joins `{ours}`; use the same join in both",
+                name(join)
+            )),
+            _ => TaskError::InvalidState(format!(
+                "{place} cannot fan out before it has joined; fan out again from `{ours}`, \
+                 or run `fanview::fan_out` inside the node"
+            )),
+        }
+    }
+
+    /// With no label of its own, a branch goes by its node if that sets it apart.
+    fn label(&self, index: usize, cursor: &Cursor) -> Text {
+        let (node, input) = match &cursor.origin {
+            Some(origin) => (origin.0 as usize, &*origin.1),
+            None if cursor.has_moved => return numbered(index),
+            None => (cursor.node(), &*cursor.input),
+        };
+        let Ok(entry) = self.table.get(node) else {
+            return numbered(index);
+        };
+        match entry.branch_label.as_ref().and_then(|label| label(input)) {
+            Some(label) => label,
+            None if self.mixed => entry.label.clone(),
+            None => numbered(index),
+        }
+    }
+}

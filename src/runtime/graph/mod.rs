@@ -1,0 +1,26 @@
+//! The typed task graph.
+
+mod branches;
+mod closure;
+mod fan_out;
+mod join;
+mod join_input;
+mod main_lane;
+mod node;
+mod route;
+mod table;
+mod task;
+mod transition;
+
+pub use closure::{AsyncFn, BlockingFn, SyncFn};
+pub use fan_out::FanOutTransition;
+pub use join::{AnyJoinTarget, JoinTarget, MappedJoinTarget};
+pub use join_input::{AnyJoinInput, JoinInput};
+pub use node::{DynNodeId, NodeArg, NodeId, TaskNode};
+pub use task::{CurrentNodes, Task, TaskRunOutcome};
+pub use transition::{ConcurrencyModel, MarkedTransition, Transition};
+
+type AnyValue = dyn std::any::Any + Send + Sync;
+
+/// A node's input or a branch's payload on its way, its type checked when it was made.
+type Value = Box<AnyValue>;

@@ -1,0 +1,113 @@
+//! One fan-out as its watcher sees it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use compact_str::format_compact;
+
+use super::{Lane, OwnedLane};
+use crate::event::{Branch, Kind, Text, Time};
+
+/// A branch that has a slot but gets no poll for this long shows as queued.
+const NOTICEABLE: Time = Time::from_millis(20);
+
+/// The label of a branch that was given none.
+pub fn numbered(index: usize) -> Text {
+    format_compact!("#{index}")
+}
+
+#[derive(Debug)]
+pub struct Group {
+    parent: Arc<Lane>,
+    wanted_name: Text,
+    name: Text,
+    /// The lanes of the first waiting branches. The others have not been announced.
+    queued: VecDeque<OwnedLane>,
+    /// When the oldest unannounced branch arrived.
+    arrival: Time,
+    /// The latest first event of a branch. None is dated earlier, so time keeps creation order.
+    latest_opening: Time,
+}
+
+impl Group {
+    pub fn open(parent: Arc<Lane>, wanted_name: &Text, limit: Option<usize>) -> Self {
+        let mut name = Text::default();
+        parent.send_for_fan_out(|names| {
+            name = names.claim(wanted_name);
+            Kind::FanOut {
+                group: Some(name.clone()),
+                parent: parent.id(),
+                limit: limit.map(|limit| limit.try_into().unwrap_or(u32::MAX)),
+            }
+        });
+        let now = parent.sink.now();
+        Self {
+            parent,
+            wanted_name: wanted_name.clone(),
+            name,
+            queued: VecDeque::new(),
+            arrival: now,
+            latest_opening: now,
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        self.parent.sink.now()
+    }
+
+    /// How many of the waiting branches show as queued.
+    pub fn announced(&self) -> usize {
+        self.queued.len()
+    }
+
+    /// Notes a new branch behind `waiting` others.
+    pub fn note_arrival(&mut self, waiting: usize) {
+        self.latest_opening = self.now();
+        if waiting == self.announced() {
+            self.arrival = self.latest_opening;
+        }
+    }
+
+    pub fn wait_is_noticeable(&self) -> bool {
+        self.now() - self.arrival >= NOTICEABLE
+    }
+
+    pub fn queue(&mut self, label: Text) {
+        let lane = self.open_lane(label, Kind::Queue);
+        self.queued.push_back(lane);
+    }
+
+    /// Starts the first waiting branch.
+    pub fn start_next(&mut self, label: impl FnOnce() -> Text) -> OwnedLane {
+        let Some(lane) = self.queued.pop_front() else {
+            return self.start_unannounced(label());
+        };
+        lane.send(|id| Kind::Start(Branch::new(id)));
+        lane
+    }
+
+    pub fn start_unannounced(&mut self, label: Text) -> OwnedLane {
+        self.latest_opening = self.now();
+        self.open_lane(label, Kind::Start)
+    }
+
+    fn open_lane(&self, label: Text, first: fn(Branch) -> Kind) -> OwnedLane {
+        let group = Some(self.name.clone());
+        self.parent
+            .open_child(label, group, self.latest_opening, first)
+    }
+
+    pub fn cancel_queued(&mut self) {
+        self.queued.clear();
+    }
+
+    pub fn join(self) {
+        self.parent.send_for_fan_out(|names| {
+            names.release(&self.wanted_name, &self.name);
+            Kind::Join {
+                group: Some(self.name),
+                parent: self.parent.id(),
+            }
+        });
+    }
+}

@@ -1,0 +1,320 @@
+//! One branch as its watcher sees it. Its lock keeps its events in order, with nothing after
+//! its one finish.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+
+use futures::task::AtomicWaker;
+
+use super::names::Names;
+use super::scope;
+use super::stall::{self, Readiness, Unreported};
+use crate::event::{Branch, Event, Id, Kind, Sink, Status, Text, Time};
+use crate::runtime::error::describe;
+use crate::runtime::{Interruption, NodeError, TaskError, lock};
+
+/// A branch, a task's main lane, or the root that stands for the watched program itself.
+#[derive(Debug)]
+pub struct Lane {
+    pub sink: Sink,
+    /// Tells this watcher's clock from another's.
+    pub(super) run: u64,
+    /// The root has none.
+    number: Option<u64>,
+    /// Not set directly under the root, which keeps no list of children.
+    parent: Option<Arc<Lane>>,
+    pub(super) readiness: Readiness,
+    pub(super) waker: AtomicWaker,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    phase: Phase,
+    label: Text,
+    latest: Time,
+    stalls: Unreported,
+    blocking_closures: u32,
+    open_children: BTreeMap<u64, Arc<Lane>>,
+    fan_out_names: Names,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+enum Phase {
+    Working,
+    /// Queued, waiting or paused.
+    #[default]
+    Resting,
+    Over(Status),
+}
+
+/// How a lane ended, with the error if it failed.
+pub struct Outcome(Status, Option<Text>);
+
+impl Outcome {
+    pub const OK: Self = Self(Status::Ok, None);
+    const CANCELLED: Self = Self(Status::Cancelled, None);
+
+    /// A branch's lane already says where the error happened, so it gets the cause alone.
+    pub fn of_branch(error: &TaskError) -> Self {
+        match error {
+            TaskError::NodeError(error) => Self::of(error, error.cause()),
+            other => Self::of_task(other),
+        }
+    }
+
+    pub fn of_task(error: &TaskError) -> Self {
+        match error {
+            TaskError::NodeError(error) => Self::of(error, error),
+            other => Self(Status::Failed, Some(describe(other))),
+        }
+    }
+
+    fn of(error: &NodeError, shown: &(dyn std::error::Error + 'static)) -> Self {
+        match error.cause().downcast_ref() {
+            Some(Interruption::Cancelled) => Self::CANCELLED,
+            _ => Self(Status::Failed, Some(describe(shown))),
+        }
+    }
+}
+
+impl Lane {
+    pub(super) fn root(sink: Sink) -> Arc<Self> {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        let run = RUNS.fetch_add(1, Ordering::Relaxed);
+        Self::new(sink, run, None, None, Text::default())
+    }
+
+    fn new(
+        sink: Sink,
+        run: u64,
+        number: Option<u64>,
+        parent: Option<Arc<Self>>,
+        label: Text,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            sink,
+            run,
+            number,
+            parent,
+            readiness: Readiness::new(),
+            waker: AtomicWaker::new(),
+            state: Mutex::new(State {
+                label,
+                ..State::default()
+            }),
+        })
+    }
+
+    /// Opens a lane under this one, whose `first` event is at `t`. With no group it is a main lane.
+    pub fn open_child(
+        self: &Arc<Self>,
+        label: Text,
+        group: Option<Text>,
+        t: Time,
+        first: fn(Branch) -> Kind,
+    ) -> OwnedLane {
+        let number = self.sink.reserve_ids(1);
+        let mut branch = Branch::new(number);
+        branch.label = Some(label.clone());
+        branch.main = group.is_none();
+        branch.group = group;
+        branch.parent = self.id();
+
+        let parent = self.number.map(|_| self.clone());
+        let child = Self::new(self.sink.clone(), self.run, Some(number), parent, label);
+        let mut family = child.parent.as_ref().map(|parent| lock(&parent.state));
+        let mut state = lock(&child.state);
+        match &mut family {
+            // A spawned branch runs on for a moment after it was reported as cancelled.
+            Some(family) if family.was_cancelled() => state.phase = family.phase,
+            Some(family) => drop(family.open_children.insert(number, child.clone())),
+            None => {}
+        }
+        child.send_locked(&mut state, t, first(branch));
+        drop((state, family));
+        OwnedLane(child)
+    }
+
+    pub fn id(&self) -> Option<Id> {
+        self.number.map(Id::Number)
+    }
+
+    pub fn label(&self) -> Text {
+        lock(&self.state).label.clone()
+    }
+
+    pub fn is_child_of(&self, other: &Self) -> bool {
+        self.run == other.run && self.parent.as_ref().and_then(|lane| lane.number) == other.number
+    }
+
+    /// Sends an event about this branch, now.
+    pub fn send(&self, kind: impl FnOnce(Id) -> Kind) {
+        if let Some(id) = self.id() {
+            self.send_at(self.sink.now(), kind(id));
+        }
+    }
+
+    pub(super) fn send_at(&self, t: Time, kind: Kind) {
+        self.send_locked(&mut lock(&self.state), t, kind);
+    }
+
+    fn send_locked(&self, state: &mut State, t: Time, kind: Kind) {
+        if matches!(state.phase, Phase::Over(_)) {
+            return;
+        }
+        // Another thread may have read the clock later and still got the lock first.
+        let t = t.max(state.latest);
+        state.latest = t;
+        match &kind {
+            Kind::Start(_) | Kind::Step { .. } if state.phase == Phase::Resting => {
+                state.phase = Phase::Working;
+                state.stalls.restart(t);
+            }
+            Kind::Wait { .. } | Kind::Pause { .. } => self.stop_working(state, Phase::Resting),
+            Kind::Finish { status, .. } => self.stop_working(state, Phase::Over(*status)),
+            Kind::Retry { backoff, .. } if *backoff > Time::ZERO => state.stalls.restart(t),
+            Kind::Label { label, .. } => state.label.clone_from(label),
+            _ => {}
+        }
+        self.sink.emit_all([Event { t, kind }]);
+    }
+
+    fn stop_working(&self, state: &mut State, next: Phase) {
+        let t = state.latest;
+        let stall = state.stalls.take(t);
+        self.send_stall(state, t, stall);
+        state.phase = next;
+    }
+
+    fn send_stall(&self, state: &mut State, t: Time, length: Option<Time>) {
+        if let (Some(length), Some(branch)) = (length, self.id()) {
+            self.send_locked(state, t, Kind::Stall { branch, length });
+        }
+    }
+
+    /// Notes a poll that begins `now`, and reports the wait for it.
+    pub(super) fn begin_poll(&self, now: Time, waker: &Waker) {
+        self.waker.register(waker);
+        let wait = self.readiness.take_wait(now);
+        if wait > Time::ZERO {
+            let mut state = lock(&self.state);
+            // While children are open the time is theirs, and so are the stalls.
+            if state.phase == Phase::Working && state.open_children.is_empty() {
+                let stall = state.stalls.add(wait, now);
+                self.send_stall(&mut state, now, stall);
+            }
+        }
+    }
+
+    /// Text from work that outlived its branch counts as the program's, so that it is not lost.
+    pub fn write(&self, text: &str) {
+        let mut state = lock(&self.state);
+        if matches!(state.phase, Phase::Over(_)) {
+            self.sink.output(None, text);
+        } else {
+            self.sink.output(self.id().as_ref(), text);
+            state.latest = self.sink.now();
+        }
+    }
+
+    /// Ends the lane, unless it has ended.
+    pub fn finish(&self, Outcome(status, error): Outcome) {
+        let Some(number) = self.number else { return };
+        let mut state = lock(&self.state);
+        if matches!(state.phase, Phase::Over(_)) {
+            return;
+        }
+        // An aborted task is dropped later, on its own thread, which is too late for its children.
+        while status == Status::Cancelled
+            && let Some((_, child)) = state.open_children.pop_last()
+        {
+            drop(state);
+            child.finish(Outcome::CANCELLED);
+            state = lock(&self.state);
+        }
+        let finish = Kind::Finish {
+            branch: number.into(),
+            status,
+            error,
+            counters: crate::event::Counters::default(),
+            abandoned: status != Status::Ok && state.blocking_closures > 0,
+        };
+        self.send_locked(&mut state, self.sink.now(), finish);
+        drop(state);
+        if let Some(parent) = &self.parent {
+            lock(&parent.state).open_children.remove(&number);
+        }
+    }
+
+    /// Counts a blocking closure as running for as long as the guard lives.
+    pub fn blocking_guard(self: &Arc<Self>) -> impl Send + use<> {
+        struct Guard(Arc<Lane>);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                lock(&self.0.state).blocking_closures -= 1;
+            }
+        }
+        lock(&self.state).blocking_closures += 1;
+        Guard(self.clone())
+    }
+
+    /// Sends the event that opens or joins a fan-out under this lane, as its name changes hands.
+    pub(super) fn send_for_fan_out(&self, kind: impl FnOnce(&mut Names) -> Kind) {
+        let mut state = lock(&self.state);
+        let kind = kind(&mut state.fan_out_names);
+        if !state.was_cancelled() {
+            self.sink.emit(kind);
+        }
+    }
+}
+
+impl State {
+    fn was_cancelled(&self) -> bool {
+        self.phase == Phase::Over(Status::Cancelled)
+    }
+}
+
+/// A lane stands between its branch and the real waker, to learn when the branch became ready.
+impl Wake for Lane {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.readiness.woken_at(match scope::is_current(self) {
+            // It is ready as soon as this poll ends.
+            Some(true) => Time::MIN,
+            Some(false) => self.sink.now(),
+            None => stall::backdate(self.run, self.sink.now()),
+        });
+        self.waker.wake();
+    }
+}
+
+/// The one owner of a lane. Dropping it cancels a lane that has not finished.
+#[derive(Debug)]
+pub struct OwnedLane(Arc<Lane>);
+
+impl OwnedLane {
+    pub fn share(&self) -> Arc<Lane> {
+        self.0.clone()
+    }
+}
+
+impl Deref for OwnedLane {
+    type Target = Lane;
+
+    fn deref(&self) -> &Lane {
+        &self.0
+    }
+}
+
+impl Drop for OwnedLane {
+    fn drop(&mut self) {
+        self.0.finish(Outcome::CANCELLED);
+    }
+}

@@ -1,0 +1,55 @@
+//! Turns what a run does into events. With nobody watching, none of this runs.
+
+mod group;
+mod lane;
+mod names;
+mod scope;
+mod stall;
+
+pub(super) use group::{Group, numbered};
+pub(super) use lane::{Lane, Outcome, OwnedLane};
+pub(super) use scope::{Scoped, current, within};
+
+use crate::event::{Events, Sink, channel};
+
+/// Runs `future` so that the tasks and fan-outs inside it report to `sink`.
+///
+/// It sends nothing itself and leaves the sink open. If it is dropped early, the open branches
+/// are reported as cancelled.
+pub fn report_to<F: Future>(sink: Sink, future: F) -> impl Future<Output = F::Output> {
+    Scoped::new(Some(Lane::root(sink)), future)
+}
+
+/// Gives `future` with a stream of its events, which ends when the future ends or is dropped.
+///
+/// Events go to the innermost observer only. To an outer one, the whole of `future` is plain
+/// work of the branch that awaits it.
+///
+/// ```
+/// use futures::StreamExt;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let doubling = fanview::fan_out([1, 2]).run(|n| async move { anyhow::Ok(n * 2) });
+/// let (run, events) = fanview::observe(doubling);
+/// let printer = events.for_each(|event| async move { println!("{event:?}") });
+/// let (doubled, ()) = tokio::join!(run, printer);
+/// assert_eq!(doubled.unwrap(), [2, 4]);
+/// # }
+/// ```
+pub fn observe<F: Future>(future: F) -> (impl Future<Output = F::Output>, Events) {
+    let (sink, events) = channel();
+    let closing = CloseOnDrop(sink.clone());
+    let observed = async move {
+        let _closing = closing;
+        report_to(sink, future).await
+    };
+    (observed, events)
+}
+
+struct CloseOnDrop(Sink);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}

@@ -1,0 +1,158 @@
+//! The ambient lane: a thread-local that is set around every poll of a watched future.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use super::{Lane, Outcome, stall};
+
+thread_local! {
+    // A `Cell` is never borrowed, so any code may ask for the lane at any time.
+    static CURRENT: Cell<Option<Arc<Lane>>> = const { Cell::new(None) };
+}
+
+fn replace(lane: Option<Arc<Lane>>) -> Option<Arc<Lane>> {
+    CURRENT.try_with(|cell| cell.replace(lane)).ok().flatten()
+}
+
+fn peek<R>(look: impl FnOnce(&Arc<Lane>) -> R) -> Option<R> {
+    let lane = replace(None)?;
+    let seen = look(&lane);
+    replace(Some(lane));
+    Some(seen)
+}
+
+/// The lane of the code that is running, if anybody watches it.
+pub fn current() -> Option<Arc<Lane>> {
+    peek(Arc::clone)
+}
+
+/// `None` outside every lane.
+pub(super) fn is_current(lane: &Arc<Lane>) -> Option<bool> {
+    peek(|current| Arc::ptr_eq(current, lane))
+}
+
+/// Puts the outer lane back, also on a panic.
+struct Entered(Option<Arc<Lane>>);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        replace(self.0.take());
+    }
+}
+
+/// Runs `work` in `lane`.
+pub fn within<R>(lane: Option<Arc<Lane>>, work: impl FnOnce() -> R) -> R {
+    let _entered = Entered(replace(lane));
+    work()
+}
+
+pin_project_lite::pin_project! {
+    /// A future that is polled and dropped in a lane.
+    pub struct Scoped<F: Future> {
+        #[pin]
+        future: Option<F>,
+        lane: Option<Arc<Lane>>,
+        owner: Option<Owner<F::Output>>,
+    }
+
+    impl<F: Future> PinnedDrop for Scoped<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if this.lane.is_some() && this.future.is_some() {
+                within(this.lane.take(), || this.future.set(None));
+            }
+        }
+    }
+}
+
+/// For the future that is the lane's own work, as opposed to a helper that borrows the lane.
+struct Owner<T> {
+    timing_waker: Waker,
+    outcome: fn(&T) -> Option<Outcome>,
+}
+
+impl<F: Future> Scoped<F> {
+    pub fn new(lane: Option<Arc<Lane>>, future: F) -> Self {
+        Self {
+            future: Some(future),
+            lane,
+            owner: None,
+        }
+    }
+
+    /// Also reports the future's stalls, and finishes the lane if its output is an `outcome`.
+    pub fn owning(
+        lane: Option<Arc<Lane>>,
+        future: F,
+        outcome: fn(&F::Output) -> Option<Outcome>,
+    ) -> Self {
+        let owner = lane.clone().map(|lane| Owner {
+            timing_waker: lane.into(),
+            outcome,
+        });
+        Self {
+            future: Some(future),
+            lane,
+            owner,
+        }
+    }
+
+    /// Counts the time until the first poll as a stall.
+    pub fn mark_ready(&self) {
+        if let Some(lane) = &self.lane {
+            lane.readiness.woken_at(lane.sink.now());
+        }
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        match this.lane {
+            None => poll_some(this.future, cx),
+            Some(lane) => poll_watched(this.future, lane, this.owner.as_ref(), cx),
+        }
+    }
+}
+
+#[inline]
+fn poll_some<F: Future>(future: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Poll<F::Output> {
+    let future = future.as_pin_mut().expect("polled after it completed");
+    future.poll(cx)
+}
+
+fn poll_watched<F: Future>(
+    mut future: Pin<&mut Option<F>>,
+    lane: &Arc<Lane>,
+    owner: Option<&Owner<F::Output>>,
+    cx: &mut Context<'_>,
+) -> Poll<F::Output> {
+    let outer = Entered(replace(Some(lane.clone())));
+    let began = lane.sink.now();
+    let poll = match owner {
+        Some(owner) => {
+            lane.begin_poll(began, cx.waker());
+            let mut timed = Context::from_waker(&owner.timing_waker);
+            poll_some(future.as_mut(), &mut timed)
+        }
+        None => poll_some(future.as_mut(), cx),
+    };
+    if let Poll::Ready(output) = &poll {
+        // What the future still holds may be children, and they finish first.
+        future.set(None);
+        if let Some(outcome) = owner.and_then(|owner| (owner.outcome)(output)) {
+            lane.finish(outcome);
+        }
+    } else if owner.is_some() {
+        lane.readiness.ran_until(lane.sink.now());
+    }
+    if outer.0.is_none() {
+        stall::note_hold(lane.run, began, lane.sink.now(), lane.id().is_some());
+    }
+    poll
+}

@@ -1,0 +1,123 @@
+//! The scheduler under both the graph and the short form.
+
+mod attempt;
+mod pool;
+mod queue;
+mod retry;
+mod scheduler;
+mod slice;
+mod spawned;
+mod stop;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub(super) use attempt::{Attempt, Failure, Piece, Policy};
+pub use retry::Retry;
+pub use scheduler::Results;
+pub(super) use scheduler::{Ending, Scheduler};
+pub(super) use spawned::Spawned;
+use stop::Stop;
+
+use super::report::{Lane, Outcome, Scoped};
+use super::{Interruption, NodeError, TaskError};
+use crate::event::Text;
+
+/// What a caller can ask of a fan-out. `E` is the error that its retries look at.
+#[derive(Debug)]
+pub(super) struct Settings<E> {
+    pub name: Option<Text>,
+    /// Zero is no limit.
+    pub limit: usize,
+    pub sequential: bool,
+    pub keep_going: bool,
+    pub retry: Option<Retry<E>>,
+    pub timeout: Option<Duration>,
+    pub cancel: Option<CancellationToken>,
+    pub grace: Option<Duration>,
+}
+
+impl<E> Default for Settings<E> {
+    fn default() -> Self {
+        Self {
+            name: None,
+            limit: 0,
+            sequential: false,
+            keep_going: false,
+            retry: None,
+            timeout: None,
+            cancel: None,
+            grace: None,
+        }
+    }
+}
+
+impl<E> Settings<E> {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("fan-out")
+    }
+}
+
+/// How one stretch of a branch ended. In the short form, a branch has only one.
+pub(super) enum Leg<T, Item> {
+    Done(T),
+    Failed(Box<TaskError>),
+    /// The branch goes on from `item` when the scheduler lets it.
+    Next {
+        item: Item,
+        takes_turns: bool,
+    },
+    /// The branch asks the run to pause, and goes on from `Item` after that.
+    Pause(Item),
+}
+
+impl<T, Item> Leg<T, Item> {
+    #[cold]
+    pub fn failed(error: impl Into<TaskError>) -> Self {
+        Self::Failed(Box::new(error.into()))
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        match self {
+            Self::Done(_) => Some(Outcome::OK),
+            Self::Failed(error) => Some(Outcome::of_branch(error)),
+            Self::Next { .. } | Self::Pause(_) => None,
+        }
+    }
+}
+
+/// A leg that the scheduler is about to run, for the caller to supply the work.
+pub(super) struct Launch<Item> {
+    pub index: usize,
+    pub item: Item,
+    pub lane: LegLane,
+}
+
+/// The lane of a leg, if anybody watches.
+pub(super) struct LegLane(Option<Arc<Lane>>);
+
+impl LegLane {
+    /// Runs `work` inside the scheduler's own future.
+    #[inline]
+    pub fn run<T, Item, F: Future<Output = Leg<T, Item>>>(self, work: F) -> Scoped<F> {
+        Scoped::owning(self.0, work, Leg::outcome)
+    }
+
+    /// Runs `work` as a tokio task, which is aborted if the returned future is dropped.
+    pub fn spawn<T, Item, F>(self, work: F) -> impl Future<Output = Leg<T, Item>> + Send
+    where
+        T: Send + 'static,
+        Item: Send + 'static,
+        F: Future<Output = Leg<T, Item>> + Send + 'static,
+    {
+        let work = self.run(work);
+        work.mark_ready();
+        Spawned(tokio::spawn(work.in_current_span())).map(|leg| {
+            leg.unwrap_or_else(|| Leg::failed(NodeError::other(Interruption::Cancelled)))
+        })
+    }
+}

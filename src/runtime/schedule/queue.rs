@@ -1,0 +1,173 @@
+//! Who goes next: the limit, turns under `Sequential`, and pauses.
+
+use std::collections::VecDeque;
+
+use crate::event::{Id, Kind};
+use crate::runtime::report::OwnedLane;
+
+/// A started branch's place in its fan-out. It counts against the limit until the branch ends.
+pub struct Seat {
+    pub index: usize,
+    /// Of the branches that take turns, one runs at a time.
+    pub takes_turns: bool,
+    pub lane: Option<OwnedLane>,
+}
+
+impl Seat {
+    fn send(&self, kind: fn(Id) -> Kind) {
+        if let Some(lane) = &self.lane {
+            lane.send(kind);
+        }
+    }
+}
+
+/// The branches that are not running. Each is plain data until its turn comes.
+pub struct Queue<Item> {
+    pub unstarted: VecDeque<Item>,
+    pub started: usize,
+    free_seats: usize,
+    sequential: bool,
+    turn_is_taken: bool,
+    awaiting_turn: VecDeque<(Seat, Item)>,
+    /// Between steps, and free to go on.
+    unhindered: VecDeque<(Seat, Item)>,
+    /// Those that asked for the pause. While there are any, no new step begins.
+    paused: Vec<(Seat, Item)>,
+    /// Branches that had a seat before the pause was asked for are in flight, polled or not.
+    in_flight_unpolled: usize,
+}
+
+impl<Item> Queue<Item> {
+    pub fn new(items: Vec<Item>, limit: Option<usize>, sequential: bool) -> Self {
+        Self {
+            unstarted: items.into(),
+            started: 0,
+            free_seats: limit.unwrap_or(usize::MAX),
+            sequential,
+            turn_is_taken: false,
+            awaiting_turn: VecDeque::new(),
+            unhindered: VecDeque::new(),
+            paused: Vec::new(),
+            in_flight_unpolled: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unstarted.is_empty()
+            && self.awaiting_turn.is_empty()
+            && self.unhindered.is_empty()
+            && self.paused.is_empty()
+    }
+
+    pub fn is_pausing(&self) -> bool {
+        !self.paused.is_empty()
+    }
+
+    /// Whether one more branch could start now.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.free_seats > 0
+            && !(self.sequential && self.turn_is_taken)
+            && (!self.is_pausing() || self.in_flight_unpolled > 0)
+    }
+
+    /// Starts a branch. These go before a started branch's next turn, since they queued first.
+    #[inline]
+    pub fn start(&mut self) -> Option<(Seat, Item)> {
+        if !self.has_room() {
+            return None;
+        }
+        let item = self.unstarted.pop_front()?;
+        let seat = Seat {
+            index: self.started,
+            takes_turns: self.sequential,
+            lane: None,
+        };
+        self.started += 1;
+        self.free_seats -= 1;
+        self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
+        self.turn_is_taken |= self.sequential;
+        Some((seat, item))
+    }
+
+    /// Lets a started branch go on.
+    pub fn proceed(&mut self) -> Option<(Seat, Item)> {
+        if self.is_pausing() {
+            return None;
+        }
+        if !self.unhindered.is_empty() || self.turn_is_taken {
+            return self.unhindered.pop_front();
+        }
+        let next = self.awaiting_turn.pop_front();
+        self.turn_is_taken = next.is_some();
+        next
+    }
+
+    #[inline]
+    pub fn release(&mut self, seat: &Seat) {
+        self.turn_is_taken &= !seat.takes_turns;
+        self.free_seats += 1;
+    }
+
+    /// Takes a branch back between two steps.
+    pub fn requeue(&mut self, mut seat: Seat, item: Item, takes_turns: bool) {
+        self.turn_is_taken &= !seat.takes_turns;
+        seat.takes_turns = takes_turns;
+        let others_go_first = self.turn_is_taken
+            || !self.awaiting_turn.is_empty()
+            || (self.has_room() && !self.unstarted.is_empty());
+        if (takes_turns && others_go_first) || self.is_pausing() {
+            seat.send(|branch| Kind::Wait { branch });
+        }
+        self.line_up(seat, item);
+    }
+
+    fn line_up(&mut self, seat: Seat, item: Item) {
+        if seat.takes_turns {
+            self.awaiting_turn.push_back((seat, item));
+        } else {
+            self.unhindered.push_back((seat, item));
+        }
+    }
+
+    pub fn pause(&mut self, seat: Seat, item: Item) {
+        self.turn_is_taken &= !seat.takes_turns;
+        if !self.is_pausing() {
+            self.in_flight_unpolled = if self.sequential { 0 } else { self.free_seats };
+        }
+        seat.send(|branch| Kind::Pause { branch });
+        self.paused.push((seat, item));
+    }
+
+    /// For when the last step in flight has ended.
+    pub fn complete_pause(&mut self) {
+        self.paused.sort_by_key(|(seat, _)| seat.index);
+        for (seat, _) in self.awaiting_turn.iter().chain(&self.unhindered) {
+            seat.send(|branch| Kind::Pause { branch });
+        }
+    }
+
+    /// The items of the branches that asked for the pause.
+    pub fn paused(&self) -> impl Iterator<Item = &Item> {
+        self.paused.iter().map(|(_, item)| item)
+    }
+
+    /// Ends a pause. Those that asked for it go to the back.
+    pub fn resume(&mut self) {
+        for (seat, item) in std::mem::take(&mut self.paused) {
+            self.line_up(seat, item);
+        }
+        for (seat, _) in &self.awaiting_turn {
+            seat.send(|branch| Kind::Resume { branch });
+            seat.send(|branch| Kind::Wait { branch });
+        }
+    }
+
+    /// Cancels the lanes of the started branches here, but keeps the branches.
+    pub fn forget_lanes(&mut self) {
+        let between_steps = self.awaiting_turn.iter_mut().chain(&mut self.unhindered);
+        for (seat, _) in between_steps.chain(&mut self.paused) {
+            seat.lane = None;
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! How long the scheduler keeps the thread before tokio gets it back.
+
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+use crate::event::Time;
+use crate::runtime::report::Group;
+
+const POLLS: u32 = 256;
+/// Timers cannot fire during a slice, so short slices keep stalls exact.
+const WATCHED_LENGTH: Time = Time::from_millis(2);
+
+pub struct Slice {
+    polls_left: u32,
+    /// Only a watched run reads the clock.
+    deadline: Time,
+}
+
+impl Slice {
+    pub fn begin(group: Option<&Group>) -> Self {
+        Self {
+            polls_left: POLLS,
+            deadline: group.map_or(Time::MAX, |group| group.now() + WATCHED_LENGTH),
+        }
+    }
+
+    /// Counts one poll. Once tokio's budget is gone, further polls would achieve nothing.
+    #[inline]
+    pub fn is_spent(&mut self, group: Option<&Group>) -> bool {
+        self.polls_left -= 1;
+        self.polls_left == 0
+            || !tokio::task::coop::has_budget_remaining()
+            || group.is_some_and(|group| group.now() >= self.deadline)
+    }
+
+    /// Unlike a plain wake, tokio's yield lets timers and I/O run before the next poll.
+    pub fn give_way<T>(cx: &mut Context<'_>) -> Poll<T> {
+        let _ = pin!(tokio::task::yield_now()).poll(cx);
+        Poll::Pending
+    }
+}
