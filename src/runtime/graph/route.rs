@@ -38,6 +38,10 @@ impl IntoTransition for Transition {}
 impl<To: TaskNode + ?Sized> IntoTransition for MarkedTransition<To> {}
 
 /// What [`register_transition`](crate::Task::register_transition) takes.
+#[diagnostic::on_unimplemented(
+    message = "this transition does not fit the node's output",
+    note = "a closure must take the output, and a join's payload must come from it by `Into` or `map`"
+)]
 pub trait IntoRoute<From: TaskNode + ?Sized>: 'static {
     fn into_route(self) -> Route<From::Output>;
 }
