@@ -1,6 +1,55 @@
 //! See a fan-out as live lanes in the terminal, and learn why it took so long.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run a list through an async closure | [`fan_out`] |
+//! | build a typed graph with fan-outs, joins and pauses | [`Task`] |
+//! | label, log and count from inside a branch | [`branch`] |
+//! | see it on the dashboard, and record it | [`watch`] |
+//! | test it with no terminal | [`capture`], [`Snapshot`], [`Run::figures`] |
+//! | follow its events yourself | [`observe`], [`Lanes`] |
+//!
+//! With `default-features = false` only the runtime is built. The feature `dashboard` adds
+//! watching, recording and snapshots, and `cli` the `fanview` command.
+
+// The demos are built into the command as they are, and call this crate by its name.
+#[cfg(feature = "cli")]
+extern crate self as fanview;
 
 pub mod event;
 mod runtime;
 
 pub use runtime::*;
+
+#[cfg(feature = "dashboard")]
+mod load;
+#[cfg(feature = "dashboard")]
+mod log;
+#[cfg(feature = "dashboard")]
+mod model;
+#[cfg(feature = "dashboard")]
+mod report;
+#[cfg(feature = "dashboard")]
+mod snapshot;
+#[cfg(feature = "dashboard")]
+mod terminal;
+#[cfg(feature = "dashboard")]
+mod trace;
+#[cfg(feature = "dashboard")]
+mod ui;
+
+#[cfg(feature = "dashboard")]
+pub use {
+    log::{ReadError, RecordError},
+    model::{Branches, FanOutFigures, Figures, PathEntry, Run, Straggler, WhatIf},
+    snapshot::{Snapshot, capture},
+    terminal::{Watch, WatchError, WatchOptions, ask_to_resume, watch},
+    trace::{BranchLog, log_layer},
+    ui::Lanes,
+};
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "cli")]
+pub mod demo;

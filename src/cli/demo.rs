@@ -1,0 +1,95 @@
+//! `fanview demo`
+
+use std::fmt::Write;
+use std::process::ExitCode;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::failure::{Failure, Outcome, print};
+use super::stage::Stage;
+use crate::demo::{Demo, run_to_end};
+use crate::model::Run;
+use crate::ui::{Choice, Theme};
+
+struct Entry {
+    name: &'static str,
+    about: &'static str,
+    run: fn(Demo) -> LocalBoxFuture<'static, anyhow::Result<()>>,
+}
+
+macro_rules! demos {
+    ($($name:literal $module:ident $path:literal)*) => {
+        $(
+            #[path = $path]
+            #[allow(dead_code, reason = "`main` is for `cargo run --example`")]
+            mod $module;
+        )*
+
+        const DEMOS: &[Entry] = &[
+            $(Entry { name: $name, about: $module::ABOUT, run: |demo| $module::run(demo).boxed_local() }),*
+        ];
+    };
+}
+
+demos! {
+    "showcase" showcase "../../demos/showcase.rs"
+    "workspace" workspace "../../demos/workspace.rs"
+    "sequential-vs-parallel" sequential_vs_parallel "../../demos/sequential_vs_parallel.rs"
+    "mixed-payloads" mixed_payloads "../../demos/mixed_payloads.rs"
+    "fail-fast" fail_fast "../../demos/fail_fast.rs"
+    "approval" approval "../../demos/approval.rs"
+    "flaky-api" flaky_api "../../demos/flaky_api.rs"
+    "agents" agents "../../demos/agents.rs"
+    "blocked" blocked "../../demos/blocked.rs"
+    "swarm" swarm "../../demos/swarm.rs"
+}
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Which demo [default: choose from a list, or with no terminal the first]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(DEMOS.iter().map(|entry| entry.name)))]
+    name: Option<String>,
+    /// List the demos
+    #[arg(long)]
+    list: bool,
+    #[command(flatten)]
+    demo: Demo,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    if args.list {
+        let mut list = String::new();
+        for Entry { name, about, .. } in DEMOS {
+            writeln!(list, "{name:<24}{about}").ok();
+        }
+        return print(&list).map(|()| ExitCode::SUCCESS);
+    }
+    let mut chosen = DEMOS
+        .iter()
+        .position(|entry| Some(entry.name) == args.name.as_deref());
+    if chosen.is_none()
+        && let Some(mut stage) = Stage::open(args.demo.watch.plain, Run::default())?
+    {
+        let choices = DEMOS.iter().map(|entry| Choice {
+            name: entry.name.into(),
+            about: entry.about.into(),
+        });
+        chosen = stage.pick(
+            "choose a demo",
+            choices.collect(),
+            Theme::from_environment(args.demo.watch.ascii),
+        )?;
+        if chosen.is_none() {
+            return Ok(stage.close());
+        }
+    }
+    let entry = &DEMOS[chosen.unwrap_or(0)];
+    if entry.name != "workspace" && (args.demo.path.is_some() || args.demo.deps) {
+        return Err(Failure::Input(format!(
+            "only the demo `workspace` takes a path or --deps, not `{}`",
+            entry.name
+        )));
+    }
+    Ok(run_to_end(args.demo, entry.run))
+}

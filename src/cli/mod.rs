@@ -1,0 +1,57 @@
+//! The command line: one file for each subcommand.
+
+mod demo;
+mod failure;
+mod input;
+mod output;
+mod replay;
+mod report;
+mod snapshot;
+mod stage;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  fanview demo                              pick a demo and watch it
+  fanview demo showcase --record run.jsonl  record one
+  fanview replay run.jsonl                  play a recording
+  my-program | fanview replay -             watch a program that prints events
+  fanview report run.jsonl                  learn why it took so long
+  fanview snapshot run.jsonl -o run.svg     make a picture of it";
+
+/// See a fan-out as live lanes in the terminal, and learn why it took so long
+#[derive(Parser)]
+#[command(name = "fanview", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(about = "Watch a built-in demo", long_about = None)]
+    Demo(demo::Args),
+    /// Play a recorded run, or watch a log while it is being written
+    Replay(replay::Args),
+    /// Draw one moment of a run as text, ANSI or SVG
+    Snapshot(snapshot::Args),
+    /// Say why a run took as long as it did, and check it against gates
+    Report(report::Args),
+    /// Print one branch's attempts, errors and output
+    Output(output::Args),
+}
+
+/// Runs the `fanview` command.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
+        Command::Replay(args) => replay::run(&args),
+        Command::Snapshot(args) => snapshot::run(args),
+        Command::Report(args) => report::run(&args),
+        Command::Output(args) => output::run(&args),
+    };
+    result.unwrap_or_else(failure::Failure::report)
+}

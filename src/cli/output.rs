@@ -1,0 +1,140 @@
+//! `fanview output`
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use ratatui::style::Style;
+
+use super::failure::{Failure, Outcome, tell};
+use super::input::open;
+use crate::event::{Event, Kind};
+use crate::load::Loader;
+use crate::log::{Line, Source};
+use crate::model::{LaneId, Run};
+use crate::report::{Entry, History, find, printable};
+use crate::snapshot::sgr;
+use crate::ui::Theme;
+
+/// Keeps memory bounded when a program never ends its line.
+const MOST_PER_LINE: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An event log, or - for standard input
+    file: PathBuf,
+    /// The branch's label, or its id
+    #[arg(allow_hyphen_values = true)]
+    label: String,
+}
+
+pub(super) fn run(args: &Args) -> Outcome {
+    let run = open(&args.file)?;
+    let lane = choose(run, &args.label)?;
+    let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
+    let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
+    let write = |entry: Entry| {
+        if written.is_ok() {
+            written = writeln!(
+                out,
+                "{}",
+                if coloured {
+                    colour(&entry, run)
+                } else {
+                    entry.to_text(run)
+                }
+            );
+        }
+    };
+    let mut history = History::new(run, Some(lane), run.end(), usize::MAX, MOST_PER_LINE, write);
+    let kept = run.output(Some(lane), run.end());
+    if kept.iter().any(|piece| piece.omitted > 0) && args.file.is_file() {
+        // The run holds only the ends of a long output, but the log has it all.
+        let mut loader = Loader::new(Source::open(&args.file, false)?);
+        while let Some(batch) = loader.next_batch()? {
+            for (_, line) in batch.into_lines() {
+                if let Line::Event(Event {
+                    t,
+                    kind:
+                        Kind::Output {
+                            branch: Some(branch),
+                            text,
+                            omitted,
+                        },
+                }) = line
+                    && run.find(&branch) == Some(lane)
+                {
+                    history.feed(t, omitted, &text);
+                }
+            }
+        }
+    } else {
+        for piece in kept {
+            history.feed(piece.t, piece.omitted, &piece.text);
+        }
+    }
+    history.finish();
+    written
+        .and_then(|()| out.flush())
+        .map_err(|error| Failure::writing("standard output", &error))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
+    let labelled: Vec<_> = run
+        .lanes()
+        .filter(|(_, lane)| lane.label == label)
+        .map(|(id, _)| id)
+        .collect();
+    if let [first, _, ..] = labelled[..] {
+        let ids: Vec<_> = run
+            .ids_of(&labelled[1..labelled.len().min(9)])
+            .map(|id| id.to_string())
+            .collect();
+        tell(
+            "warning",
+            &format!(
+                "{} branches are labelled {label}, and this is the first. For another, give its id: {}",
+                labelled.len(),
+                ids.join(", ")
+            ),
+        );
+        return Ok(first);
+    }
+    labelled
+        .first()
+        .copied()
+        .or_else(|| run.find(&label.into()))
+        .ok_or_else(|| {
+            let (wanted, labels) = (label.to_ascii_lowercase(), || {
+                run.lanes().map(|(_, lane)| lane.label.as_str())
+            });
+            let mut like: Vec<_> = labels()
+                .filter(|known| find(known, &wanted).is_some())
+                .take(8)
+                .collect();
+            if like.is_empty() {
+                like.extend(labels().take(8));
+            }
+            let like: Vec<_> = like.into_iter().map(|known| printable(known, 80)).collect();
+            Failure::Input(format!(
+                "no branch is labelled {label}. Some labels: {}",
+                like.join(", ")
+            ))
+        })
+}
+
+fn colour(entry: &Entry, run: &Run) -> String {
+    let mut text = entry.to_text(run);
+    if !entry.word.is_empty() {
+        return sgr(entry.tone.into()) + &text + &sgr(Style::new());
+    }
+    for &(at, ink) in entry.line.inks.iter().rev() {
+        text.insert_str(at, &sgr(ink.into()));
+    }
+    if entry.line.inks.is_empty() {
+        text
+    } else {
+        text + &sgr(Style::new())
+    }
+}

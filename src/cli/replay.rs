@@ -1,0 +1,210 @@
+//! `fanview replay`
+
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::failure::{Failure, Outcome, print};
+use super::input::{open, parse_time, stdout_width, warn};
+use super::stage::{Loading, Stage};
+use crate::event::{Event, Kind, Time};
+use crate::load::Loader;
+use crate::log::{ReadError, Source};
+use crate::model::{Baseline, Run};
+use crate::report::{comparison, plain_lines, summary, to_text};
+use crate::terminal::{Dashboard, Live};
+use crate::ui::{Playhead, Theme};
+
+/// A log that opens within this time shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(150);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An event log, or - to watch standard input
+    file: Option<PathBuf>,
+    /// Play this many times as fast
+    #[arg(long, value_name = "N", value_parser = crate::demo::parse_speed)]
+    speed: Option<f64>,
+    /// Open paused at this moment, such as 20s or 250ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Duration>,
+    /// Watch the file while it is being written
+    #[arg(long, conflicts_with_all = ["speed", "at"])]
+    follow: bool,
+    /// An earlier run to draw behind this one
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Print one line per event instead of drawing the dashboard
+    #[arg(long)]
+    plain: bool,
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    ascii: bool,
+}
+
+pub(super) fn run(args: &Args) -> Outcome {
+    let path = args.file.as_deref().unwrap_or(Path::new("-"));
+    if path == Path::new("-") && std::io::stdin().is_terminal() {
+        return Err(Failure::Input(
+            "name a log to replay, or pipe one in. `fanview demo --record FILE` makes one".into(),
+        ));
+    }
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(open)
+        .transpose()?
+        .map(Baseline::new);
+    let source = Source::open(path, args.follow)?;
+    // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
+    let streams = source.size.is_none() && args.speed.is_none() && args.at.is_none();
+    let (name, size, read) = (source.name.clone(), source.size, source.position.clone());
+    let reading = Reading {
+        loader: Loader::new(source),
+        streams,
+        until_end: args.follow,
+    };
+    let Some(mut stage) = Stage::open(args.plain, reading.loader.empty_run())? else {
+        return reading.print(args.at, baseline);
+    };
+
+    let (live, theme) = (stage.live.clone(), Theme::from_environment(args.ascii));
+    let loaded = reading.spawn(live.clone());
+    let mut result = None;
+    if !streams {
+        result = loaded.recv_timeout(PATIENCE).ok();
+        if result.is_none() {
+            stage.show(&mut Loading {
+                name: &name,
+                live: &live,
+                read: &read,
+                size: size.unwrap_or(u64::MAX),
+                theme,
+            })?;
+            result = loaded.try_recv().ok();
+        }
+    }
+    if !live.is_closed() && !matches!(result, Some(Err(_))) {
+        let mut dashboard = Dashboard::new(&live, theme);
+        dashboard.baseline = baseline;
+        dashboard.view.notice = result.iter().flatten().flatten().next().cloned();
+        if !streams {
+            let run = &live.lock().run;
+            let at = Some(run.moment(args.at.unwrap_or_default())).filter(|&at| at < run.end());
+            dashboard.view.playhead = Playhead {
+                at,
+                playing: args.at.is_none() || at.is_none(),
+                speed: args.speed.unwrap_or(1.0),
+            };
+        }
+        stage.show(&mut dashboard)?;
+    }
+    let code = stage.close();
+    warn(
+        &result
+            .or_else(|| loaded.try_recv().ok())
+            .transpose()?
+            .unwrap_or_default(),
+    );
+    let run = &live.lock().run;
+    if run.events() > 0 {
+        std::io::stderr()
+            .write_all(to_text(&summary(run, run.end()), usize::MAX).as_bytes())
+            .ok();
+    }
+    // Freeing a million lanes would only delay the exit.
+    std::mem::forget(live.clone());
+    Ok(code)
+}
+
+struct Reading {
+    loader: Loader,
+    /// Whether to show lines as they come.
+    streams: bool,
+    /// Whether to stop at the run's end, since the file has none.
+    until_end: bool,
+}
+
+impl Reading {
+    fn is_done(&self, run: &Run) -> bool {
+        self.until_end && run.outcome(Time::MAX).is_some()
+    }
+
+    /// The warnings, or the error, are sent just before the run is marked complete.
+    fn spawn(self, live: Arc<Live>) -> mpsc::Receiver<Result<Vec<String>, ReadError>> {
+        let (done, loaded) = mpsc::channel();
+        std::thread::spawn(move || {
+            let result = self.feed(&live);
+            let failed = result.is_err();
+            done.send(result).ok();
+            live.update(|state| state.complete = true);
+            if failed {
+                live.close();
+            }
+        });
+        loaded
+    }
+
+    fn feed(mut self, live: &Live) -> Result<Vec<String>, ReadError> {
+        let mut run = self.loader.empty_run();
+        while !self.is_done(&live.lock().run)
+            && let Some(batch) = self.loader.next_batch()?
+        {
+            if self.streams {
+                live.update(|state| {
+                    let folded = self.loader.fold(batch, &mut state.run, None);
+                    state.run.settle();
+                    state.set_clock(state.run.end());
+                    folded
+                })?;
+            } else {
+                self.loader.fold(batch, &mut run, None)?;
+            }
+        }
+        if self.streams {
+            return self.loader.finish(&mut live.lock().run);
+        }
+        let warnings = self.loader.finish(&mut run)?;
+        live.update(|state| (state.run, state.complete) = (run, true));
+        Ok(warnings)
+    }
+
+    /// The lines are the result here, so they go to stdout.
+    fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
+        let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
+        while !self.is_done(&run)
+            && let Some(batch) = self.loader.next_batch()?
+        {
+            let from = events.len();
+            self.loader.fold(batch, &mut run, Some(&mut events))?;
+            events
+                .extract_if(from.., |event| {
+                    matches!(event.kind, Kind::Output { .. } | Kind::Queue(_))
+                })
+                .for_each(drop);
+            if self.streams {
+                run.settle();
+                print(&plain_lines(&run, &std::mem::take(&mut events)))?;
+            }
+        }
+        let warnings = self.loader.finish(&mut run)?;
+        let at = run.moment(until.unwrap_or(Duration::MAX));
+        events.retain(|event| event.t <= at);
+        events.sort_by_key(|event| event.t);
+        for events in events.chunks(1024) {
+            print(&plain_lines(&run, events))?;
+        }
+        warn(&warnings);
+        let mut blocks = summary(&run, at);
+        blocks.splice(
+            2..2,
+            baseline
+                .map(|baseline| comparison(&run, at, baseline))
+                .unwrap_or_default(),
+        );
+        print(&to_text(&blocks, stdout_width()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,124 @@
+//! `fanview report`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::failure::{Failure, Outcome, print, tell};
+use super::input::{open, parse_time, stdout_width};
+use crate::event::Status;
+use crate::model::{Baseline, Branches, Comparison, Figures, Run};
+use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An event log, or - for standard input
+    file: PathBuf,
+    /// Print every figure as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print Markdown for a pull request or a CI summary
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Estimate the wall time under this limit; may be given several times
+    #[arg(long, value_name = "N")]
+    limit: Vec<NonZeroUsize>,
+    /// An earlier run to compare with
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Exit with 1 if the run's speedup is below this
+    #[arg(long, value_name = "X", value_parser = crate::demo::parse_speed)]
+    min_speedup: Option<f64>,
+    /// Exit with 1 if the run took longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    max_wall: Option<Duration>,
+}
+
+#[derive(serde::Serialize)]
+struct Json<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    figures: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Comparison>,
+}
+
+pub(super) fn run(args: &Args) -> Outcome {
+    let run = open(&args.file)?;
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(open)
+        .transpose()?
+        .map(Baseline::new);
+    let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
+    let missed = missed_gates(run, args);
+    let printed = print(&if args.json {
+        let baseline = baseline.map(|baseline| baseline.compare(run, run.end()));
+        let json = Json {
+            name: run.name(),
+            figures: run.measure(run.end(), &limits),
+            baseline,
+        };
+        serde_json::to_string_pretty(&json).expect("every key is a string") + "\n"
+    } else if args.markdown {
+        let mut blocks = report(run, run.end(), &limits, baseline);
+        blocks.splice(
+            2..2,
+            missed
+                .iter()
+                .map(|why| Block::Line(Tone::Bad, format!("Gate failed: {why}."))),
+        );
+        to_markdown(&blocks)
+    } else {
+        to_text(&report(run, run.end(), &limits, baseline), stdout_width())
+    });
+    for why in &missed {
+        tell("gate failed", why);
+    }
+    match printed {
+        // A reader that has left does not open the gate.
+        Ok(()) | Err(Failure::ClosedPipe) => Ok(ExitCode::from(u8::from(!missed.is_empty()))),
+        Err(failure) => Err(failure),
+    }
+}
+
+/// Figures are given in full here, since rounded ones could seem to pass.
+fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
+    if args.min_speedup.is_none() && args.max_wall.is_none() {
+        return Vec::new();
+    }
+    let (progress, branches) = (
+        run.progress(run.end()),
+        Branches::from(&run.tally(run.end())),
+    );
+    let mut missed = Vec::new();
+    let outcome = run.outcome(run.end()).map(|outcome| outcome.status);
+    let step_failed = run
+        .lanes()
+        .any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
+    if progress.open || outcome == Some(Status::Cancelled) || run.is_cut_short() {
+        missed.push(format!("the run was cut short ({})", counts(branches)));
+    } else if branches.ok < branches.total || step_failed || outcome == Some(Status::Failed) {
+        missed.push(format!("the run failed ({})", counts(branches)));
+    }
+    match (args.min_speedup, progress.speedup()) {
+        (Some(least), Some(speedup)) if speedup < least => {
+            missed.push(format!(
+                "the speedup is {}x, below the minimum of {least}x",
+                (speedup * 1e3).floor() / 1e3
+            ));
+        }
+        (Some(_), None) => missed.push("the run took no time, so it has no speedup".into()),
+        _ => {}
+    }
+    if let Some(most) = args.max_wall.filter(|&most| run.wall() > most) {
+        missed.push(format!(
+            "the wall time is {}s, above the maximum of {}s",
+            progress.wall.secs(),
+            most.as_secs_f64()
+        ));
+    }
+    missed
+}

@@ -1,0 +1,98 @@
+//! `fanview snapshot`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::failure::{Failure, Outcome, print};
+use super::input::{open, parse_time};
+use crate::Snapshot;
+use crate::ui::Key;
+
+const MOST_PER_SIDE: u16 = 1000;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An event log, or - for standard input
+    file: PathBuf,
+    /// The moment to show, such as 20s or 250ms [default: the end]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Duration>,
+    /// Columns and rows
+    #[arg(long, value_name = "WxH", default_value = "100x30", value_parser = parse_size)]
+    size: (u16, u16),
+    /// Keys to press first, such as 'j j Enter'
+    #[arg(long, allow_hyphen_values = true, value_parser = Key::parse_all, default_value = "", hide_default_value = true)]
+    keys: std::vec::Vec<Key>,
+    /// The format [default: svg for an output file named *.svg, else text]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// An earlier run to draw behind this one
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    ascii: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Ansi,
+    Svg,
+}
+
+fn parse_size(text: &str) -> Result<(u16, u16), String> {
+    let side = |side: &str| side.parse().ok().filter(|&side| side <= MOST_PER_SIDE);
+    let size = text
+        .split_once(['x', 'X'])
+        .and_then(|(columns, rows)| side(columns).zip(side(rows)));
+    size.ok_or_else(|| format!("give columns and rows, each up to {MOST_PER_SIDE}, such as 100x30"))
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let inputs = [Some(&args.file), args.baseline.as_ref()];
+    let output = args.output.filter(|path| path.as_os_str() != "-");
+    if let Some(existing) = output.as_ref().and_then(|path| path.canonicalize().ok())
+        && inputs
+            .into_iter()
+            .flatten()
+            .any(|input| input.canonicalize().is_ok_and(|input| input == existing))
+    {
+        return Err(Failure::Input(format!(
+            "{} is the log itself. Give -o another name",
+            existing.display()
+        )));
+    }
+    let mut snapshot = Snapshot::new(open(&args.file)?)
+        .size(args.size.0, args.size.1)
+        .pressing(args.keys)
+        .ascii(args.ascii);
+    if let Some(at) = args.at {
+        snapshot = snapshot.at(at);
+    }
+    if let Some(baseline) = &args.baseline {
+        snapshot = snapshot.baseline(open(baseline)?);
+    }
+    let named_svg = output
+        .as_ref()
+        .and_then(|path| path.extension())
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    let picture = match args
+        .format
+        .unwrap_or(if named_svg { Format::Svg } else { Format::Text })
+    {
+        Format::Text => snapshot.text(),
+        Format::Ansi => snapshot.ansi(),
+        Format::Svg => snapshot.svg(),
+    };
+    match output {
+        Some(path) => std::fs::write(&path, picture)
+            .map_err(|error| Failure::writing(path.display(), &error))?,
+        None => print(&picture)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,136 @@
+//! The terminal for commands that look at a run rather than make one.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
+
+use crate::model::Run;
+use crate::terminal::{App, Live, Screen, Signals, Terminal};
+use crate::ui::{Choice, Key, Picked, Picker, Theme, draw_loading};
+
+pub(super) struct Stage {
+    terminal: Terminal,
+    _signals: Signals,
+    signal: Arc<AtomicI32>,
+    pub live: Arc<Live>,
+}
+
+impl Stage {
+    /// `None` where plain lines are called for.
+    pub fn open(plain: bool, run: Run) -> io::Result<Option<Self>> {
+        let (live, signal) = (Live::new(run), Arc::new(AtomicI32::new(0)));
+        let (closing, caught) = (live.clone(), signal.clone());
+        // Before the terminal is taken, so that no signal finds it unguarded.
+        let signals = Signals::listen(move |signal| {
+            caught.store(signal, Ordering::Release);
+            closing.close();
+        })?;
+        let terminal = (!plain)
+            .then(|| Screen::take(false))
+            .flatten()
+            .map(Terminal::new)
+            .transpose()?;
+        Ok(terminal.map(|terminal| Self {
+            terminal,
+            _signals: signals,
+            signal,
+            live,
+        }))
+    }
+
+    pub fn show(&mut self, app: &mut impl App) -> io::Result<()> {
+        match self.terminal.show(app, &self.live.news) {
+            // The terminal has gone, and its SIGHUP tells more than the failed write.
+            Err(_) if self.signal.load(Ordering::Acquire) != 0 => Ok(()),
+            shown => shown,
+        }
+    }
+
+    pub fn pick(
+        &mut self,
+        title: &'static str,
+        choices: Vec<Choice>,
+        theme: Theme,
+    ) -> io::Result<Option<usize>> {
+        let picker = Picker {
+            title,
+            choices,
+            selected: 0,
+            theme,
+        };
+        let mut picking = Picking {
+            picker,
+            live: self.live.clone(),
+            picked: None,
+        };
+        self.show(&mut picking)?;
+        Ok(match picking.picked {
+            Some(Picked::Choice(choice)) => Some(choice),
+            _ => None,
+        })
+    }
+
+    /// Gives the terminal back, and says how to exit.
+    pub fn close(self) -> ExitCode {
+        match self.signal.load(Ordering::Acquire) {
+            0 => ExitCode::SUCCESS,
+            signal => ExitCode::from(128 + signal as u8),
+        }
+    }
+}
+
+struct Picking {
+    picker: Picker,
+    live: Arc<Live>,
+    picked: Option<Picked>,
+}
+
+impl App for Picking {
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
+        self.picker.render(area, buffer);
+        None
+    }
+
+    fn press(&mut self, key: Key, _: Rect) -> Option<String> {
+        self.picked = self.picker.press(key);
+        None
+    }
+
+    fn is_over(&self) -> bool {
+        self.picked.is_some() || self.live.is_closed()
+    }
+}
+
+/// A progress bar, until the run is complete.
+pub(super) struct Loading<'a> {
+    pub name: &'a str,
+    pub live: &'a Live,
+    pub read: &'a AtomicU64,
+    pub size: u64,
+    pub theme: Theme,
+}
+
+impl App for Loading<'_> {
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
+        let share = self.read.load(Ordering::Relaxed) as f64 / self.size.max(1) as f64;
+        draw_loading(self.name, share, self.theme, area, buffer);
+        Some(Duration::from_millis(100))
+    }
+
+    fn press(&mut self, key: Key, _: Rect) -> Option<String> {
+        if key.quits() {
+            self.live.close();
+        }
+        None
+    }
+
+    fn is_over(&self) -> bool {
+        self.live.is_closed() || self.live.lock().complete
+    }
+}

@@ -1,0 +1,172 @@
+//! From a log to a [`Run`], with a note of what had to be skipped.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::event::Event;
+use crate::log::{Batch, Fault, Line, ReadError, Reader, Source, VERSION};
+use crate::model::{MAX_DEPTH, Run};
+use crate::report::{plural, printable};
+
+impl Run {
+    /// Reads an event log, plain or gzipped. Beside the run comes a warning for each kind of
+    /// line that had to be skipped.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, holds no events, is of a newer version or is past a limit.
+    pub fn open(path: impl AsRef<Path>) -> Result<(Self, Vec<String>), ReadError> {
+        let mut loader = Loader::new(Source::open(path.as_ref(), false)?);
+        let mut run = loader.empty_run();
+        while let Some(batch) = loader.next_batch()? {
+            loader.fold(batch, &mut run, None)?;
+        }
+        let warnings = loader.finish(&mut run)?;
+        Ok((run, warnings))
+    }
+}
+
+#[derive(Default)]
+struct Skipped {
+    count: usize,
+    first: Option<(u64, String)>,
+}
+
+impl Skipped {
+    fn add(&mut self, line: u64, reason: impl FnOnce() -> String) {
+        self.count += 1;
+        self.first
+            .get_or_insert_with(|| (line, printable(&reason(), 200)));
+    }
+
+    fn warning(&self, what: &str) -> Option<String> {
+        let (line, reason) = self.first.as_ref()?;
+        let first = if self.count == 1 {
+            "on"
+        } else {
+            "the first on"
+        };
+        Some(format!(
+            "skipped {}, {first} line {line}: {reason}",
+            plural(self.count, what)
+        ))
+    }
+}
+
+/// Folds a log batch by batch, so that a caller can show it while it is being read.
+pub(crate) struct Loader {
+    name: String,
+    reader: Reader,
+    unreadable: Skipped,
+    impossible: Skipped,
+    damage: Option<String>,
+}
+
+impl Loader {
+    pub fn new(source: Source) -> Self {
+        Self {
+            name: source.name.clone(),
+            reader: Reader::new(source),
+            unreadable: Skipped::default(),
+            impossible: Skipped::default(),
+            damage: None,
+        }
+    }
+
+    /// Named after the file, until a header says otherwise.
+    pub fn empty_run(&self) -> Run {
+        let file = self.name.rsplit('/').next().unwrap_or_default();
+        Run::new(file.trim_end_matches(".gz").trim_end_matches(".jsonl"))
+    }
+
+    /// Waits for more lines. `None` is the end of the log.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
+        match self.reader.next().transpose() {
+            // What came before the damage is still good.
+            Err(Fault::Io(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+                ) =>
+            {
+                self.damage = Some(format!("the gzip data is damaged or cut off ({error})"));
+                Ok(None)
+            }
+            next => next.map_err(|fault| self.error(fault)),
+        }
+    }
+
+    /// `accepted` gets a copy of each event that the run took.
+    pub fn fold(
+        &mut self,
+        batch: Batch,
+        run: &mut Run,
+        mut accepted: Option<&mut Vec<Event>>,
+    ) -> Result<(), ReadError> {
+        for (number, line) in batch.into_lines() {
+            match line {
+                Line::Event(event) => {
+                    let copy = accepted.as_mut().map(|accepted| (accepted, event.clone()));
+                    match (run.fold(event), copy) {
+                        (Ok(()), Some((accepted, event))) => accepted.push(event),
+                        (Ok(()), None) => {}
+                        (Err(impossible), _) => {
+                            self.impossible.add(number, || impossible.to_string());
+                        }
+                    }
+                }
+                Line::Header { version, .. } if version > VERSION => {
+                    return Err(self.error(Fault::Newer(version)));
+                }
+                Line::Header {
+                    name: Some(name), ..
+                } => run.rename(&name),
+                Line::Header { .. } | Line::Unknown => {}
+                Line::Bad(reason) => self.unreadable.add(number, || reason),
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles the run, and returns the warnings.
+    pub fn finish(self, run: &mut Run) -> Result<Vec<String>, ReadError> {
+        run.settle();
+        if run.deepest() >= MAX_DEPTH {
+            return Err(self.error(Fault::TooDeep));
+        }
+        let orphans = (run.missing_parents() > 0).then(|| {
+            let missing = plural(run.missing_parents(), "parent");
+            format!("{missing} had no event, so the branches inside are shown at the top")
+        });
+        let skipped = [
+            self.unreadable.warning("line"),
+            self.impossible.warning("impossible event"),
+        ];
+        let mut warnings = [self.damage.clone()]
+            .into_iter()
+            .chain(skipped)
+            .chain([orphans])
+            .flatten();
+        if run.events() == 0 {
+            let looks = self
+                .reader
+                .looks()
+                .filter(|_| self.damage.is_none())
+                .map(String::from);
+            let why = looks.or_else(|| warnings.next());
+            let why =
+                why.unwrap_or_else(|| "it has only a header or events of unknown kinds".into());
+            return Err(self.error(Fault::NoEvents(why)));
+        }
+        Ok(warnings
+            .map(|warning| format!("{}: {warning}", self.name))
+            .collect())
+    }
+
+    fn error(&self, fault: Fault) -> ReadError {
+        ReadError {
+            name: self.name.clone(),
+            fault,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+use std::io;
+
+/// Why a log could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {name}: {fault}")]
+pub struct ReadError {
+    pub(crate) name: String,
+    pub(crate) fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{}", explain(.0))]
+    Io(#[from] io::Error),
+    #[error("line {0} is longer than the limit of 16 MiB. A log has one event per line")]
+    LongLine(u64),
+    #[error("it is larger than the limit of 4 GiB unpacked. Split it into several logs")]
+    TooLarge,
+    #[error(
+        "its branches nest deeper than the limit of 10,000 levels. Check their `parent` fields"
+    )]
+    TooDeep,
+    #[error(
+        "it is a version {0} log, and this fanview reads up to version {known}. Upgrade fanview",
+        known = super::VERSION
+    )]
+    Newer(u64),
+    #[error(
+        "it holds no events: {0}. Expected one JSON object per line, such as \
+         {{\"t\":0.0,\"event\":\"start\",\"branch\":\"a\"}}"
+    )]
+    NoEvents(String),
+}
+
+fn explain(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file. Check the path".into(),
+        io::ErrorKind::IsADirectory => "it is a folder. Name a log inside it".into(),
+        _ => error.to_string(),
+    }
+}
+
+/// Says what a file with no events looks like, from its first bytes.
+pub(super) fn describe(start: &[u8]) -> Option<&'static str> {
+    Some(match start.trim_ascii() {
+        [] => "it is empty",
+        [b'P', b'K', 3, 4, ..] => "it looks like a zip archive, which must be unpacked first",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] => {
+            "it looks compressed, and only gzip is unpacked here"
+        }
+        bytes if bytes.contains(&0) => "it looks like binary data",
+        [b'[', ..] => "it looks like a JSON array, which `jq -c '.[]'` turns into lines",
+        [b'{', b'\n' | b'\r', ..] => {
+            "it looks like indented JSON, which `jq -c .` turns into lines"
+        }
+        [b'{', ..] => return None,
+        _ => "it looks like plain text",
+    })
+}

@@ -1,0 +1,18 @@
+//! Reading and writing event logs.
+
+mod error;
+mod line;
+mod read;
+mod source;
+mod write;
+
+pub(crate) use error::Fault;
+pub use error::ReadError;
+pub(crate) use line::Line;
+pub(crate) use read::{Batch, Reader};
+pub(crate) use source::Source;
+pub use write::RecordError;
+pub(crate) use write::Recorder;
+
+/// The version of the format that this build writes, and the highest that it reads.
+pub(crate) const VERSION: u64 = 1;

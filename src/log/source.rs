@@ -1,0 +1,112 @@
+//! A file or standard input, as UTF-8 however it was saved.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::error::{Fault, ReadError};
+
+pub(super) const MOST_BYTES: u64 = 4 << 30;
+const FOLLOW_EVERY: Duration = Duration::from_millis(40);
+
+pub(crate) struct Source {
+    /// What messages call it.
+    pub name: String,
+    /// The size of a regular file that is not being followed.
+    pub size: Option<u64>,
+    /// How many of those bytes have been read.
+    pub position: Arc<AtomicU64>,
+    bytes: Box<dyn Read + Send>,
+}
+
+impl Source {
+    /// `-` is standard input. With `follow`, the end of a file is only a wait for more.
+    pub fn open(path: &Path, follow: bool) -> Result<Self, ReadError> {
+        let position = Arc::default();
+        if path == Path::new("-") {
+            let (name, bytes) = ("standard input".into(), Box::new(io::stdin()));
+            return Ok(Self {
+                name,
+                size: None,
+                position,
+                bytes,
+            });
+        }
+        let name = path.display().to_string();
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        let (regular, file) = match opened {
+            Ok((metadata, _)) if metadata.len() > MOST_BYTES => {
+                return Err(ReadError {
+                    name,
+                    fault: Fault::TooLarge,
+                });
+            }
+            Ok((metadata, file)) => (metadata.is_file().then_some(metadata.len()), file),
+            Err(error) => {
+                return Err(ReadError {
+                    name,
+                    fault: error.into(),
+                });
+            }
+        };
+        let follow = follow && regular.is_some();
+        let bytes = Box::new(Tracked {
+            file,
+            follow,
+            position: position.clone(),
+        });
+        Ok(Self {
+            name,
+            size: regular.filter(|_| !follow),
+            position,
+            bytes,
+        })
+    }
+
+    /// Waits for the first bytes, which say whether it is gzipped.
+    pub(super) fn into_utf8(mut self) -> io::Result<impl Read> {
+        let mut magic = Vec::new();
+        self.bytes.by_ref().take(2).read_to_end(&mut magic)?;
+        let gzipped = magic == [0x1f, 0x8b];
+        let bytes = io::Cursor::new(magic).chain(self.bytes);
+        let bytes: Box<dyn Read> = if gzipped {
+            Box::new(MultiGzDecoder::new(bytes))
+        } else {
+            Box::new(bytes)
+        };
+        Ok(DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes))
+    }
+}
+
+struct Tracked {
+    file: File,
+    follow: bool,
+    position: Arc<AtomicU64>,
+}
+
+impl Read for Tracked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let read = self.file.read(buffer)?;
+            if read > 0 || !self.follow || buffer.is_empty() {
+                self.position.fetch_add(read as u64, Ordering::Relaxed);
+                return Ok(read);
+            }
+            if self.file.metadata()?.len() < self.file.stream_position()? {
+                return Err(io::Error::other(
+                    "it was overwritten while being followed. Open it again",
+                ));
+            }
+            std::thread::sleep(FOLLOW_EVERY);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `fanview` command.
+
+fn main() -> std::process::ExitCode {
+    fanview::cli::main()
+}

@@ -1,0 +1,126 @@
+//! The chain of branches and steps that set the wall time.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::Run;
+use super::lane::{LaneId, Noted};
+use super::reach::Reach;
+use crate::event::{Text, Time};
+
+/// A branch, or a step of a main lane, on the critical path.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PathEntry {
+    /// The branch's label or the step's node.
+    pub label: Text,
+    /// From its start to its finish, less its children on the path.
+    pub time: Time,
+    #[serde(skip)]
+    pub(crate) lane: LaneId,
+}
+
+#[derive(Clone, Copy)]
+struct Stretch<'a> {
+    lane: LaneId,
+    label: &'a Text,
+    from: Time,
+    to: Time,
+    /// The children that began in this range of time belong to it.
+    owns: (Time, Time),
+}
+
+impl Run {
+    pub(super) fn critical_path(&self, at: Time, reach: &Reach) -> Vec<PathEntry> {
+        let mut path = Vec::new();
+        // A stack, since logs nest deeper than a thread's stack allows.
+        let mut pending = self.chain(None, (Time::MIN, Time::MAX), at, reach);
+        while let Some(stretch) = pending.pop() {
+            let inside = self.chain(Some(stretch.lane), stretch.owns, at, reach);
+            let nested: Time = inside.iter().map(|child| child.to - child.from).sum();
+            path.push(PathEntry {
+                label: stretch.label.clone(),
+                time: (stretch.to - stretch.from - nested).max(Time::ZERO),
+                lane: stretch.lane,
+            });
+            pending.extend(inside);
+        }
+        path
+    }
+
+    /// From the end backwards, each the last to finish by the time the one before it started.
+    fn chain(
+        &self,
+        parent: Option<LaneId>,
+        began: (Time, Time),
+        at: Time,
+        reach: &Reach,
+    ) -> Vec<Stretch<'_>> {
+        let groups = self.groups_in(parent, at);
+        let position = |t: Time| groups.partition_point(|&group| self.group(group).began < t);
+        let mut stretches = Vec::new();
+        for &group in &groups[position(began.0)..position(began.1)] {
+            for &lane in self.members(group, at) {
+                self.stretches(lane, at, reach.of(lane), &mut stretches);
+            }
+        }
+        stretches.sort_by_key(|stretch| (Reverse(stretch.to), self.lane(stretch.lane).created));
+        let mut started = Time::MAX;
+        stretches.retain(|stretch| {
+            let precedes = stretch.to <= started;
+            if precedes {
+                started = stretch.from;
+            }
+            precedes
+        });
+        stretches
+    }
+
+    /// A branch is one stretch. A main lane has one for each step, up to its wait or pause.
+    fn stretches<'a>(&'a self, id: LaneId, at: Time, finish: Time, into: &mut Vec<Stretch<'a>>) {
+        let lane = self.lane(id);
+        let Some(from) = lane.started(at) else { return };
+        let mut stretch = Stretch {
+            lane: id,
+            label: &lane.label,
+            from,
+            to: finish,
+            owns: (Time::MIN, Time::MAX),
+        };
+        if !lane.main {
+            return into.push(stretch);
+        }
+        let (mut working, mut stepped) = (true, false);
+        for note in lane.notes(at) {
+            let (label, works) = match &note.what {
+                // The lane's start and its first step are one moment, read from the clock twice.
+                Noted::Step(node) if !std::mem::replace(&mut stepped, true) && working => {
+                    stretch.label = node;
+                    continue;
+                }
+                Noted::Step(node) => (node, true),
+                Noted::Resume(_) => (stretch.label, true),
+                Noted::Pause | Noted::Wait => (stretch.label, false),
+                _ => continue,
+            };
+            if working && note.t > stretch.from {
+                into.push(Stretch {
+                    to: note.t,
+                    owns: (stretch.owns.0, note.t),
+                    ..stretch
+                });
+            }
+            stretch = Stretch {
+                label,
+                from: note.t,
+                owns: (note.t, Time::MAX),
+                ..stretch
+            };
+            working = works;
+        }
+        if working && finish > stretch.from {
+            into.push(stretch);
+        }
+    }
+}

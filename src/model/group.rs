@@ -1,0 +1,267 @@
+//! Fan-outs, and the tree that they form with their lanes.
+
+use super::lane::LaneId;
+use super::timeline::{Tally, Timeline};
+use super::{Happened, Run, State};
+use crate::event::Time;
+
+/// Groups are numbered in the order they began, so a group comes after the one around it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct GroupId(pub(super) u32);
+
+impl GroupId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A fan-out, or a main lane on its own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Group {
+    pub parent: Option<LaneId>,
+    pub main: bool,
+    pub limit: Option<u32>,
+    pub depth: usize,
+    pub began: Time,
+    /// In creation order.
+    pub lanes: Vec<LaneId>,
+    pub(super) key: u32,
+    /// The greatest depth of this group and those before it.
+    pub(super) deepest_yet: usize,
+    /// The outermost group around this one, whose timeline has every descendant's changes too.
+    pub(super) root: GroupId,
+    /// The group that had the same key before.
+    pub(super) previous: Option<GroupId>,
+    pub(super) opened_by: usize,
+    /// The time and the mark of its join.
+    pub(super) join: Option<(Time, usize)>,
+    pub(super) nested: Vec<GroupId>,
+    /// In the order they finished.
+    pub(super) succeeded: Vec<LaneId>,
+    pub(super) timeline: Timeline,
+}
+
+impl Group {
+    pub fn joined(&self, at: Time) -> Option<Time> {
+        self.join.map(|(t, _)| t).filter(|&t| t <= at)
+    }
+
+    /// Its own branches, counted by state.
+    pub fn tally(&self, at: Time) -> Tally {
+        self.timeline.at(at)
+    }
+}
+
+/// The work done in a stretch of wall time, descendants included.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Progress {
+    pub work: Time,
+    pub stalled: Time,
+    pub wall: Time,
+    pub open: bool,
+}
+
+impl Progress {
+    pub fn speedup(&self) -> Option<f64> {
+        self.work.ratio(self.wall)
+    }
+
+    pub fn mostly_stalled(&self) -> bool {
+        self.stalled > self.work
+    }
+}
+
+/// What the timelines of a group and its descendants add up to.
+#[derive(Clone, Copy)]
+pub(super) struct Subtotal {
+    work: Time,
+    stalled: Time,
+    changed: Time,
+    open: bool,
+}
+
+impl Subtotal {
+    pub fn of(group: &Group, at: Time) -> Self {
+        let Tally {
+            work,
+            stalled,
+            changed,
+            open,
+            ..
+        } = group.tally(at);
+        Self {
+            work,
+            stalled,
+            changed,
+            open: open > 0,
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.work += other.work;
+        self.stalled += other.stalled;
+        self.changed = self.changed.max(other.changed);
+        self.open |= other.open;
+    }
+
+    pub fn progress(self, group: &Group, at: Time) -> Progress {
+        let Self {
+            work,
+            stalled,
+            changed,
+            open,
+        } = self;
+        let ended = group.joined(at).unwrap_or(group.began).max(changed);
+        let wall = if open { at } else { ended } - group.began;
+        Progress {
+            work,
+            stalled,
+            wall,
+            open,
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn group(&self, id: GroupId) -> &Group {
+        &self.sweep.groups[id.index()]
+    }
+
+    pub(crate) fn group_count(&self) -> usize {
+        self.sweep.groups.len()
+    }
+
+    /// How deeply the groups nest, where the outermost are at 0.
+    pub(crate) fn deepest(&self) -> usize {
+        self.sweep
+            .groups
+            .last()
+            .map_or(0, |group| group.deepest_yet)
+    }
+
+    /// The groups that have begun, nested ones included.
+    pub(crate) fn groups(&self, at: Time) -> impl DoubleEndedIterator<Item = (GroupId, &Group)> {
+        let groups = &self.sweep.groups;
+        let begun = &groups[..groups.partition_point(|group| group.began <= at)];
+        begun
+            .iter()
+            .enumerate()
+            .map(|(index, group)| (GroupId(index as u32), group))
+    }
+
+    /// The groups that have begun directly inside a lane, or at the top of the run.
+    pub(crate) fn groups_in(&self, parent: Option<LaneId>, at: Time) -> &[GroupId] {
+        let groups = self
+            .sweep
+            .children
+            .get(&parent)
+            .map_or(&[][..], Vec::as_slice);
+        &groups[..groups.partition_point(|&group| self.group(group).began <= at)]
+    }
+
+    pub(crate) fn group_name(&self, id: GroupId) -> Option<&str> {
+        self.keys.all[self.group(id).key as usize].name.as_deref()
+    }
+
+    /// A group's lanes that exist by `at`.
+    pub(crate) fn members(&self, id: GroupId, at: Time) -> &[LaneId] {
+        let group = self.group(id);
+        &group.lanes[..group.tally(at).total() as usize]
+    }
+
+    /// A lane's group, and its position there.
+    pub(crate) fn place(&self, lane: LaneId) -> (GroupId, usize) {
+        self.sweep.place(lane)
+    }
+
+    /// Every branch of the run, counted by state.
+    pub(crate) fn tally(&self, at: Time) -> Tally {
+        self.sweep.timeline.at(at)
+    }
+
+    pub(crate) fn progress(&self, at: Time) -> Progress {
+        let Tally {
+            work,
+            stalled,
+            open,
+            ..
+        } = self.tally(at);
+        Progress {
+            work,
+            stalled,
+            wall: at - self.start(),
+            open: open > 0,
+        }
+    }
+
+    pub(crate) fn group_progress(&self, id: GroupId, at: Time) -> Progress {
+        let group = self.group(id);
+        let mut subtotal = Subtotal::of(group, at);
+        let mut pending = if group.root == id {
+            Vec::new()
+        } else {
+            group.nested.clone()
+        };
+        while let Some(nested) = pending.pop() {
+            subtotal.add(Subtotal::of(self.group(nested), at));
+            pending.extend(&self.group(nested).nested);
+        }
+        subtotal.progress(group, at)
+    }
+
+    /// The progress of every group, in one pass however deeply they nest.
+    pub(super) fn all_progress(&self, at: Time) -> Vec<Progress> {
+        let mut subtotals: Vec<_> = self.groups(at).map(|(_, g)| Subtotal::of(g, at)).collect();
+        for (id, group) in self.groups(at).rev() {
+            let around = group.parent.map(|parent| self.place(parent).0);
+            if let Some(around) = around.filter(|&around| around != group.root) {
+                let inner = subtotals[id.index()];
+                subtotals[around.index()].add(inner);
+            }
+        }
+        let groups = self.groups(at).zip(subtotals);
+        groups
+            .map(|((_, group), subtotal)| subtotal.progress(group, at))
+            .collect()
+    }
+
+    /// The outermost fan-out that began last.
+    pub(crate) fn current_fan_out(&self, at: Time) -> Option<GroupId> {
+        let latest_first = self.groups_in(None, at).iter().rev().take(64);
+        latest_first.copied().find(|&group| !self.group(group).main)
+    }
+
+    /// The nearest times before and after `at` at which something changes.
+    pub(crate) fn events_around(&self, at: Time) -> (Time, Time) {
+        let (before, after) = self.sweep.marks_around(at);
+        let within = |t: Time| t.clamp(self.start(), self.end());
+        (within(before), within(after))
+    }
+
+    /// Whether the latest news is a pause, and nothing is going on beside it.
+    pub(crate) fn is_paused(&self) -> bool {
+        let (tally, latest) = (
+            self.tally(self.end()),
+            self.happenings_before(self.end()).next(),
+        );
+        tally.working == 0
+            && tally.unfinished() == tally.count(State::Paused) + tally.count(State::Queued)
+            && latest.is_some_and(|(_, lane, what)| {
+                what == Happened::Pause && self.lane(lane).held.is_some()
+            })
+    }
+
+    /// What has happened to lanes lately, latest first.
+    pub(crate) fn happenings_before(
+        &self,
+        at: Time,
+    ) -> impl Iterator<Item = (Time, LaneId, Happened)> {
+        self.sweep.happenings_before(at)
+    }
+
+    /// The lane of every retry so far, in time order.
+    pub(crate) fn retries(&self, at: Time) -> &[(Time, LaneId)] {
+        let retries = &self.sweep.retries;
+        &retries[..retries.partition_point(|&(t, _)| t <= at)]
+    }
+}

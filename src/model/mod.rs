@@ -1,0 +1,170 @@
+//! Events folded into lanes, and every figure. No clock, I/O, tokio or ratatui.
+//!
+//! `fold` keeps each lane's own record, in whatever order events arrive. `sweep` then goes
+//! through them in time order to form fan-outs and timelines, which makes any moment a query.
+
+mod baseline;
+mod critical_path;
+mod figures;
+mod fold;
+mod group;
+mod lane;
+mod output;
+mod phases;
+mod problems;
+mod reach;
+mod schedule;
+mod state;
+mod sweep;
+mod timeline;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{Event, Status, Text, Time};
+
+pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
+pub use critical_path::PathEntry;
+pub use figures::{Branches, FanOutFigures, Figures, Straggler, WhatIf};
+pub(crate) use group::{GroupId, Progress};
+pub(crate) use lane::{Lane, LaneId, Note, Noted};
+pub(crate) use output::Piece;
+pub(crate) use phases::{Phase, Segment};
+pub(crate) use problems::{Problem, Problems};
+pub(crate) use state::State;
+pub(crate) use sweep::{Happened, MAX_DEPTH};
+pub(crate) use timeline::Tally;
+
+/// Everything known about a run, from which any moment of it can be drawn or measured.
+///
+/// Get one from [`capture`](crate::capture), from [`Run::open`], or by extending an empty one
+/// with events.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Run {
+    name: Text,
+    /// The first and the last event's time.
+    span: Option<(Time, Time)>,
+    begun: bool,
+    outcome: Option<Outcome>,
+    lanes: Vec<Lane>,
+    ids: fold::Ids,
+    keys: fold::Keys,
+    counters: Vec<Text>,
+    counter_numbers: FxHashMap<Text, u32>,
+    longest_label: usize,
+    output: output::Outputs,
+    activity: problems::Activity,
+    sweep: sweep::Sweep,
+    events: u64,
+}
+
+/// How the run as a whole ended.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Outcome {
+    pub t: Time,
+    pub status: Status,
+    pub error: Option<Text>,
+}
+
+impl Run {
+    /// A run in which nothing has happened yet.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// What the run is called.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The time from the first event to the last.
+    pub fn wall(&self) -> Duration {
+        (self.end() - self.start()).into()
+    }
+
+    /// The figures at the end of the run.
+    pub fn figures(&self) -> Figures {
+        self.measure(self.end(), &[])
+    }
+
+    /// The figures as they stood `elapsed` into the run.
+    pub fn figures_at(&self, elapsed: Duration) -> Figures {
+        self.measure(self.moment(elapsed), &[])
+    }
+
+    pub(crate) fn rename(&mut self, name: &str) {
+        self.name = name.into();
+    }
+
+    pub(crate) fn start(&self) -> Time {
+        self.span.map_or(Time::ZERO, |(first, _)| first)
+    }
+
+    pub(crate) fn end(&self) -> Time {
+        self.span.map_or(Time::ZERO, |(_, last)| last)
+    }
+
+    /// The moment `elapsed` into the run, or its end if that comes first.
+    pub(crate) fn moment(&self, elapsed: Duration) -> Time {
+        (self.start() + elapsed.into()).min(self.end())
+    }
+
+    /// How many events the run holds. It tells caches when they are stale.
+    pub(crate) fn events(&self) -> u64 {
+        self.events
+    }
+
+    pub(crate) fn outcome(&self, at: Time) -> Option<&Outcome> {
+        self.outcome.as_ref().filter(|outcome| outcome.t <= at)
+    }
+
+    /// Whether the log stops before the run did. One that has a `begin` must have an `end`.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.outcome.is_none() && (self.begun || self.tally(self.end()).open > 0)
+    }
+
+    pub(crate) fn lane(&self, id: LaneId) -> &Lane {
+        &self.lanes[id.index()]
+    }
+
+    pub(crate) fn lane_count(&self) -> usize {
+        self.lanes.len()
+    }
+
+    /// Every lane that has had an event.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
+        let numbered = self.lanes.iter().enumerate();
+        numbered
+            .filter(|&(index, lane)| lane.seen())
+            .map(|(index, lane)| (LaneId::new(index), lane))
+    }
+
+    /// How many branches were named as a parent but never had an event.
+    pub(crate) fn missing_parents(&self) -> usize {
+        self.ids.unseen
+    }
+
+    /// The counters' names, in order of first use.
+    pub(crate) fn counters(&self) -> &[Text] {
+        &self.counters
+    }
+
+    /// The longest label's length in bytes, which is at least its width.
+    pub(crate) fn longest_label(&self) -> usize {
+        self.longest_label
+    }
+}
+
+/// Adds events in any number of batches. Impossible ones, such as a second finish, are skipped.
+impl Extend<Event> for Run {
+    fn extend<I: IntoIterator<Item = Event>>(&mut self, events: I) {
+        for event in events {
+            self.fold(event).ok();
+        }
+        self.settle();
+    }
+}

@@ -1,0 +1,211 @@
+//! What needs attention at one moment, and how long is left. Neither reads every lane.
+
+use rustc_hash::FxHashMap;
+
+use super::Run;
+use super::group::GroupId;
+use super::lane::LaneId;
+use super::state::State;
+use crate::event::Time;
+
+/// Lanes are summarised in blocks of this many, so that a search can skip finished ones.
+const BLOCK: usize = 64;
+/// How many running lanes, oldest first, a frame examines.
+const EXAMINED: usize = 512;
+/// How many of the latest successes stand for a fan-out's usual length.
+const SAMPLE: usize = 101;
+/// Fewer successes than this are no basis for a judgement.
+const LEAST_SAMPLE: usize = 4;
+/// No lane is stuck before this, however quick its siblings were.
+const LEAST_STUCK: Time = Time::from_millis(1000);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Block {
+    first_start: Time,
+    last_finish: Time,
+    running: u32,
+}
+
+/// When each block of lanes was running.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Activity(Vec<Block>);
+
+impl Activity {
+    pub fn start(&mut self, lane: LaneId, t: Time) {
+        let index = lane.index() / BLOCK;
+        if index >= self.0.len() {
+            self.0.resize(
+                index + 1,
+                Block {
+                    first_start: Time::MAX,
+                    last_finish: Time::MIN,
+                    running: 0,
+                },
+            );
+        }
+        let block = &mut self.0[index];
+        block.first_start = block.first_start.min(t);
+        block.running += 1;
+    }
+
+    pub fn finish(&mut self, lane: LaneId, t: Time) {
+        let block = &mut self.0[lane.index() / BLOCK];
+        block.last_finish = block.last_finish.max(t);
+        block.running -= 1;
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Problem {
+    Failed,
+    /// Running far longer than its finished siblings, which took about `usual`.
+    Stuck {
+        usual: Time,
+    },
+    /// Running or backing off after a failed attempt.
+    Retrying,
+}
+
+/// The lengths of a fan-out's latest successes.
+#[derive(Debug, Clone, Copy)]
+struct Usual {
+    median: Time,
+    mean: Time,
+    stuck_after: Time,
+}
+
+/// Judges lanes at one moment, working out each fan-out's usual length once.
+pub(crate) struct Problems<'a> {
+    run: &'a Run,
+    at: Time,
+    usual: std::cell::RefCell<FxHashMap<GroupId, Option<Usual>>>,
+}
+
+impl<'a> Problems<'a> {
+    pub fn new(run: &'a Run, at: Time) -> Self {
+        Self {
+            run,
+            at,
+            usual: std::cell::RefCell::default(),
+        }
+    }
+
+    pub fn of(&self, id: LaneId) -> Option<Problem> {
+        let lane = self.run.lane(id);
+        if let Some((_, status)) = lane.finished(self.at) {
+            return (State::from(status) == State::Failed && !lane.main).then_some(Problem::Failed);
+        }
+        let length = lane.elapsed(self.at)? - lane.idle(self.at);
+        let usual = (length > LEAST_STUCK)
+            .then(|| self.usual(self.run.place(id).0))
+            .flatten();
+        match usual {
+            Some(usual) if length > usual.stuck_after => Some(Problem::Stuck {
+                usual: usual.median,
+            }),
+            _ => lane.retries(self.at).next().map(|_| Problem::Retrying),
+        }
+    }
+
+    /// The lanes that have failed, in that order.
+    pub fn failed(&self) -> &'a [LaneId] {
+        &self.run.sweep.failed[..self.run.tally(self.at).count(State::Failed) as usize]
+    }
+
+    /// Stuck lanes, oldest first, then the ones that retried most recently.
+    pub fn ongoing(&self) -> Vec<(LaneId, Problem)> {
+        let mut retried: Vec<_> = self
+            .run
+            .retries(self.at)
+            .iter()
+            .rev()
+            .take(EXAMINED)
+            .map(|&(_, lane)| lane)
+            .collect();
+        retried.sort_unstable();
+        retried.dedup();
+        let judged = |lane| Some((lane, self.of(lane)?));
+        let stuck = self
+            .running()
+            .filter_map(judged)
+            .filter(|(_, problem)| *problem != Problem::Retrying);
+        let retrying = retried
+            .into_iter()
+            .filter_map(judged)
+            .filter(|(_, problem)| *problem == Problem::Retrying);
+        stuck.chain(retrying).collect()
+    }
+
+    /// When the fan-out will end if what is left takes as long as the latest successes did.
+    pub fn time_left(&self, id: GroupId) -> Option<Time> {
+        let (usual, tally) = (self.usual(id)?, self.run.group(id).tally(self.at));
+        let queued = tally.count(State::Queued);
+        let running = tally.unfinished() - queued;
+        // With nothing queued, the finished ones are simply the quick ones and say little.
+        if queued == 0
+            || running == 0
+            || tally.finished() < running
+            || tally.count(State::Paused) > 0
+        {
+            return None;
+        }
+        Some(
+            usual
+                .mean
+                .scaled(f64::from(queued) / f64::from(running) + 1.0),
+        )
+    }
+
+    fn running(&self) -> impl Iterator<Item = LaneId> {
+        let (run, at) = (self.run, self.at);
+        let active = move |block: &Block| {
+            block.first_start < at - LEAST_STUCK && (block.running > 0 || block.last_finish > at)
+        };
+        let blocks = run
+            .activity
+            .0
+            .iter()
+            .enumerate()
+            .filter(move |(_, block)| active(block));
+        let lanes =
+            blocks.flat_map(|(block, _)| block * BLOCK..run.lanes.len().min((block + 1) * BLOCK));
+        let running = lanes
+            .filter(move |&lane| (run.lanes[lane].started..run.lanes[lane].finished).contains(&at));
+        running.map(LaneId::new).take(EXAMINED)
+    }
+
+    fn usual(&self, id: GroupId) -> Option<Usual> {
+        *self.usual.borrow_mut().entry(id).or_insert_with(|| {
+            let (group, tally) = (self.run.group(id), self.run.group(id).tally(self.at));
+            let succeeded = &group.succeeded[..tally.count(State::Ok) as usize];
+            let latest = succeeded
+                .iter()
+                .rev()
+                .take(SAMPLE)
+                .map(|&lane| self.run.lane(lane));
+            let mut lengths: Vec<_> = latest
+                .filter_map(|lane| Some(lane.elapsed(self.at)? - lane.idle(self.at)))
+                .collect();
+            if lengths.len() < LEAST_SAMPLE {
+                return None;
+            }
+            lengths.sort_unstable();
+            let (median, slow) = (lengths[lengths.len() / 2], lengths[lengths.len() * 9 / 10]);
+            // While most still run, the quick ones are all that has been seen.
+            let judged = tally.finished() >= tally.unfinished() - tally.count(State::Queued);
+            Some(Usual {
+                median,
+                mean: lengths
+                    .iter()
+                    .copied()
+                    .sum::<Time>()
+                    .scaled(1.0 / lengths.len() as f64),
+                stuck_after: if judged {
+                    (median * 3).max(slow * 2)
+                } else {
+                    Time::MAX
+                },
+            })
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! When each lane's work really ends: a child can outlive its parent.
+
+use super::Run;
+use super::lane::LaneId;
+use crate::event::Time;
+
+pub(super) struct Reach {
+    /// Per lane, its own or its last descendant's finish; `Time::MAX` while any is open.
+    finishes: Vec<Time>,
+    at: Time,
+}
+
+impl Reach {
+    pub fn new(run: &Run, at: Time) -> Self {
+        let own = |lane: &super::Lane| lane.finished(at).map_or(Time::MAX, |(t, _)| t);
+        let mut finishes: Vec<_> = run.lanes.iter().map(own).collect();
+        for (id, group) in run.groups(at).rev() {
+            if let Some(parent) = group.parent {
+                let last = run
+                    .members(id, at)
+                    .iter()
+                    .map(|lane| finishes[lane.index()])
+                    .max();
+                let finish = &mut finishes[parent.index()];
+                *finish = last.map_or(*finish, |last| last.max(*finish));
+            }
+        }
+        Self { finishes, at }
+    }
+
+    /// The lane's finish, or the moment asked about if it has none yet.
+    pub fn of(&self, lane: LaneId) -> Time {
+        self.finishes[lane.index()].min(self.at)
+    }
+}

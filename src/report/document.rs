@@ -1,0 +1,137 @@
+//! A report as blocks, which the terminal, the dashboard and Markdown all lay out.
+
+use super::text::{printable, width};
+
+/// The meaning of a piece of text. Themes give it a colour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tone {
+    Plain,
+    Strong,
+    Faint,
+    Good,
+    Active,
+    Warning,
+    Bad,
+    Accent,
+}
+
+/// All text in a block is already printable.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Block {
+    Title(String),
+    Heading(String),
+    Line(Tone, String),
+    /// An item of a list.
+    Item(Tone, String),
+    Table(Table),
+}
+
+/// The first column is text, and the others are figures.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Table {
+    /// Empty for a table that needs none.
+    pub header: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
+    /// If it is a chart: each row's share of the longest bar, and its tone.
+    pub bars: Vec<(f64, Tone)>,
+}
+
+pub(crate) type Spans = Vec<(Tone, String)>;
+
+const LONGEST_BAR: usize = 40;
+
+pub(super) fn bar(share: f64, columns: usize) -> String {
+    "▆".repeat(((share * columns as f64).round() as usize).clamp(1, columns.max(1)))
+}
+
+/// The blocks as lines no wider than `columns`, where that can be done.
+pub(crate) fn layout(blocks: &[Block], columns: usize) -> Vec<Spans> {
+    let mut lines = Vec::new();
+    for block in blocks {
+        match block {
+            Block::Title(text) => lines.extend(wrap(text, Tone::Strong, "", columns)),
+            Block::Heading(text) => {
+                lines.extend((!lines.is_empty()).then(Vec::new));
+                lines.extend(wrap(text, Tone::Strong, "", columns));
+            }
+            Block::Line(tone, text) => lines.extend(wrap(text, *tone, "", columns)),
+            Block::Item(tone, text) => {
+                let mut item = wrap(text, Tone::Plain, "  ", columns);
+                item[0][0] = (*tone, "• ".into());
+                lines.extend(item);
+            }
+            Block::Table(table) => lines.extend(table.layout(columns)),
+        }
+    }
+    lines
+}
+
+pub(crate) fn to_text(blocks: &[Block], columns: usize) -> String {
+    let joined = |spans: Spans| spans.into_iter().map(|(_, text)| text).collect::<String>();
+    layout(blocks, columns)
+        .into_iter()
+        .map(|spans| joined(spans).trim_end().to_owned() + "\n")
+        .collect()
+}
+
+fn wrap(text: &str, tone: Tone, indent: &str, columns: usize) -> Vec<Spans> {
+    let lines = textwrap::wrap(
+        text,
+        textwrap::Options::new(columns.saturating_sub(indent.len()).max(1))
+            .word_splitter(textwrap::WordSplitter::NoHyphenation),
+    );
+    lines
+        .into_iter()
+        .map(|line| vec![(tone, indent.into()), (tone, line.into())])
+        .collect()
+}
+
+impl Table {
+    fn layout(&self, columns: usize) -> Vec<Spans> {
+        let header: Vec<String> = self.header.iter().map(|&title| title.into()).collect();
+        let rows = || {
+            std::iter::once(&header)
+                .filter(|header| !header.is_empty())
+                .chain(&self.rows)
+        };
+        let column_width = |column: usize| rows().map(|row| width(&row[column])).max().unwrap_or(0);
+        let mut widths: Vec<_> = (0..self.rows.first().map_or(0, Vec::len))
+            .map(column_width)
+            .collect();
+        let figures: usize = widths.iter().skip(1).map(|width| width + 2).sum();
+        if let Some(first) = widths.first_mut() {
+            *first = columns.saturating_sub(figures + 2).max(8).min(*first);
+        }
+        let room = columns
+            .saturating_sub(figures + widths.first().unwrap_or(&0) + 4)
+            .min(LONGEST_BAR);
+        let first_row = usize::from(!header.is_empty());
+        let line = |(index, row): (usize, &Vec<String>)| {
+            let cell = |(column, (text, &columns)): (usize, (&String, &usize))| {
+                let text = printable(text, columns);
+                let padding = " ".repeat(columns - width(&text));
+                if column == 0 {
+                    format!("  {text}{padding}")
+                } else {
+                    format!("  {padding}{text}")
+                }
+            };
+            let tone = if index < first_row {
+                Tone::Faint
+            } else {
+                Tone::Plain
+            };
+            let mut spans = vec![(
+                tone,
+                row.iter().zip(&widths).enumerate().map(cell).collect(),
+            )];
+            let chart = index
+                .checked_sub(first_row)
+                .and_then(|row| self.bars.get(row))
+                .filter(|_| room > 3);
+            spans.extend(chart.map(|&(share, tone)| (tone, format!("  {}", bar(share, room)))));
+            spans
+        };
+        rows().enumerate().map(line).collect()
+    }
+}

@@ -1,0 +1,241 @@
+//! The whole report: what `fanview report` prints and `w` shows.
+
+use std::cmp::Reverse;
+
+use super::document::{Block, Table, Tone};
+use super::errors::{failures, retried};
+use super::summary::headline;
+use super::why::{ESTIMATE, as_run, longest, title, why};
+use super::{amount, duration, plural, printable, signed, speedup};
+use crate::event::Time;
+use crate::model::{Baseline, FanOutFigures, Figures, Run};
+
+const MOST_FAN_OUTS: usize = 3;
+const MOST_ROWS: usize = 12;
+
+/// `limits` are those to chart; with none, a useful range is.
+pub(crate) fn report(
+    run: &Run,
+    at: Time,
+    limits: &[usize],
+    baseline: Option<Baseline<'_>>,
+) -> Vec<Block> {
+    let figures = run.measure(at, &[]);
+    let asked = (!limits.is_empty()).then(|| run.measure(at, limits));
+    let mut blocks = headline(run, at);
+    let findings = why(run, &figures);
+    if !findings.is_empty() {
+        blocks.push(Block::Heading(format!(
+            "Why it took {}",
+            duration(figures.wall)
+        )));
+        blocks.extend(findings);
+    }
+    blocks.extend(
+        baseline
+            .map(|baseline| comparison(run, at, baseline))
+            .unwrap_or_default(),
+    );
+    for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
+        blocks.extend(fan_out_blocks(fan_out));
+    }
+    if let Some(more @ 1..) = figures.fan_outs.len().checked_sub(MOST_FAN_OUTS) {
+        blocks.push(Block::Line(
+            Tone::Faint,
+            format!("`report --json` has {}.", plural(more, "more fan-out")),
+        ));
+    }
+    blocks.extend(critical_path(&figures));
+    if !figures.counters.is_empty() {
+        let rows = figures
+            .counters
+            .iter()
+            .map(|(name, &total)| vec![printable(name, 60), amount(total)]);
+        blocks.push(Block::Heading("Counters".into()));
+        blocks.extend(table(vec!["counter", "total"], rows.collect(), Vec::new()));
+    }
+    blocks.extend(retried(run, at));
+    blocks.extend(failures(run, at));
+    blocks
+}
+
+/// A table cut to a length that people read, which says how much it leaves out.
+fn table(
+    header: Vec<&'static str>,
+    mut rows: Vec<Vec<String>>,
+    bars: Vec<(f64, Tone)>,
+) -> Vec<Block> {
+    let more = rows.len().saturating_sub(MOST_ROWS);
+    rows.truncate(MOST_ROWS);
+    let more =
+        (more > 0).then(|| Block::Line(Tone::Faint, format!("and {} more", amount(more as f64))));
+    [Block::Table(Table { header, rows, bars })]
+        .into_iter()
+        .chain(more)
+        .collect()
+}
+
+fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
+    let time = |name: &str, time: Option<Time>| {
+        time.filter(|&time| time > Time::ZERO)
+            .map(|time| format!("{name} {}", duration(time)))
+    };
+    let bound = if fan_out.partial_retry_cost > Time::ZERO {
+        " at most"
+    } else {
+        ""
+    };
+    let straggler = fan_out.straggler.as_ref().filter(|_| fan_out.branches > 1);
+    let facts = [
+        Some(format!(
+            "{} of work in {}",
+            duration(fan_out.work),
+            duration(fan_out.wall)
+        )),
+        fan_out
+            .speedup
+            .map(|ratio| format!("speedup {}", speedup(Some(ratio)))),
+        fan_out
+            .ceiling
+            .map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
+        time("queue wait", Some(fan_out.queue_wait)),
+        time("stalled", Some(fan_out.stalled)),
+        time(&format!("retry cost{bound}"), Some(fan_out.retry_cost)),
+        time(&format!("retry delay{bound}"), fan_out.retry_delay),
+        straggler.map(|last| {
+            format!(
+                "straggler {}, alone for {}",
+                printable(&last.label, 60),
+                duration(last.alone)
+            )
+        }),
+    ];
+    let mut blocks = vec![
+        Block::Heading(format!(
+            "{}: {} in {}",
+            title(fan_out),
+            plural(fan_out.branches, "branch"),
+            plural(fan_out.slots, "slot")
+        )),
+        Block::Line(
+            Tone::Plain,
+            facts.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        ),
+    ];
+    if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
+        let slowest = what_ifs
+            .iter()
+            .map(|what_if| what_if.wall)
+            .max()
+            .unwrap_or_default();
+        let (rows, bars) = what_ifs
+            .iter()
+            .map(|what_if| {
+                let (note, tone) = if as_run(fan_out) == Some(what_if) {
+                    (" (this run)", Tone::Accent)
+                } else {
+                    ("", Tone::Active)
+                };
+                let row = vec![
+                    amount(what_if.limit as f64) + note,
+                    duration(what_if.longest_first),
+                    duration(what_if.wall),
+                ];
+                (row, (what_if.wall.ratio(slowest).unwrap_or(0.0), tone))
+            })
+            .unzip();
+        blocks.push(Block::Line(
+            Tone::Faint,
+            format!("Wall time by limit, {ESTIMATE}:"),
+        ));
+        blocks.push(Block::Table(Table {
+            header: vec!["limit", "longest first", "in order"],
+            rows,
+            bars,
+        }));
+    }
+    blocks
+}
+
+fn critical_path(figures: &Figures) -> Vec<Block> {
+    let Some(path) = figures
+        .critical_path
+        .as_ref()
+        .filter(|path| !path.is_empty())
+    else {
+        return Vec::new();
+    };
+    let mut entries: Vec<_> = path
+        .iter()
+        .map(|entry| (entry.label.as_str(), entry.time, Tone::Accent))
+        .collect();
+    let mut heading = String::from("Critical path");
+    if entries.len() >= MOST_ROWS {
+        heading += &format!(": the longest of {}", plural(entries.len(), "entry"));
+        entries.sort_by_key(|&(_, time, _)| Reverse(time));
+        entries.truncate(MOST_ROWS - 1);
+    }
+    let unexplained = figures
+        .unexplained
+        .filter(|&time| time > figures.wall.scaled(0.001));
+    entries.extend(unexplained.map(|time| ("(unexplained)", time, Tone::Faint)));
+    let row = |(label, time, tone): (&str, Time, Tone)| {
+        (
+            vec![printable(label, 60), duration(time)],
+            (time.ratio(figures.wall).unwrap_or(0.0), tone),
+        )
+    };
+    let (rows, bars) = entries.into_iter().map(row).unzip();
+    [Block::Heading(heading)]
+        .into_iter()
+        .chain(table(vec!["branch or step", "time"], rows, bars))
+        .collect()
+}
+
+pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Block> {
+    let changes = baseline.compare(run, at);
+    let wall = at - run.start();
+    let mut blocks = vec![
+        Block::Heading("Against the baseline".into()),
+        Block::Line(
+            Tone::Plain,
+            format!(
+                "Wall time {} against {} ({}); speedup {} against {}.",
+                duration(wall),
+                duration(changes.wall_before),
+                signed(wall - changes.wall_before),
+                speedup(run.progress(at).speedup()),
+                speedup(changes.speedup_before),
+            ),
+        ),
+    ];
+    let time = |time: Option<Time>| time.map_or("-".into(), duration);
+    let kinds = [
+        ("slower", &changes.slower),
+        ("faster", &changes.faster),
+        ("added", &changes.added),
+        ("removed", &changes.removed),
+    ];
+    for (kind, changed) in kinds.into_iter().filter(|(_, changed)| !changed.is_empty()) {
+        let rows = changed.iter().map(|change| {
+            vec![
+                printable(&change.label, 60),
+                time(change.before),
+                time(change.after),
+                signed(change.change),
+            ]
+        });
+        blocks.extend(table(
+            vec![kind, "before", "now", "change"],
+            rows.collect(),
+            Vec::new(),
+        ));
+    }
+    if blocks.len() == 2 {
+        blocks.push(Block::Line(
+            Tone::Faint,
+            "No branch changed noticeably.".into(),
+        ));
+    }
+    blocks
+}

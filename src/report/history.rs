@@ -1,0 +1,294 @@
+//! What happened to one branch, with what it printed in between.
+
+use std::collections::VecDeque;
+
+use super::document::Tone;
+use super::printed::{Printed, Printer};
+use super::{amount, duration, printable};
+use crate::event::{Status, Time};
+use crate::model::{Happened, Lane, LaneId, Note, Noted, Piece, Run};
+
+/// On screen, a line longer than this is cut.
+const MOST_PER_LINE: usize = 4096;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Entry {
+    pub t: Time,
+    /// Such as `retry`. Output has none.
+    pub word: &'static str,
+    pub tone: Tone,
+    pub line: Printed,
+}
+
+impl Entry {
+    fn new(t: Time, word: &'static str, tone: Tone, text: &str) -> Self {
+        let line = Printed {
+            text: printable(text, MOST_PER_LINE),
+            inks: Vec::new(),
+        };
+        Self {
+            t,
+            word,
+            tone,
+            line,
+        }
+    }
+
+    /// As one line of a file or the clipboard. Output stands bare, so that it can be used again.
+    pub fn to_text(&self, run: &Run) -> String {
+        let Self { word, line, .. } = self;
+        match *word {
+            "" => line.text.clone(),
+            _ => format!(
+                "[{:>7}] {word} {}",
+                duration(self.t - run.start()),
+                line.text
+            )
+            .trim_end()
+            .into(),
+        }
+    }
+
+    fn of_note(note: &Note) -> Option<Self> {
+        let (word, tone, text) = match &note.what {
+            Noted::Step(node) => ("step", Tone::Faint, node.to_string()),
+            Noted::Retry(retry) if retry.backoff == Time::ZERO => {
+                ("retry", Tone::Warning, retry.reason.to_string())
+            }
+            Noted::Retry(retry) => {
+                let text = format!("{} (again in {})", retry.reason, duration(retry.backoff));
+                ("retry", Tone::Warning, text.trim_start().into())
+            }
+            Noted::Pause => ("paused", Tone::Accent, String::new()),
+            Noted::Stall(length) => (
+                "stalled",
+                Tone::Warning,
+                format!("{} while another branch held its thread", duration(*length)),
+            ),
+            Noted::Wait | Noted::Resume(_) | Noted::Count(..) | Noted::Error(_) => return None,
+        };
+        Some(Self::new(note.t, word, tone, &text))
+    }
+
+    fn of_finish(run: &Run, lane: &Lane, at: Time) -> Option<Self> {
+        let (t, status) = lane.finished(at)?;
+        let (word, tone, timed) = match status {
+            Status::Ok => ("finished", Tone::Good, "in"),
+            Status::Failed => ("failed", Tone::Bad, "after"),
+            Status::Cancelled if lane.abandoned => ("abandoned", Tone::Faint, "after"),
+            Status::Cancelled => ("cancelled", Tone::Faint, "after"),
+        };
+        let mut text = lane.elapsed(at).map_or("before it started".into(), |time| {
+            format!("{timed} {}", duration(time))
+        });
+        let counted = |(counter, total): (usize, f64)| {
+            format!("{} {}", amount(total), run.counters()[counter])
+        };
+        let counters: Vec<_> = lane.counters(at).into_iter().map(counted).collect();
+        if !counters.is_empty() {
+            text += &format!(" ({})", counters.join(", "));
+        }
+        if let Some(error) = lane.error(at) {
+            text += &format!(": {error}");
+        }
+        Some(Self::new(t, word, tone, &text))
+    }
+
+    /// The entry for something that happened at `t`, led by the branch's label.
+    pub(super) fn labelled(run: &Run, t: Time, id: LaneId, what: Happened) -> Option<Self> {
+        let lane = run.lane(id);
+        let (mut entry, gap) = match what {
+            Happened::Start => (Self::new(t, "started", Tone::Plain, ""), ""),
+            Happened::Pause => (Self::new(t, "paused", Tone::Accent, ""), ""),
+            Happened::Finish => (Self::of_finish(run, lane, t)?, " "),
+            Happened::Retry => {
+                let mut notes = lane.notes(t).iter().rev();
+                let entry =
+                    Self::of_note(notes.find(|note| matches!(note.what, Noted::Retry(_)))?)?;
+                let gap = if entry.line.text.is_empty() { "" } else { ": " };
+                (entry, gap)
+            }
+        };
+        entry
+            .line
+            .text
+            .insert_str(0, &(printable(&lane.label, 200) + gap));
+        Some(entry)
+    }
+}
+
+/// Merges a lane's events with its output, which is fed in piece by piece.
+pub(crate) struct History<F> {
+    events: VecDeque<Entry>,
+    printer: Printer,
+    printed_at: Time,
+    each: F,
+}
+
+impl<F: FnMut(Entry)> History<F> {
+    /// With no `lane`, only output is merged. Of the notes, only the last `notes` are used.
+    pub fn new(
+        run: &Run,
+        lane: Option<LaneId>,
+        at: Time,
+        notes: usize,
+        most_per_line: usize,
+        each: F,
+    ) -> Self {
+        let mut events = VecDeque::new();
+        if let Some(lane) = lane.map(|lane| run.lane(lane)) {
+            events.extend(
+                lane.notes(at)
+                    .iter()
+                    .rev()
+                    .filter_map(Entry::of_note)
+                    .take(notes),
+            );
+            events.extend(
+                lane.started(at)
+                    .map(|t| Entry::new(t, "started", Tone::Plain, "")),
+            );
+            if lane.queue_wait(at) > Time::ZERO {
+                events.push_back(Entry::new(lane.created, "queued", Tone::Faint, ""));
+            }
+            events.make_contiguous().reverse();
+            events.extend(Entry::of_finish(run, lane, at));
+        }
+        Self {
+            events,
+            printer: Printer::new(most_per_line),
+            printed_at: Time::MIN,
+            each,
+        }
+    }
+
+    pub fn feed(&mut self, t: Time, omitted: u64, text: &str) {
+        // Within one instant, output belongs after a start and before a retry or the finish.
+        let precedes = |event: &mut Entry| {
+            event.t < t || event.t == t && matches!(event.word, "queued" | "started" | "step")
+        };
+        while let Some(event) = self.events.pop_front_if(precedes) {
+            // An attempt's unfinished line or colour must not run on into the next attempt.
+            if event.word == "retry" {
+                self.end_line();
+            }
+            (self.each)(event);
+        }
+        self.printed_at = t;
+        if omitted > 0 {
+            self.end_line();
+            let text = format!("{} bytes of output", amount(omitted as f64));
+            (self.each)(Entry::new(t, "left out", Tone::Warning, &text));
+        }
+        self.printer.feed(text, |line| {
+            (self.each)(Entry {
+                t,
+                word: "",
+                tone: Tone::Plain,
+                line,
+            });
+        });
+    }
+
+    pub fn finish(mut self) {
+        self.end_line();
+        self.events.into_iter().for_each(self.each);
+    }
+
+    fn end_line(&mut self) {
+        let t = self.printed_at;
+        self.printer.flush(|line| {
+            (self.each)(Entry {
+                t,
+                word: "",
+                tone: Tone::Plain,
+                line,
+            });
+        });
+    }
+}
+
+fn collect(
+    run: &Run,
+    lane: Option<LaneId>,
+    at: Time,
+    notes: usize,
+    pieces: &[Piece],
+) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    let mut history = History::new(run, lane, at, notes, MOST_PER_LINE, |entry| {
+        entries.push(entry);
+    });
+    for piece in pieces {
+        history.feed(piece.t, piece.omitted, &piece.text);
+    }
+    history.finish();
+    entries
+}
+
+/// A lane's whole history or, with `None`, what the program itself printed.
+pub(crate) fn history(run: &Run, lane: Option<LaneId>, at: Time) -> Vec<Entry> {
+    collect(run, lane, at, usize::MAX, run.output(lane, at))
+}
+
+/// The last `count` entries of [`history`], at a cost that does not grow with its length.
+pub(crate) fn history_tail(run: &Run, lane: Option<LaneId>, at: Time, count: usize) -> Vec<Entry> {
+    let (pieces, mut newlines) = (run.output(lane, at), 0);
+    let needed = pieces.iter().rev().take(count + 32).take_while(|piece| {
+        // One line more than is shown, since the first may begin in the middle of a code.
+        let needed = newlines <= count + 1;
+        newlines += piece.text.bytes().filter(|&byte| byte == b'\n').count();
+        needed
+    });
+    let mut entries = collect(
+        run,
+        lane,
+        at,
+        count,
+        &pieces[pieces.len() - needed.count()..],
+    );
+    entries.split_off(entries.len().saturating_sub(count))
+}
+
+/// Where `needle`, which is in lower case, first stands in `text`.
+pub(crate) fn find(text: &str, needle: &str) -> Option<usize> {
+    let (first, needle) = (*needle.as_bytes().first()?, needle.as_bytes());
+    let mut candidates = memchr::memchr2_iter(first, first.to_ascii_uppercase(), text.as_bytes());
+    candidates.find(|&at| {
+        text.as_bytes()
+            .get(at..at + needle.len())
+            .is_some_and(|found| found.eq_ignore_ascii_case(needle))
+    })
+}
+
+/// Whether a lane's steps, errors or output hold `needle`.
+pub(crate) fn mentions(run: &Run, lane: LaneId, at: Time, needle: &str) -> bool {
+    let noted = run
+        .lane(lane)
+        .notes(at)
+        .iter()
+        .filter_map(|note| match &note.what {
+            Noted::Step(text) | Noted::Error(text) => Some(text),
+            Noted::Retry(retry) => Some(&retry.reason),
+            _ => None,
+        });
+    let pieces = run.output(Some(lane), at);
+    let printed = || {
+        collect(run, None, at, 0, pieces)
+            .iter()
+            .any(|entry| find(&entry.line.text, needle).is_some())
+    };
+    noted.into_iter().any(|text| find(text, needle).is_some()) || !pieces.is_empty() && printed()
+}
+
+/// The last `count` things that happened to any branch, and the program's own prints.
+pub(crate) fn recent(run: &Run, at: Time, count: usize) -> Vec<Entry> {
+    let happened = run
+        .happenings_before(at)
+        .filter_map(|(t, lane, what)| Entry::labelled(run, t, lane, what));
+    let mut entries: Vec<_> = happened.take(count).collect();
+    entries.reverse();
+    entries.extend(history_tail(run, None, at, count));
+    entries.sort_by_key(|entry| entry.t);
+    entries.split_off(entries.len().saturating_sub(count))
+}

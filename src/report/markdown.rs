@@ -1,0 +1,77 @@
+//! A report for a pull request or a CI summary.
+
+use std::fmt::Write;
+
+use super::document::{Block, Table, bar};
+
+pub(crate) fn to_markdown(blocks: &[Block]) -> String {
+    let mut out = String::new();
+    let mut in_list = false;
+    for block in blocks {
+        let is_item = matches!(block, Block::Item(..));
+        if !(out.is_empty() || in_list && is_item) {
+            out.push('\n');
+        }
+        in_list = is_item;
+        match block {
+            Block::Title(text) => writeln!(out, "### {}", escape(text)),
+            Block::Heading(text) => writeln!(out, "**{}**", escape(text.trim())),
+            Block::Line(_, text) => writeln!(out, "{}", escape(text)),
+            Block::Item(_, text) => writeln!(out, "- {}", escape(text)),
+            Block::Table(table) => write!(out, "{}", to_table(table)),
+        }
+        .ok();
+    }
+    out
+}
+
+fn to_table(table: &Table) -> String {
+    let columns = table.rows.first().map_or(0, Vec::len);
+    let line = |cells: Vec<String>, chart: String| {
+        let chart = (!table.bars.is_empty()).then_some(chart);
+        format!(
+            "| {} |\n",
+            cells
+                .into_iter()
+                .chain(chart)
+                .collect::<Vec<_>>()
+                .join(" | ")
+        )
+    };
+    let titles = (0..columns).map(|column| (*table.header.get(column).unwrap_or(&"")).into());
+    let rules = (0..columns).map(|column| if column == 0 { ":--" } else { "--:" }.into());
+    let mut out = line(titles.collect(), String::new()) + &line(rules.collect(), ":--".into());
+    for (index, row) in table.rows.iter().enumerate() {
+        let chart = table
+            .bars
+            .get(index)
+            .map(|&(share, _)| bar(share, 20))
+            .unwrap_or_default();
+        out += &line(row.iter().map(|cell| escape(cell)).collect(), chart);
+    }
+    out
+}
+
+/// Labels and errors must not become markup, links, mentions or references to issues.
+fn escape(text: &str) -> String {
+    let text = text.trim_start();
+    let mut out = String::new();
+    for (index, c) in text.char_indices() {
+        let (before, after) = (&text[..index], &text[index + c.len_utf8()..]);
+        let starts_list = before.bytes().all(|byte| byte.is_ascii_digit())
+            && "-+.)=".contains(c)
+            && !after.starts_with(|c: char| c.is_ascii_digit());
+        if "\\`*_[]<>|~&$#".contains(c) || starts_list {
+            out.push('\\');
+        }
+        out.push(c);
+        // GitHub finds these after reading the escapes, so only an invisible joiner stops it.
+        let links = matches!(c, '@' | '#')
+            || c == ':' && after.starts_with("//")
+            || c == '.' && before.ends_with("www");
+        if links {
+            out.push_str("&#8288;");
+        }
+    }
+    out
+}

@@ -1,0 +1,24 @@
+//! A run in words: plain lines, the summary, why it took so long, and a branch's history.
+
+mod document;
+mod errors;
+mod full;
+mod history;
+mod markdown;
+mod plain;
+mod printed;
+mod summary;
+mod text;
+mod units;
+mod why;
+
+pub(crate) use document::{Block, Spans, Tone, layout, to_text};
+pub(crate) use full::{comparison, report};
+pub(crate) use history::{Entry, History, find, history, history_tail, mentions, recent};
+pub(crate) use markdown::to_markdown;
+pub(crate) use plain::plain_lines;
+pub(crate) use printed::{Colour, Ink};
+pub(crate) use summary::{counts, summary, work_in_wall};
+pub(crate) use text::{printable, width};
+pub(crate) use units::{amount, duration, plural, signed, speedup};
+pub(crate) use why::why;

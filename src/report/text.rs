@@ -1,0 +1,49 @@
+//! Users' text stays text: nothing in it may steer the terminal.
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use super::printed::Printer;
+
+/// False for control codes, for the marks that reorder text, and for what XML forbids.
+pub(crate) fn is_printable(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+pub(crate) fn width(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.graphemes(true).map(UnicodeWidthStr::width).sum()
+    }
+}
+
+/// The text on one line, without escape sequences, and no wider than `columns`.
+pub(crate) fn printable(text: &str, columns: usize) -> String {
+    // No more than this can matter, and a label may be megabytes long.
+    let (text, rest) = text.split_at(text.floor_char_boundary(columns.saturating_mul(32)));
+    let mut line = String::new();
+    if text.chars().all(is_printable) {
+        line.push_str(text);
+    } else {
+        let (mut printer, mut parts) = (Printer::new(usize::MAX), Vec::new());
+        let mut keep = |part: super::printed::Printed| parts.push(part.text.trim().to_owned());
+        printer.feed(&text.replace('\r', "\n"), &mut keep);
+        printer.flush(&mut keep);
+        parts.retain(|part| !part.is_empty());
+        line = parts.join(" ");
+    }
+    if width(&line) <= columns && rest.is_empty() {
+        return line;
+    }
+    let mut used = 0;
+    let fits = |grapheme: &&str| {
+        used += grapheme.width();
+        used < columns
+    };
+    line.graphemes(true)
+        .take_while(fits)
+        .chain((columns > 0).then_some("…"))
+        .collect()
+}

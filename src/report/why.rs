@@ -1,0 +1,279 @@
+//! Why a run took as long as it did, in a few sentences, the most valuable first.
+
+use std::cmp::Reverse;
+
+use super::document::{Block, Tone};
+use super::{amount, duration, plural, printable};
+use crate::event::Time;
+use crate::model::{FanOutFigures, Figures, Run, WhatIf};
+
+/// A gain below this share of the run's wall time is not worth anyone's effort.
+const WORTH_TELLING: f64 = 0.03;
+const MOST_FAN_OUTS: usize = 3;
+
+pub(super) const ESTIMATE: &str = "an estimate that assumes branches take as long under any load";
+
+struct Finding {
+    /// The wall time at stake.
+    worth: Time,
+    tone: Tone,
+    text: String,
+}
+
+pub(super) fn stall(stalled: Time) -> String {
+    format!(
+        "Branches stalled for {}: they were ready, but another was blocking the thread that they \
+         share. Move blocking work to the blocking pool, or spawn the branches.",
+        duration(stalled)
+    )
+}
+
+/// The fan-outs that took longest, in the order they began.
+pub(super) fn longest(figures: &Figures, most: usize) -> Vec<&FanOutFigures> {
+    let mut fan_outs: Vec<_> = figures
+        .fan_outs
+        .iter()
+        .filter(|fan_out| fan_out.branches > 0)
+        .collect();
+    fan_outs.sort_by_key(|fan_out| {
+        (
+            fan_out.branches == 1,
+            !fan_out.on_critical_path,
+            Reverse(fan_out.wall),
+        )
+    });
+    fan_outs.truncate(most);
+    fan_outs.sort_by_key(|fan_out| fan_out.group);
+    fan_outs
+}
+
+/// Such as `tools in planner`.
+pub(super) fn title(fan_out: &FanOutFigures) -> String {
+    let name = printable(fan_out.name.as_deref().unwrap_or("fan-out"), 40);
+    match &fan_out.parent {
+        Some(parent) => format!("{name} in {}", printable(parent, 40)),
+        None => name,
+    }
+}
+
+/// `figures` must have the useful range of what-ifs.
+pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
+    let least = figures.wall.scaled(WORTH_TELLING).max(Time::from_micros(1));
+    let mut findings = about_run(run, figures, least);
+    // A fan-out off the critical path could be instant, and the run would take as long.
+    let matters = |fan_out: &&FanOutFigures| {
+        fan_out.wall >= least && (fan_out.on_critical_path || figures.critical_path.is_none())
+    };
+    for fan_out in longest(figures, MOST_FAN_OUTS).into_iter().filter(matters) {
+        let found = [
+            straggler(fan_out, least),
+            retries(fan_out),
+            concurrency(fan_out, least),
+            order(fan_out, least),
+        ];
+        findings.extend(found.into_iter().flatten().map(|mut finding| {
+            if figures.fan_outs.len() > 1 {
+                finding.text = format!("{}: {}", title(fan_out), finding.text);
+            }
+            finding
+        }));
+    }
+    findings.sort_by_key(|finding| Reverse(finding.worth));
+    findings
+        .into_iter()
+        .map(|finding| Block::Item(finding.tone, finding.text))
+        .collect()
+}
+
+fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut tell = |worth, tone, text| findings.push(Finding { worth, tone, text });
+    let branches = figures.branches;
+    let of_all = |count: u32| {
+        format!(
+            "{} of {}",
+            amount(count),
+            plural(branches.total as usize, "branch")
+        )
+    };
+    if branches.failed > 0 {
+        tell(
+            Time::MAX,
+            Tone::Bad,
+            format!("{} failed.", of_all(branches.failed)),
+        );
+    }
+    for (count, fate) in [
+        (branches.unfinished, "had not finished"),
+        (branches.cancelled, "got cancelled"),
+    ] {
+        if count > 0 {
+            tell(
+                Time::MAX,
+                Tone::Faint,
+                format!(
+                    "{} {fate}, so their fan-out has no estimates.",
+                    of_all(count)
+                ),
+            );
+        }
+    }
+    if figures.stalled > figures.work.scaled(0.1) && figures.stalled >= least {
+        tell(figures.stalled, Tone::Warning, stall(figures.stalled));
+    }
+    let steps = || {
+        figures
+            .critical_path
+            .iter()
+            .flatten()
+            .filter(|entry| run.lane(entry.lane).main)
+    };
+    let serial: Time = steps().map(|entry| entry.time).sum();
+    if let Some(step) = steps()
+        .max_by_key(|entry| entry.time)
+        .filter(|_| serial >= least * 3)
+    {
+        let (label, time) = (printable(&step.label, 40), duration(step.time));
+        tell(
+            serial,
+            Tone::Active,
+            format!(
+                "Steps outside any fan-out took {}. The longest is {label}, at {time}.",
+                duration(serial)
+            ),
+        );
+    }
+    if let Some(unexplained) = figures.unexplained.filter(|&time| time >= least * 3) {
+        let text = format!(
+            "{} is not on the critical path: the run was paused, waiting or doing work that it did not report.",
+            duration(unexplained)
+        );
+        tell(unexplained, Tone::Faint, text);
+    }
+    findings
+}
+
+fn straggler(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
+    // With one slot, every branch runs alone.
+    let straggler = fan_out.straggler.as_ref().filter(|straggler| {
+        straggler.alone >= least && fan_out.slots > 1 && !took_turns(fan_out)
+    })?;
+    let text = format!(
+        "{} ran alone for the last {}.",
+        printable(&straggler.label, 60),
+        duration(straggler.alone)
+    );
+    Some(Finding {
+        worth: straggler.alone,
+        tone: Tone::Accent,
+        text,
+    })
+}
+
+fn retries(fan_out: &FanOutFigures) -> Option<Finding> {
+    if fan_out.retry_cost == Time::ZERO {
+        return None;
+    }
+    let bound = if fan_out.partial_retry_cost > Time::ZERO {
+        "at most "
+    } else {
+        ""
+    };
+    let wall = match fan_out.retry_delay {
+        Some(Time::ZERO) => " but no wall time".into(),
+        Some(delay) => format!(" and {} of wall time", duration(delay)),
+        None => String::new(),
+    };
+    let text = format!(
+        "Retries cost {bound}{} of branch time{wall}. Failed attempts count as work.",
+        duration(fan_out.retry_cost)
+    );
+    Some(Finding {
+        worth: fan_out.retry_delay.unwrap_or_default(),
+        tone: Tone::Warning,
+        text,
+    })
+}
+
+fn took_turns(fan_out: &FanOutFigures) -> bool {
+    fan_out.turn_wait > Time::ZERO
+}
+
+/// The estimate for the concurrency that the fan-out had.
+pub(super) fn as_run(fan_out: &FanOutFigures) -> Option<&WhatIf> {
+    let limit = if took_turns(fan_out) {
+        1
+    } else {
+        fan_out.slots
+    };
+    fan_out
+        .what_if
+        .as_ref()?
+        .iter()
+        .find(|what_if| what_if.limit == limit)
+}
+
+fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
+    let (what_ifs, now) = (
+        fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?,
+        as_run(fan_out)?,
+    );
+    let best = what_ifs.last()?.wall;
+    if now.wall - best < least {
+        let text = match (now.limit == fan_out.branches, now.wall == best) {
+            (true, _) => "More concurrency gains nothing: every branch ran at once.".into(),
+            (false, true) => format!(
+                "More concurrency gains nothing: the longest branch alone takes {}.",
+                duration(best)
+            ),
+            (false, false) => format!(
+                "More concurrency gains next to nothing: the longest branch alone takes {}.",
+                duration(best)
+            ),
+        };
+        return Some(Finding {
+            worth: Time::ZERO,
+            tone: Tone::Faint,
+            text,
+        });
+    }
+    // The smallest limit that wins nine tenths of what there is to win.
+    let enough = what_ifs
+        .iter()
+        .find(|what_if| what_if.wall - best <= (now.wall - best).scaled(0.1))?;
+    let cause = match now.limit {
+        1 => "Branches ran one at a time.".into(),
+        slots if fan_out.queue_wait > Time::ZERO => format!(
+            "Branches waited {} in all for one of {slots} slots.",
+            duration(fan_out.queue_wait)
+        ),
+        slots => format!("At most {slots} branches ran at once."),
+    };
+    let (limit, wall, was) = (
+        amount(enough.limit as f64),
+        duration(enough.wall),
+        duration(now.wall),
+    );
+    let text =
+        format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.");
+    Some(Finding {
+        worth: now.wall - enough.wall,
+        tone: Tone::Active,
+        text,
+    })
+}
+
+fn order(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
+    let gain = as_run(fan_out)
+        .map(|now| now.wall - now.longest_first)
+        .filter(|&gain| gain >= least)?;
+    let text = format!(
+        "Starting the longest branches first would save an estimated {} at the same limit.",
+        duration(gain)
+    );
+    Some(Finding {
+        worth: gain,
+        tone: Tone::Active,
+        text,
+    })
+}

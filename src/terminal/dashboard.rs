@@ -1,0 +1,128 @@
+//! The dashboard as an app: it supplies the clock and the lock that drawing knows nothing of.
+
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
+
+use super::event_loop::App;
+use super::live::{Live, State};
+use crate::model::Baseline;
+use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
+
+/// The clock shows tenths of a second.
+const LIVE_TICK: Duration = Duration::from_millis(100);
+
+pub(crate) struct Dashboard<'a> {
+    live: &'a Live,
+    theme: Theme,
+    pub view: View,
+    pub baseline: Option<Baseline<'a>>,
+    /// Otherwise it closes with the run, unless a key has been pressed.
+    pub keep_open: bool,
+    /// Returns whether the run is taking its time to stop, so that the dashboard should stay.
+    pub on_quit: Box<dyn FnMut() -> bool + 'a>,
+    pub before_frame: Box<dyn FnMut() + 'a>,
+    drawn: Instant,
+    /// The frame that stays up, whatever arrives, while the user has paused a live run.
+    frozen: Option<Buffer>,
+    quitting: bool,
+}
+
+impl<'a> Dashboard<'a> {
+    pub fn new(live: &'a Live, theme: Theme) -> Self {
+        Self {
+            live,
+            theme,
+            view: View::default(),
+            baseline: None,
+            keep_open: true,
+            on_quit: Box::new(|| false),
+            before_frame: Box::new(|| {}),
+            drawn: Instant::now(),
+            frozen: None,
+            quitting: false,
+        }
+    }
+
+    fn subject<'s>(&self, state: &'s State) -> Subject<'s>
+    where
+        'a: 's,
+    {
+        let question = state
+            .questions
+            .first()
+            .map(|(question, _)| question.as_str());
+        Subject {
+            run: &state.run,
+            feed: state.feed(),
+            baseline: self.baseline,
+            question,
+            theme: self.theme,
+        }
+    }
+
+    /// Moves the playhead on by the real time that has passed.
+    fn catch_up(&mut self, subject: Subject<'_>) {
+        let elapsed = std::mem::replace(&mut self.drawn, Instant::now()).elapsed();
+        self.view.playhead.advance(elapsed.into(), subject.edge());
+    }
+}
+
+impl App for Dashboard<'_> {
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
+        (self.before_frame)();
+        let mut state = self.live.lock();
+        if let Some(frozen) = self
+            .frozen
+            .as_ref()
+            .filter(|frozen| frozen.area == area && !state.complete)
+        {
+            buffer.clone_from(frozen);
+            return None;
+        }
+        state.questions.retain(|(_, answer)| !answer.is_closed());
+        let subject = self.subject(&state);
+        self.catch_up(subject);
+        subject.seen_through(&self.view).render(area, buffer);
+        let playhead = self.view.playhead;
+        self.frozen = (!playhead.playing && subject.feed != Feed::Complete).then(|| buffer.clone());
+        match playhead.at {
+            Some(_) => playhead.playing.then_some(Duration::ZERO),
+            None => (!state.is_still()).then_some(LIVE_TICK),
+        }
+    }
+
+    fn press(&mut self, key: Key, area: Rect) -> Option<String> {
+        self.frozen = None;
+        let mut state = self.live.lock();
+        let subject = self.subject(&state);
+        self.catch_up(subject);
+        let effect = self.view.press(key, subject, area);
+        self.keep_open |= effect != Some(Effect::Resume);
+        match effect? {
+            Effect::Copy(text) => return Some(text),
+            Effect::Resume => drop(state.questions.remove(0).1.send(())),
+            Effect::Quit => {
+                let complete = state.complete;
+                drop(state);
+                self.quitting = true;
+                if complete || !(self.on_quit)() {
+                    self.live.close();
+                } else {
+                    self.view.notice = Some("Stopping. Press q again to stop at once".into());
+                }
+            }
+        }
+        None
+    }
+
+    fn is_over(&self) -> bool {
+        self.live.is_closed() || (self.quitting || !self.keep_open) && self.live.lock().complete
+    }
+
+    fn inline_height(&self, most: u16) -> u16 {
+        natural_height(&self.live.lock().run, most)
+    }
+}

@@ -1,0 +1,153 @@
+//! The one event loop: keys, resizes, news and ticks in, frames out.
+
+use std::io;
+use std::task::Poll;
+use std::time::Duration;
+
+use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use futures::StreamExt;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use tokio::runtime::Runtime;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::screen::Screen;
+use crate::ui::Key;
+
+/// News is drawn no more often than this. Keys are drawn at once.
+const SHORTEST_FRAME: Duration = Duration::from_millis(33);
+/// However dear a frame is, drawing takes at most one part in this many of a core.
+const DRAWING_SHARE: u32 = 4;
+
+/// Something that has the screen for a while.
+pub(crate) trait App {
+    /// Draws a frame, and says how soon it will look different by itself.
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration>;
+
+    /// Returns text for the clipboard, if the key asks for that.
+    fn press(&mut self, key: Key, area: Rect) -> Option<String>;
+
+    fn is_over(&self) -> bool;
+
+    /// How many rows it wants under the prompt.
+    fn inline_height(&self, most: u16) -> u16 {
+        most
+    }
+}
+
+pub(crate) struct Terminal {
+    input: EventStream,
+    runtime: Runtime,
+    screen: Screen,
+}
+
+impl Terminal {
+    /// The loop has a runtime of its own, so that it goes on when the program's is blocked.
+    pub fn new(screen: Screen) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()?;
+        Ok(Self {
+            input: EventStream::new(),
+            runtime,
+            screen,
+        })
+    }
+
+    /// Shows `app` until it is over. `news` is notified when it has more to show.
+    pub fn show(&mut self, app: &mut impl App, news: &Notify) -> io::Result<()> {
+        let Self {
+            input,
+            runtime,
+            screen,
+        } = self;
+        runtime.block_on(async {
+            loop {
+                let (began, size) = (Instant::now(), screen.size());
+                let height = if screen.is_inline() {
+                    app.inline_height(size.height)
+                } else {
+                    size.height
+                };
+                let area = Rect::new(0, 0, size.width, height);
+                // Read first, so that the last frame shows the end.
+                let over = app.is_over();
+                let mut frame = Buffer::empty(area);
+                let tick = app.draw(area, &mut frame);
+                let earliest = began + SHORTEST_FRAME.max(began.elapsed() * DRAWING_SHARE);
+                screen.draw(frame)?;
+                if over {
+                    return Ok(());
+                }
+                let due = async {
+                    tokio::select! {
+                        () = news.notified() => {}
+                        () = sleep_until(began + tick.unwrap_or_default()), if tick.is_some() => {}
+                    }
+                    if !app.is_over() {
+                        sleep_until(earliest).await;
+                    }
+                };
+                let mut event = tokio::select! {
+                    event = input.next() => event,
+                    () = due => None,
+                };
+                // Keys that have piled up share one frame.
+                while let Some(next) = event.filter(|_| !app.is_over()) {
+                    handle(&next?, app, area, screen)?;
+                    event = match futures::poll!(input.next()) {
+                        Poll::Ready(event) => event,
+                        Poll::Pending => None,
+                    };
+                }
+            }
+        })
+    }
+}
+
+fn handle(event: &Event, app: &mut impl App, area: Rect, screen: &mut Screen) -> io::Result<()> {
+    let key = match *event {
+        Event::Resize(..) => {
+            screen.forget();
+            return Ok(());
+        }
+        Event::Key(KeyEvent {
+            kind: KeyEventKind::Release,
+            ..
+        }) => return Ok(()),
+        Event::Key(KeyEvent {
+            code,
+            modifiers: KeyModifiers::CONTROL,
+            ..
+        }) => match code {
+            KeyCode::Char('c') => Key::Interrupt,
+            KeyCode::Char('h') => Key::Backspace,
+            KeyCode::Char('j') => Key::Enter,
+            KeyCode::Char('l') => {
+                screen.forget();
+                return Ok(());
+            }
+            KeyCode::Char('z') => return screen.suspend(),
+            _ => return Ok(()),
+        },
+        Event::Key(KeyEvent { code, .. }) => match code {
+            KeyCode::Char(c) => Key::Char(c),
+            KeyCode::Up => Key::Up,
+            KeyCode::Down => Key::Down,
+            KeyCode::Left => Key::Left,
+            KeyCode::Right => Key::Right,
+            KeyCode::PageUp => Key::PageUp,
+            KeyCode::PageDown => Key::PageDown,
+            KeyCode::Home => Key::Home,
+            KeyCode::End => Key::End,
+            KeyCode::Enter => Key::Enter,
+            KeyCode::Esc => Key::Esc,
+            KeyCode::Backspace => Key::Backspace,
+            _ => return Ok(()),
+        },
+        _ => return Ok(()),
+    };
+    app.press(key, area)
+        .map_or(Ok(()), |text| screen.copy(&text))
+}

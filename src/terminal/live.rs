@@ -1,0 +1,117 @@
+//! A run that one thread extends while another draws it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::{FairMutex, FairMutexGuard, Mutex};
+use tokio::sync::{Notify, oneshot};
+
+use crate::event::Time;
+use crate::model::Run;
+use crate::ui::Feed;
+
+/// The run on the dashboard, which is where questions go.
+static ON_SCREEN: Mutex<Weak<Live>> = Mutex::new(Weak::new());
+
+pub(crate) struct Live {
+    /// Fair, so that a flood of events cannot keep a key waiting.
+    state: FairMutex<State>,
+    closed: AtomicBool,
+    pub news: Notify,
+}
+
+pub(crate) struct State {
+    pub run: Run,
+    pub complete: bool,
+    /// A time on the run's clock, and when it was that time.
+    clock: Option<(Time, Instant)>,
+    /// Oldest first.
+    pub(super) questions: Vec<(String, oneshot::Sender<()>)>,
+}
+
+impl State {
+    pub fn set_clock(&mut self, now: Time) {
+        self.clock = Some((now, Instant::now()));
+    }
+
+    /// While the run is paused, the clock is shown standing still and nothing needs drawing.
+    pub(super) fn is_still(&self) -> bool {
+        self.complete || self.run.is_paused()
+    }
+
+    pub(super) fn feed(&self) -> Feed {
+        match self.clock {
+            _ if self.complete => Feed::Complete,
+            Some((then, since)) if !self.is_still() && self.run.events() > 0 => {
+                Feed::Live(then + since.elapsed().into())
+            }
+            _ => Feed::Live(self.run.end()),
+        }
+    }
+}
+
+impl Live {
+    pub fn new(run: Run) -> Arc<Self> {
+        let state = State {
+            run,
+            complete: false,
+            clock: None,
+            questions: Vec::new(),
+        };
+        Arc::new(Self {
+            state: FairMutex::new(state),
+            closed: AtomicBool::new(false),
+            news: Notify::new(),
+        })
+    }
+
+    pub fn lock(&self) -> FairMutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.news.notify_one();
+        result
+    }
+
+    /// Tells whatever shows this run to leave the screen.
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Release);
+        self.news.notify_one();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    pub(super) fn take_questions(self: &Arc<Self>) {
+        *ON_SCREEN.lock() = Arc::downgrade(self);
+    }
+
+    /// Answers every question, now and later, with "nobody is there".
+    pub(super) fn refuse_questions(self: &Arc<Self>) {
+        let mut on_screen = ON_SCREEN.lock();
+        if on_screen.ptr_eq(&Arc::downgrade(self)) {
+            *on_screen = Weak::new();
+        }
+        self.update(|state| state.questions.clear());
+    }
+}
+
+/// Shows `question` on the dashboard, and waits for the user to press Space.
+///
+/// Returns `true` then, or `false` at once if there is no dashboard to ask on. A user who
+/// wants to say no quits, which cancels the run.
+pub async fn ask_to_resume(question: &str) -> bool {
+    let (answer, answered) = oneshot::channel();
+    {
+        let on_screen = ON_SCREEN.lock();
+        let Some(live) = on_screen.upgrade() else {
+            return false;
+        };
+        live.update(|state| state.questions.push((question.into(), answer)));
+    }
+    answered.await.is_ok()
+}

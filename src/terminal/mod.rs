@@ -1,0 +1,25 @@
+//! The terminal and the one event loop. Everything particular to Unix is in `signals`, `screen`
+//! and `prints`.
+
+mod dashboard;
+mod event_loop;
+mod live;
+mod options;
+mod prints;
+mod pump;
+mod screen;
+mod session;
+mod signals;
+mod watch;
+
+pub use live::ask_to_resume;
+pub use options::WatchOptions;
+pub use watch::{Watch, WatchError, watch};
+#[cfg(feature = "cli")]
+pub(crate) use {
+    dashboard::Dashboard,
+    event_loop::{App, Terminal},
+    live::Live,
+    screen::Screen,
+    signals::Signals,
+};

@@ -1,0 +1,212 @@
+//! Everything that runs beside a watched future, from the first frame to the summary.
+
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::dashboard::Dashboard;
+use super::event_loop::Terminal;
+use super::live::Live;
+use super::options::WatchOptions;
+use super::prints::{Prints, duplicate_stderr};
+use super::pump::{Pump, Viewer};
+use super::screen::{Screen, restore};
+use super::signals::{Signals, die_of};
+use crate::event::{Kind, Sink, Status, Text, channel};
+use crate::log::{RecordError, Recorder};
+use crate::model::Run;
+use crate::report::{summary, to_text};
+use crate::ui::Theme;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub name: Option<String>,
+    pub options: WatchOptions,
+    pub quiet: bool,
+    pub gently: Option<CancellationToken>,
+}
+
+impl Settings {
+    pub fn name(&self) -> String {
+        let program = || {
+            Some(
+                Path::new(&std::env::args_os().next()?)
+                    .file_name()?
+                    .to_string_lossy()
+                    .into(),
+            )
+        };
+        self.name.clone().or_else(program).unwrap_or_default()
+    }
+}
+
+/// The one path that `q`, Ctrl-C and signals share.
+#[derive(Default)]
+pub(super) struct Stop {
+    /// Cancelled first, if the program has asked for time to clean up.
+    gently: Option<CancellationToken>,
+    /// Cancelled when the future is to be dropped.
+    pub now: CancellationToken,
+    signal: AtomicI32,
+}
+
+impl Stop {
+    /// Returns whether the run has been left to stop by itself.
+    fn request(&self, signal: i32) -> bool {
+        let first = self
+            .signal
+            .compare_exchange(0, signal, Ordering::AcqRel, Ordering::Acquire)
+            .is_ok();
+        // A closing terminal sends SIGHUP more than once, which is no sign of impatience.
+        let gently = self
+            .gently
+            .as_ref()
+            .filter(|_| first || signal == libc::SIGHUP);
+        gently.unwrap_or(&self.now).cancel();
+        gently.is_some()
+    }
+
+    pub fn signal(&self) -> Option<i32> {
+        Some(self.signal.load(Ordering::Acquire)).filter(|&signal| signal != 0)
+    }
+}
+
+pub(super) struct Session {
+    pub sink: Sink,
+    pub stop: Arc<Stop>,
+    live: Arc<Live>,
+    prints: Arc<Mutex<Option<Prints>>>,
+    finished: oneshot::Receiver<Result<(), RecordError>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Session {
+    pub fn start(settings: &Settings, recorder: Option<Recorder>) -> io::Result<Self> {
+        let &Settings {
+            ref options, quiet, ..
+        } = settings;
+        let live = Live::new(Run::new(&settings.name()));
+        let stop = Arc::new(Stop {
+            gently: settings.gently.clone(),
+            ..Stop::default()
+        });
+        let signals = (!quiet)
+            .then(|| listen(live.clone(), stop.clone()))
+            .transpose()?;
+        let screen = (!quiet && !options.plain)
+            .then(|| Screen::take(options.inline))
+            .flatten();
+        let prints = Arc::new(Mutex::new(screen.as_ref().map(Screen::prints)));
+        if screen.is_some() {
+            live.take_questions();
+        }
+        let (sink, events) = channel();
+        live.lock().set_clock(sink.now());
+        let viewer = (!quiet).then(|| Viewer {
+            live: live.clone(),
+            plain: screen.is_none(),
+        });
+        let (done, finished) = oneshot::channel();
+        let mut session = Self {
+            sink,
+            stop,
+            live,
+            prints,
+            finished,
+            thread: None,
+        };
+        let pump = Pump::start(events, recorder, viewer)?;
+
+        let (live, stop, sink, prints) = (
+            session.live.clone(),
+            session.stop.clone(),
+            session.sink.clone(),
+            session.prints.clone(),
+        );
+        let (theme, keep_open) = (Theme::from_environment(options.ascii), options.keep_open);
+        let watch = move || {
+            if let Some(screen) = screen {
+                let mut dashboard = Dashboard::new(&live, theme);
+                dashboard.keep_open = keep_open;
+                dashboard.on_quit = Box::new(|| stop.request(libc::SIGINT));
+                dashboard.before_frame = Box::new(|| forward(&prints, &sink));
+                // Whatever becomes of the dashboard, the run goes on.
+                catch_unwind(AssertUnwindSafe(|| {
+                    Terminal::new(screen)?.show(&mut dashboard, &live.news)
+                }))
+                .ok();
+                live.refuse_questions();
+            }
+            let recorded = pump.finish();
+            if !quiet {
+                let text =
+                    live.update(|state| to_text(&summary(&state.run, state.run.end()), usize::MAX));
+                duplicate_stderr()
+                    .and_then(|mut stderr| stderr.write_all(text.as_bytes()))
+                    .ok();
+            }
+            drop(signals);
+            done.send(recorded).ok();
+        };
+        session.thread = Some(
+            thread::Builder::new()
+                .name("fanview-watch".into())
+                .spawn(watch)?,
+        );
+        session.sink.emit(Kind::Begin);
+        Ok(session)
+    }
+
+    /// Waits for the log to be complete and for the dashboard to close.
+    pub async fn finish(&mut self, status: Status, error: Option<Text>) -> Result<(), RecordError> {
+        self.end(status, error);
+        (&mut self.finished).await.unwrap_or(Ok(()))
+    }
+
+    fn end(&self, status: Status, error: Option<Text>) {
+        forward(&self.prints, &self.sink);
+        self.sink.emit(Kind::End { status, error });
+        self.sink.close();
+    }
+}
+
+/// If the future panics or is dropped, the terminal is back before anything else happens.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.end(
+            if thread::panicking() {
+                Status::Failed
+            } else {
+                Status::Cancelled
+            },
+            None,
+        );
+        self.live.close();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn forward(prints: &Mutex<Option<Prints>>, sink: &Sink) {
+    if let Some(prints) = prints.lock().as_mut() {
+        prints.forward(sink);
+    }
+}
+
+fn listen(live: Arc<Live>, stop: Arc<Stop>) -> io::Result<Signals> {
+    Signals::listen(move |signal| {
+        // The run has been told to stop, but blocks its thread and cannot hear.
+        if stop.now.is_cancelled() && signal != libc::SIGHUP {
+            restore();
+            die_of(signal);
+        }
+        stop.request(signal);
+        live.close();
+    })
+}

@@ -1,0 +1,116 @@
+//! SIGINT, SIGTERM and SIGHUP, caught only while someone listens.
+//!
+//! tokio and signal-hook keep their handlers for good, which would leave a program deaf to
+//! Ctrl-C after its dashboard has closed. These handlers give way to the earlier ones again.
+
+use std::io::{self, Read};
+use std::os::fd::IntoRawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
+use parking_lot::Mutex;
+
+type Listener = Arc<dyn Fn(c_int) + Send + Sync>;
+
+struct Registry {
+    listeners: Vec<Listener>,
+    earlier: Vec<(c_int, libc::sigaction)>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    listeners: Vec::new(),
+    earlier: Vec::new(),
+});
+/// Where the handler writes, since it may do nothing more.
+static PIPE: AtomicI32 = AtomicI32::new(-1);
+
+/// Calls a listener, on a thread of its own, until this is dropped.
+pub(crate) struct Signals(Listener);
+
+impl Signals {
+    pub fn listen(listener: impl Fn(c_int) + Send + Sync + 'static) -> io::Result<Self> {
+        let mut registry = REGISTRY.lock();
+        if PIPE.load(Ordering::Relaxed) < 0 {
+            let (mut reader, writer) = io::pipe()?;
+            std::thread::Builder::new()
+                .name("fanview-signals".into())
+                .spawn(move || {
+                    let mut signal = [0];
+                    while reader.read_exact(&mut signal).is_ok() {
+                        let listeners = REGISTRY.lock().listeners.clone();
+                        for listener in listeners {
+                            listener(signal[0].into());
+                        }
+                    }
+                })?;
+            PIPE.store(writer.into_raw_fd(), Ordering::Relaxed);
+        }
+        if registry.listeners.is_empty() {
+            // A signal that is ignored, as under nohup, stays ignored.
+            let earlier = [SIGINT, SIGTERM, SIGHUP].map(|signal| (signal, action(signal, None)));
+            registry.earlier = earlier
+                .into_iter()
+                .filter(|(_, earlier)| earlier.sa_sigaction != libc::SIG_IGN)
+                .collect();
+            for &(signal, mut ours) in &registry.earlier {
+                (ours.sa_sigaction, ours.sa_flags) = (our_handler(), libc::SA_RESTART);
+                action(signal, Some(&ours));
+            }
+        }
+        let listener: Listener = Arc::new(listener);
+        registry.listeners.push(listener.clone());
+        Ok(Self(listener))
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        let mut registry = REGISTRY.lock();
+        registry
+            .listeners
+            .retain(|listener| !Arc::ptr_eq(listener, &self.0));
+        if registry.listeners.is_empty() {
+            // A handler that the program has installed meanwhile stays.
+            let still_ours =
+                |(signal, _): &&(c_int, _)| action(*signal, None).sa_sigaction == our_handler();
+            for (signal, earlier) in registry.earlier.iter().filter(still_ours) {
+                action(*signal, Some(earlier));
+            }
+        }
+    }
+}
+
+/// Ends the process as the signal does by default.
+pub(super) fn die_of(signal: c_int) {
+    let mut default = action(signal, None);
+    default.sa_sigaction = libc::SIG_DFL;
+    action(signal, Some(&default));
+    // SAFETY: raising a signal has no preconditions.
+    unsafe { libc::raise(signal) };
+}
+
+fn our_handler() -> libc::sighandler_t {
+    extern "C" fn handle(signal: c_int) {
+        let byte = signal as u8;
+        // SAFETY: `write` is safe in a handler, the byte outlives it, and the pipe is never closed.
+        unsafe { libc::write(PIPE.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
+    }
+    // Through a static, since a function need not have the same address wherever it is named.
+    static HANDLER: extern "C" fn(c_int) = handle;
+    HANDLER as libc::sighandler_t
+}
+
+/// Returns the action in force, and replaces it if given one.
+fn action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
+    // SAFETY: all zeroes is a valid `sigaction`, and both pointers are valid or null.
+    unsafe {
+        let mut old = std::mem::zeroed();
+        libc::sigaction(
+            signal,
+            new.map_or(std::ptr::null(), std::ptr::from_ref),
+            &raw mut old,
+        );
+        old
+    }
+}

@@ -1,0 +1,151 @@
+//! The lanes that a filter leaves, in the order asked for.
+
+use std::cmp::Reverse;
+
+use super::Scene;
+use crate::event::Time;
+use crate::model::{GroupId, LaneId, Problem, Problems, State};
+use crate::report::{find, mentions};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Sort {
+    #[default]
+    Created,
+    Longest,
+    State,
+    Label,
+}
+
+impl Sort {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Created => Self::Longest,
+            Self::Longest => Self::State,
+            Self::State => Self::Label,
+            Self::Label => Self::Created,
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Created => "in creation order",
+            Self::Longest => "longest first",
+            Self::State => "problems first",
+            Self::Label => "by label",
+        }
+    }
+}
+
+type Test = fn(State, Option<Problem>) -> bool;
+
+/// The words that a filter takes for a state rather than for text.
+pub(super) const STATE_WORDS: [(&str, Test); 8] = [
+    ("queued", |state, _| state == State::Queued),
+    ("running", |state, _| {
+        state.is_open() && state != State::Queued
+    }),
+    ("paused", |state, _| state == State::Paused),
+    ("done", |state, _| state == State::Ok),
+    ("failed", |state, _| state == State::Failed),
+    ("cancelled", |state, _| state == State::Cancelled),
+    ("stuck", |_, problem| {
+        matches!(problem, Some(Problem::Stuck { .. }))
+    }),
+    ("retrying", |_, problem| problem == Some(Problem::Retrying)),
+];
+
+/// The filter's words that name states, and the rest of it as one phrase in lower case.
+pub(super) fn parse_filter(filter: &str) -> (Vec<Test>, String) {
+    let (filter, mut states, mut phrase) = (filter.to_ascii_lowercase(), Vec::new(), Vec::new());
+    for word in filter.split_whitespace() {
+        match STATE_WORDS.iter().find(|(known, _)| *known == word) {
+            Some(&(_, test)) if phrase.is_empty() => states.push(test),
+            _ => phrase.push(word),
+        }
+    }
+    (states, phrase.join(" "))
+}
+
+pub(super) struct Arrangement {
+    /// By group.
+    lanes: Vec<Vec<LaneId>>,
+    /// By lane.
+    positions: Vec<Option<u32>>,
+    /// How many lanes match, not counting those kept for a match inside them.
+    pub matches: usize,
+}
+
+impl Arrangement {
+    pub fn new(scene: &Scene<'_>) -> Self {
+        let &Scene { run, view, at, .. } = scene;
+        let (problems, (states, phrase)) = (Problems::new(run, at), parse_filter(&view.filter));
+        let matches = |lane: LaneId| {
+            let in_state = |test: &Test| test(run.state(lane, at), problems.of(lane));
+            (states.is_empty() || !run.lane(lane).main && states.iter().any(in_state))
+                && (phrase.is_empty()
+                    || find(&run.lane(lane).label, &phrase).is_some()
+                    || mentions(run, lane, at, &phrase))
+        };
+        let mut all = Self {
+            lanes: Vec::new(),
+            positions: vec![None; run.lane_count()],
+            matches: 0,
+        };
+        // Inner groups come first, so a match keeps the lanes around it.
+        for (id, group) in run.groups(at).rev() {
+            let keep = |&lane: &LaneId| {
+                let matched = matches(lane);
+                all.matches += usize::from(matched);
+                matched || all.positions[lane.index()].is_some()
+            };
+            let mut lanes: Vec<_> = run.members(id, at).iter().copied().filter(keep).collect();
+            match view.sort {
+                Sort::Created => {}
+                Sort::Longest => lanes.sort_by_cached_key(|&lane| {
+                    Reverse(run.lane(lane).elapsed(at).unwrap_or(Time::MIN))
+                }),
+                Sort::State => lanes
+                    .sort_by_cached_key(|&lane| urgency(run.state(lane, at), problems.of(lane))),
+                Sort::Label => lanes.sort_by_key(|&lane| natural(&run.lane(lane).label)),
+            }
+            for (position, lane) in lanes.iter().enumerate() {
+                all.positions[lane.index()] = Some(position as u32);
+            }
+            if let Some(parent) = group.parent.filter(|_| !lanes.is_empty()) {
+                all.positions[parent.index()] = Some(0);
+            }
+            all.lanes.push(lanes);
+        }
+        all.lanes.reverse();
+        all
+    }
+
+    pub fn lanes(&self, group: GroupId) -> &[LaneId] {
+        &self.lanes[group.index()]
+    }
+
+    pub fn position(&self, lane: LaneId) -> Option<usize> {
+        self.positions[lane.index()].map(|position| position as usize)
+    }
+}
+
+fn urgency(state: State, problem: Option<Problem>) -> u8 {
+    match (problem, state) {
+        (Some(Problem::Failed), _) => 0,
+        (Some(Problem::Stuck { .. }), _) => 1,
+        (Some(Problem::Retrying), _) => 2,
+        (None, State::Queued) => 4,
+        (None, State::Cancelled) => 5,
+        (None, State::Ok) => 6,
+        (None, _) => 3,
+    }
+}
+
+/// Puts `job-9` before `job-10`.
+fn natural(label: &str) -> (&str, usize, &str) {
+    (
+        label.trim_end_matches(|c: char| c.is_ascii_digit()),
+        label.len(),
+        label,
+    )
+}

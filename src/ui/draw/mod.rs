@@ -1,0 +1,52 @@
+//! One file for each region of the screen.
+
+mod bars;
+mod concurrency;
+mod digits;
+mod footer;
+mod header;
+mod help;
+mod labels;
+mod lanes;
+mod pages;
+mod pane;
+mod pen;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
+
+use super::Scene;
+use super::layout::{Board, Frame};
+
+pub(super) use footer::hints;
+pub(super) use pages::page_lines;
+pub(super) use pen::Pen;
+
+impl Widget for &Scene<'_> {
+    fn render(self, area: Rect, buffer: &mut Buffer) {
+        let frame = Frame::new(area);
+        if let Some(page) = self.view.page {
+            header::draw(
+                self,
+                self.run.current_fan_out(self.at),
+                frame.header,
+                buffer,
+            );
+            pages::draw(self, page, frame.body, buffer);
+            footer::draw(self, None, frame.footer, buffer);
+        } else {
+            let laid_out = Board::new(*self, frame.body, true);
+            header::draw(self, laid_out.fan_out_in_focus(), frame.header, buffer);
+            board(&laid_out, buffer);
+            footer::draw(self, Some(&laid_out.rows), frame.footer, buffer);
+        }
+        self.subject.theme.reduce(area, buffer);
+    }
+}
+
+pub(super) fn board(board: &Board<'_>, buffer: &mut Buffer) {
+    lanes::draw(board, buffer);
+    concurrency::draw(board, buffer);
+    pane::draw(board, buffer);
+}

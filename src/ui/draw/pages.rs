@@ -1,0 +1,172 @@
+//! A page of text in the lanes' place.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Modifier, Style};
+
+use super::{Pen, help};
+use crate::model::LaneId;
+use crate::report::{
+    Entry, Spans, Tone, amount, duration, find, history_tail, layout, plural, width,
+};
+use crate::ui::Scene;
+use crate::ui::page::{Transcript, indent, text_area};
+use crate::ui::view::{Page, Topic};
+
+pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) {
+    let (area, run) = (text_area(body), scene.run);
+    let height = usize::from(area.height);
+    let first = |lines: usize| {
+        page.scroll
+            .unwrap_or(usize::MAX)
+            .min(lines.saturating_sub(height))
+    };
+    let position = |lines: usize| {
+        if lines > height && page.scroll.is_some() {
+            format!(
+                "lines {} to {} of {}",
+                first(lines) + 1,
+                first(lines) + height,
+                amount(lines as f64)
+            )
+        } else {
+            String::new()
+        }
+    };
+    let Topic::History(lane) = page.topic else {
+        let lines = page_lines(scene, page.topic, area.width);
+        Pen::new(buffer, body, 0).rule(
+            if page.topic == Topic::Why {
+                "why"
+            } else {
+                "help"
+            },
+            &position(lines.len()),
+        );
+        return draw_lines(&lines[first(lines.len())..], area, buffer);
+    };
+
+    // Following the end needs only the end, however much is pouring in.
+    let transcript = match page.scroll {
+        Some(_) => scene.transcript(lane, area.as_size()),
+        None => Arc::new(Transcript::new(
+            history_tail(run, lane, scene.at, height),
+            area.width,
+        )),
+    };
+    let mut notes = vec![
+        lane.map(|lane| lane_facts(scene, lane)).unwrap_or_default(),
+        position(transcript.lines.len()),
+    ];
+    notes.retain(|note| !note.is_empty());
+    Pen::new(buffer, body, 0).rule(
+        lane.map_or("printed by the program", |lane| &run.lane(lane).label),
+        &notes.join(", "),
+    );
+    if transcript.lines.is_empty() {
+        Pen::new(buffer, area, 0)
+            .skip(2)
+            .put("Nothing so far", Tone::Faint);
+    }
+    for (row, (index, bytes)) in
+        (0..area.height).zip(&transcript.lines[first(transcript.lines.len())..])
+    {
+        let mut pen = Pen::new(buffer, area, row);
+        if page.scroll.is_some() && page.hit == Some(*index) {
+            pen.put("▌", Tone::Active);
+        }
+        draw_entry(
+            scene,
+            &transcript.entries[*index],
+            Some(bytes.clone()),
+            &scene.view.search,
+            &mut pen,
+        );
+    }
+}
+
+/// The lines of the report or of the help.
+pub(crate) fn page_lines(scene: &Scene<'_>, topic: Topic, columns: u16) -> Vec<Spans> {
+    let columns = usize::from(columns.saturating_sub(2));
+    match topic {
+        // The header already has the report's title.
+        Topic::Why => layout(&scene.report()[1..], columns.min(120)),
+        _ => help::lines(columns),
+    }
+}
+
+pub(super) fn draw_lines(lines: &[Spans], area: Rect, buffer: &mut Buffer) {
+    for (row, spans) in (0..area.height).zip(lines) {
+        let mut pen = Pen::new(buffer, area, row);
+        pen.skip(1);
+        for (tone, text) in spans {
+            pen.put(text, *tone);
+        }
+    }
+}
+
+/// What the history does not say line by line.
+pub(super) fn lane_facts(scene: &Scene<'_>, id: LaneId) -> String {
+    let (run, lane) = (scene.run, scene.run.lane(id));
+    let retries = lane.retries(scene.at).count();
+    let mut facts = Vec::from_iter((retries > 0).then(|| plural(retries + 1, "attempt")));
+    if lane.finished(scene.at).is_none() {
+        facts.extend(
+            lane.counters(scene.at)
+                .into_iter()
+                .map(|(counter, total)| format!("{} {}", amount(total), run.counters()[counter])),
+        );
+    }
+    facts.join(", ")
+}
+
+/// One line of an entry: the `bytes` of its text, or with `None` as much as fits.
+pub(super) fn draw_entry(
+    scene: &Scene<'_>,
+    entry: &Entry,
+    bytes: Option<Range<usize>>,
+    needle: &str,
+    pen: &mut Pen<'_>,
+) {
+    let text = &entry.line.text;
+    let cut = bytes.is_none() && width(text) + usize::from(indent(entry)) > pen.room();
+    let Range { mut start, end } = bytes.unwrap_or(0..text.len());
+    if start == 0 {
+        pen.ending_at(7, &duration(entry.t - scene.run.start()), Tone::Faint)
+            .skip(2)
+            .put(entry.word, entry.tone);
+    }
+    if entry.word.is_empty() {
+        pen.go_to(9).put("│", Tone::Faint);
+    }
+    pen.go_to(indent(entry));
+    let hit = find(text, needle).map_or(0..0, |at| at..at + needle.len());
+    let last_column = (pen.column() + pen.room() as u16).saturating_sub(1);
+    while start < end && pen.room() > 0 {
+        let inks = &entry.line.inks;
+        let begun = inks.partition_point(|&(at, _)| at <= start);
+        let mut style = begun
+            .checked_sub(1)
+            .map_or(Style::new(), |ink| inks[ink].1.into());
+        if hit.contains(&start) {
+            style = style.patch(Tone::Warning).add_modifier(Modifier::REVERSED);
+        }
+        let changes = [
+            inks.get(begun).map_or(end, |&(at, _)| at),
+            hit.start,
+            hit.end,
+        ];
+        let stop = changes
+            .into_iter()
+            .filter(|&at| at > start)
+            .fold(end, usize::min);
+        pen.put(&text[start..stop], style);
+        start = stop;
+    }
+    if cut {
+        pen.go_to(last_column).put("…", Tone::Faint);
+    }
+}

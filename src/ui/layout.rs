@@ -1,0 +1,179 @@
+//! Where each region goes. Detail is shed as the window shrinks.
+
+use ratatui::layout::Rect;
+
+use super::Scene;
+use super::axis::Axis;
+use super::rows::Rows;
+use super::window::Window;
+use crate::model::{GroupId, Problems, Run};
+use crate::report::width;
+
+const TIME_WIDTH: u16 = 7;
+/// The selection's mark, the state's sign and a space.
+pub(super) const GUTTER: u16 = 3;
+
+/// The parts that every screen has.
+pub(super) struct Frame {
+    pub header: Rect,
+    pub body: Rect,
+    pub footer: Rect,
+}
+
+fn take_top(area: &mut Rect, height: u16) -> Rect {
+    let taken = Rect {
+        height: height.min(area.height),
+        ..*area
+    };
+    (area.y, area.height) = (area.y + taken.height, area.height - taken.height);
+    taken
+}
+
+impl Frame {
+    pub fn new(mut area: Rect) -> Self {
+        let (margin, header, footer) = match area.height {
+            0..5 => (0, 1, 0),
+            5..11 => (0, 1, 1),
+            11..32 => (0, 3, 1),
+            _ => (1, 3, 1),
+        };
+        take_top(&mut area, margin);
+        let header = take_top(&mut area, header);
+        take_top(&mut area, margin);
+        let body_height = area.height.saturating_sub(footer);
+        Self {
+            header,
+            body: take_top(&mut area, body_height),
+            footer: area,
+        }
+    }
+}
+
+/// Screen columns, counted from the left edge.
+pub(super) struct Columns {
+    pub label_width: u16,
+    pub bars: u16,
+    pub axis: Axis,
+    /// Where each right-aligned column ends.
+    pub time: Option<u16>,
+    pub change: Option<u16>,
+    /// The end and the width of one column for each of the first counters.
+    pub counters: Vec<(u16, u16)>,
+}
+
+impl Columns {
+    fn new(scene: &Scene<'_>, total: u16) -> Self {
+        let run = scene.run;
+        let indent = 2 * run.deepest().min(4);
+        let wanted =
+            (run.longest_label() + indent + if scene.view.slots { 4 } else { 0 }).min(48) as u16;
+        let label_width = wanted.max(14).min(total * 3 / 10);
+        let bars = GUTTER + label_width + 1;
+        // The bars keep at least half of what the labels leave.
+        let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
+        let counters = run
+            .counters()
+            .iter()
+            .take(3)
+            .map(|name| width(name).clamp(7, 14) as u16 + 2);
+        for wanted in [TIME_WIDTH]
+            .into_iter()
+            .chain(scene.subject.baseline.map(|_| TIME_WIDTH + 2))
+            .chain(counters)
+        {
+            let Some(left) = spare.checked_sub(wanted) else {
+                break;
+            };
+            spare = left;
+            widths.push(wanted);
+        }
+        let columns = total.saturating_sub(bars + 2 + widths.iter().sum::<u16>());
+        let mut end = bars + columns + 1;
+        let mut ends = widths.into_iter().map(|width| {
+            end += width;
+            (end, width - 2)
+        });
+        Self {
+            label_width,
+            bars,
+            axis: Axis::new(scene, columns),
+            time: ends.next().map(|(end, _)| end),
+            change: scene
+                .subject
+                .baseline
+                .and_then(|_| ends.next())
+                .map(|(end, _)| end),
+            counters: ends.collect(),
+        }
+    }
+}
+
+/// The lanes and what goes with them.
+pub(super) struct Board<'a> {
+    pub rows: Rows<'a>,
+    pub problems: Problems<'a>,
+    pub window: Window,
+    pub columns: Columns,
+    pub axis: Rect,
+    pub lanes: Rect,
+    pub concurrency: Rect,
+    pub pane: Rect,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(scene: Scene<'a>, mut body: Rect, with_pane: bool) -> Self {
+        let (chart, pane) = match body.height {
+            0..7 => (0, 0),
+            7..17 => (2, 0),
+            17..28 => (2, 4),
+            28..38 => (3, 6),
+            _ => (4, 8),
+        };
+        let pane = if with_pane { pane } else { 0 };
+        let axis_height = u16::from(body.height > 2);
+        let axis = take_top(&mut body, axis_height);
+        let room = body.height - chart - pane;
+        let (rows, problems) = (Rows::new(scene, room), Problems::new(scene.run, scene.at));
+        let window = Window::new(&rows, &problems, room.into());
+        let lanes = take_top(
+            &mut body,
+            if window.overflows {
+                room
+            } else {
+                window.height().max(1) as u16
+            },
+        );
+        let spare = room.saturating_sub(lanes.height);
+        take_top(&mut body, u16::from(spare >= 4 && chart > 0));
+        let concurrency = take_top(&mut body, chart + (spare / 4).min(chart));
+        take_top(&mut body, u16::from(spare >= 4));
+        let pane = if pane > 0 { body } else { Rect::ZERO };
+        Self {
+            rows,
+            problems,
+            window,
+            columns: Columns::new(&scene, body.width),
+            axis,
+            lanes,
+            concurrency,
+            pane,
+        }
+    }
+}
+
+impl Board<'_> {
+    /// The fan-out whose speedup is shown: the selection's, or else the latest.
+    pub fn fan_out_in_focus(&self) -> Option<GroupId> {
+        let Scene { run, at, .. } = self.rows.scene;
+        let selected = self.window.selected.map(|row| self.rows.place(row).0);
+        selected
+            .filter(|&group| !run.group(group).main)
+            .or_else(|| run.current_fan_out(at))
+    }
+}
+
+/// The height that shows the whole run without the pane, up to `most`.
+pub(crate) fn natural_height(run: &Run, most: u16) -> u16 {
+    let rows = run.lane_count() + 2 * run.group_count();
+    (rows + 7).clamp(11, 20).min(most.into()) as u16
+}

@@ -1,0 +1,143 @@
+//! The dashboard. A frame is a pure function of a [`Scene`] and an area: no clock, I/O or tokio.
+
+mod arrangement;
+mod axis;
+mod draw;
+mod keys;
+mod layout;
+mod memo;
+mod page;
+mod picker;
+mod playhead;
+mod rows;
+mod theme;
+mod update;
+mod view;
+mod widget;
+mod window;
+
+use std::sync::Arc;
+
+use crate::event::Time;
+use crate::model::{Baseline, LaneId, Run};
+use crate::report::{Block, why};
+
+pub(crate) use keys::Key;
+pub(crate) use layout::natural_height;
+pub(crate) use picker::{Choice, Picked, Picker, draw_loading};
+pub(crate) use playhead::Playhead;
+pub(crate) use theme::{ATTRIBUTES, Theme};
+pub(crate) use update::Effect;
+pub(crate) use view::View;
+pub use widget::Lanes;
+
+/// Up to this many lanes, the explanation is worked out without being asked for.
+const EXPLAINED_UNASKED: usize = 20_000;
+
+/// Where the events come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Feed {
+    /// More may come, and it is now this time.
+    Live(Time),
+    /// All have come.
+    Complete,
+}
+
+/// What the dashboard is about, apart from how the user is looking at it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub run: &'a Run,
+    pub feed: Feed,
+    pub baseline: Option<Baseline<'a>>,
+    /// What the program wants to know before it resumes.
+    pub question: Option<&'a str>,
+    pub theme: Theme,
+}
+
+impl<'a> Subject<'a> {
+    pub fn complete(run: &'a Run, theme: Theme) -> Self {
+        Self {
+            run,
+            feed: Feed::Complete,
+            baseline: None,
+            question: None,
+            theme,
+        }
+    }
+
+    /// The latest moment that can be shown.
+    pub fn edge(&self) -> Time {
+        match self.feed {
+            Feed::Live(now) => now.max(self.run.end()),
+            Feed::Complete => self.run.end(),
+        }
+    }
+
+    pub fn seen_through(self, view: &'a View) -> Scene<'a> {
+        let at = view
+            .playhead
+            .at
+            .map_or(self.edge(), |at| at.clamp(self.run.start(), self.edge()));
+        Scene {
+            run: self.run,
+            subject: self,
+            view,
+            at,
+        }
+    }
+}
+
+/// One moment of a run, as the user is looking at it.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    run: &'a Run,
+    subject: Subject<'a>,
+    view: &'a View,
+    at: Time,
+}
+
+/// Why the run took as long as it did.
+struct Explanation {
+    findings: Vec<Block>,
+    /// Sorted.
+    critical_path: Vec<LaneId>,
+}
+
+impl Scene<'_> {
+    /// Whether this is the last moment of a run that is over.
+    fn is_final(&self) -> bool {
+        self.subject.feed == Feed::Complete && self.at == self.run.end()
+    }
+
+    /// Only at the end, since a path needs every finish.
+    fn explanation(&self) -> Option<Arc<Explanation>> {
+        let affordable = self.view.asked_why || self.run.lane_count() <= EXPLAINED_UNASKED;
+        (self.is_final() && affordable).then(|| {
+            self.view.memos.explanation.get(self.run.events(), || {
+                let figures = self.run.measure(self.at, &[]);
+                let mut critical_path: Vec<_> = figures
+                    .critical_path
+                    .iter()
+                    .flatten()
+                    .map(|entry| entry.lane)
+                    .collect();
+                critical_path.sort_unstable();
+                Explanation {
+                    findings: why(self.run, &figures),
+                    critical_path,
+                }
+            })
+        })
+    }
+
+    /// The time that each lane took in the baseline, by its index.
+    fn earlier_times(&self) -> Option<Arc<Vec<Option<Time>>>> {
+        let baseline = self.subject.baseline?;
+        Some(
+            self.view
+                .memos
+                .earlier_times
+                .get(self.run.events(), || baseline.earlier_times(self.run)),
+        )
+    }
+}

@@ -1,0 +1,246 @@
+//! The run as a tree of rows. Moving from one row to the next costs the same at any size.
+
+use std::iter::successors;
+use std::sync::{Arc, PoisonError};
+
+use super::Scene;
+use super::arrangement::{Arrangement, Sort};
+use super::memo::Slots;
+use crate::event::Time;
+use crate::model::{GroupId, LaneId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Row {
+    Heading(GroupId),
+    Lane(LaneId),
+    Slot(GroupId, usize),
+    Join(GroupId),
+}
+
+pub(super) struct Rows<'a> {
+    pub scene: Scene<'a>,
+    pub arrangement: Option<Arc<Arrangement>>,
+    /// Whether nested fan-outs start folded.
+    crowded: bool,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(scene: Scene<'a>, height: u16) -> Self {
+        let Scene { run, view, at, .. } = scene;
+        let arranged = !view.filter.is_empty() || view.sort != Sort::Created;
+        let arrangement = (arranged && !view.slots).then(|| {
+            let key = (run.events(), at, view.filter.clone(), view.sort);
+            view.memos.arrangement.get(key, || Arrangement::new(&scene))
+        });
+        let unfolded = run.lane_count() + 2 * run.group_count();
+        Self {
+            scene,
+            arrangement,
+            crowded: unfolded > usize::from(height) && view.filter.is_empty(),
+        }
+    }
+
+    pub fn is_folded(&self, id: GroupId) -> bool {
+        let (run, group) = (self.scene.run, self.scene.run.group(id));
+        // A fan-out inside lone lanes is as good as at the top.
+        let among_others = || {
+            let around = successors(group.parent, |&lane| run.group(run.place(lane).0).parent);
+            around
+                .take(8)
+                .enumerate()
+                .any(|(level, lane)| level == 7 || run.group(run.place(lane).0).lanes.len() > 1)
+        };
+        let chosen = self.scene.view.folded.get(&id).copied();
+        !group.main && chosen.unwrap_or_else(|| self.crowded && among_others())
+    }
+
+    /// In the slot view, a fan-out's slots as they are over the whole run.
+    pub fn slots(&self, id: GroupId) -> Option<Slots> {
+        let Scene { run, view, .. } = self.scene;
+        let lanes = &run.group(id).lanes;
+        (view.slots && lanes.len() > 1).then(|| {
+            let all = view.memos.slots.get(run.events(), Default::default);
+            let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
+            let finish = |lane| {
+                run.lane(lane)
+                    .finished(Time::MAX)
+                    .map_or(Time::MAX, |(t, _)| t)
+            };
+            all.entry(id)
+                .or_insert_with(|| Arc::new(run.slots(lanes, finish)))
+                .clone()
+        })
+    }
+
+    /// The lane that a row stands for. A slot's is the one that it holds, or held last.
+    pub fn lane(&self, row: Row) -> Option<LaneId> {
+        match row {
+            Row::Lane(lane) => Some(lane),
+            Row::Slot(group, slot) => self.started(&self.slots(group)?[slot]).last().copied(),
+            Row::Heading(_) | Row::Join(_) => None,
+        }
+    }
+
+    pub fn started<'l>(&self, slot: &'l [LaneId]) -> &'l [LaneId] {
+        &slot[..slot
+            .partition_point(|&lane| self.scene.run.lane(lane).started(self.scene.at).is_some())]
+    }
+
+    fn lanes(&self, group: GroupId) -> &[LaneId] {
+        match &self.arrangement {
+            Some(arrangement) => arrangement.lanes(group),
+            None => self.scene.run.members(group, self.scene.at),
+        }
+    }
+
+    /// How many rows stand between a group's heading and its join, nested ones aside.
+    pub fn len(&self, group: GroupId) -> usize {
+        match self.slots(group) {
+            Some(slots) => slots.partition_point(|slot| !self.started(slot).is_empty()),
+            None => self.lanes(group).len(),
+        }
+    }
+
+    fn item(&self, group: GroupId, position: usize) -> Row {
+        match self.slots(group) {
+            _ if position >= self.len(group) => Row::Join(group),
+            Some(_) => Row::Slot(group, position),
+            None => Row::Lane(self.lanes(group)[position]),
+        }
+    }
+
+    /// A row's group, and its position there if it is a lane or a slot that is shown.
+    pub fn place(&self, row: Row) -> (GroupId, Option<usize>) {
+        match row {
+            Row::Heading(group) | Row::Join(group) => (group, None),
+            Row::Slot(group, slot) => (group, Some(slot)),
+            Row::Lane(lane) => {
+                let (group, position) = self.scene.run.place(lane);
+                (
+                    group,
+                    self.arrangement
+                        .as_ref()
+                        .map_or(Some(position), |all| all.position(lane)),
+                )
+            }
+        }
+    }
+
+    fn is_shown(&self, group: GroupId) -> bool {
+        self.scene.view.filter.is_empty() || !self.lanes(group).is_empty()
+    }
+
+    fn groups_in(&self, parent: Option<LaneId>) -> &'a [GroupId] {
+        self.scene.run.groups_in(parent, self.scene.at)
+    }
+
+    fn first_of(&self, groups: &[GroupId]) -> Option<Row> {
+        let &group = groups.iter().find(|&&group| self.is_shown(group))?;
+        Some(if self.scene.run.group(group).main {
+            self.item(group, 0)
+        } else {
+            Row::Heading(group)
+        })
+    }
+
+    fn last_of(&self, groups: &[GroupId]) -> Option<Row> {
+        let &group = groups.iter().rfind(|&&group| self.is_shown(group))?;
+        Some(match self.scene.run.group(group).main {
+            true => self.last_within(self.item(group, 0)),
+            false if self.is_folded(group) => Row::Heading(group),
+            false => Row::Join(group),
+        })
+    }
+
+    fn last_within(&self, item: Row) -> Row {
+        let Row::Lane(lane) = item else { return item };
+        self.last_of(self.groups_in(Some(lane))).unwrap_or(item)
+    }
+
+    /// The groups before and after this one under the same parent.
+    fn siblings(&self, group: GroupId) -> (&'a [GroupId], &'a [GroupId]) {
+        let all = self.groups_in(self.scene.run.group(group).parent);
+        let position = all.partition_point(|&other| other < group);
+        (&all[..position], &all[position + 1..])
+    }
+
+    pub fn first(&self) -> Option<Row> {
+        self.first_of(self.groups_in(None))
+    }
+
+    pub fn last(&self) -> Option<Row> {
+        self.last_of(self.groups_in(None))
+    }
+
+    fn next(&self, mut row: Row) -> Option<Row> {
+        match row {
+            Row::Heading(group) if !self.is_folded(group) => return Some(self.item(group, 0)),
+            Row::Lane(lane) if let Some(inside) = self.first_of(self.groups_in(Some(lane))) => {
+                return Some(inside);
+            }
+            _ => {}
+        }
+        loop {
+            let (id, position) = self.place(row);
+            let group = self.scene.run.group(id);
+            if let Some(position) = position.filter(|_| !group.main) {
+                return Some(self.item(id, position + 1));
+            }
+            if let Some(sibling) = self.first_of(self.siblings(id).1) {
+                return Some(sibling);
+            }
+            row = Row::Lane(group.parent?);
+        }
+    }
+
+    fn previous(&self, row: Row) -> Option<Row> {
+        let (id, position) = self.place(row);
+        let group = self.scene.run.group(id);
+        if group.main || matches!(row, Row::Heading(_)) {
+            return self
+                .last_of(self.siblings(id).0)
+                .or(group.parent.map(Row::Lane));
+        }
+        let before = position.unwrap_or_else(|| self.len(id)).checked_sub(1);
+        Some(before.map_or(Row::Heading(id), |before| {
+            self.last_within(self.item(id, before))
+        }))
+    }
+
+    /// `row` and those after it or, for a negative `direction`, before it.
+    pub fn walk(&self, row: Option<Row>, direction: isize) -> impl Iterator<Item = Row> {
+        successors(row, move |&row| {
+            if direction < 0 {
+                self.previous(row)
+            } else {
+                self.next(row)
+            }
+        })
+    }
+
+    /// The row itself if it can be seen, else the heading that hides it, if it exists at all.
+    pub fn nearest_visible(&self, row: Row) -> Option<Row> {
+        let Scene { run, at, .. } = self.scene;
+        let (id, position) = self.place(row);
+        let exists =
+            id.index() < run.group_count() && run.group(id).began <= at && self.is_shown(id);
+        let mut visible = match row {
+            _ if !exists => return None,
+            Row::Heading(_) | Row::Join(_) if run.group(id).main => return None,
+            _ if self.is_folded(id) => Row::Heading(id),
+            Row::Heading(_) | Row::Join(_) => row,
+            _ if self.item(id, position?) == row => row,
+            _ if self.scene.view.slots => Row::Heading(id),
+            _ => return None,
+        };
+        for lane in successors(run.group(id).parent, |&lane| {
+            run.group(run.place(lane).0).parent
+        }) {
+            let around = run.place(lane).0;
+            if self.is_folded(around) || self.slots(around).is_some() {
+                visible = Row::Heading(around);
+            }
+        }
+        Some(visible)
+    }
+}

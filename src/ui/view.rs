@@ -1,0 +1,71 @@
+//! How the user is looking at a run: everything that keys change.
+
+use rustc_hash::FxHashMap;
+
+use super::arrangement::Sort;
+use super::axis::Zoom;
+use super::memo::Memos;
+use super::playhead::Playhead;
+use super::rows::Row;
+use crate::model::{GroupId, LaneId};
+
+#[derive(Default)]
+pub(crate) struct View {
+    pub playhead: Playhead,
+    /// A message that takes the footer's place until the next key.
+    pub notice: Option<String>,
+    pub(super) page: Option<Page>,
+    pub(super) selected: Option<Row>,
+    /// The first row on screen while there is a selection.
+    pub(super) top: Option<Row>,
+    /// The groups that the user has folded (`true`) or unfolded.
+    pub(super) folded: FxHashMap<GroupId, bool>,
+    pub(super) filter: String,
+    pub(super) sort: Sort,
+    pub(super) slots: bool,
+    pub(super) zoom: Option<Zoom>,
+    /// What is searched for in branches' histories, in lower case.
+    pub(super) search: String,
+    /// Whether keys go to the filter or, on a page, to the search.
+    pub(super) typing: bool,
+    pub(super) asked_why: bool,
+    pub(super) memos: Memos,
+}
+
+/// Text that takes the lanes' place.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Page {
+    pub topic: Topic,
+    /// The first line on screen. `None` stays with the end.
+    pub scroll: Option<usize>,
+    /// The entry that the search has come to.
+    pub hit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Topic {
+    /// A lane's history or, with none, what the program printed.
+    History(Option<LaneId>),
+    Why,
+    Help,
+}
+
+impl From<Topic> for Page {
+    fn from(topic: Topic) -> Self {
+        let scroll = (!matches!(topic, Topic::History(_))).then_some(0);
+        Self {
+            topic,
+            scroll,
+            hit: None,
+        }
+    }
+}
+
+impl View {
+    pub fn playing(playhead: Playhead) -> Self {
+        Self {
+            playhead,
+            ..Self::default()
+        }
+    }
+}
