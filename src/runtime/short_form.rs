@@ -14,7 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{BoxError, Place};
 use super::report::{self, numbered};
-use super::schedule::{Ending, Launch, Leg, Piece, Policy, Results, Scheduler, Settings};
+use super::schedule::{
+    Ending, Failure, Launch, Leg, Piece, Policy, Results, Scheduler, Settings, attempt_once,
+};
 use super::{Interruption, NodeError, Retry, TaskError};
 use crate::event::Text;
 
@@ -247,6 +249,27 @@ impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
         Work: Fn(Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
+        let result = if self.policy.is_plain() {
+            attempt_once(async { (self.work)(item).await }).await
+        } else {
+            // Boxed, so that plain branches do not carry timers around.
+            Box::pin(self.attempts(index, item)).await
+        };
+        match result {
+            Ok(value) => Leg::Done(value),
+            Err(failure) => Leg::failed(self.error(index, failure)),
+        }
+    }
+
+    fn attempts<T, Fut>(
+        &self,
+        index: usize,
+        item: Item,
+    ) -> impl Future<Output = Result<T, Failure<E>>>
+    where
+        Work: Fn(Item) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
         let mut item = Some(item);
         let attempt = move || {
             let item = match self.copy {
@@ -259,16 +282,15 @@ impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
             branch: index,
             partial: false,
         };
-        let span = Policy::<E>::span(&self.name, Some(piece));
-        match self.policy.run(piece, span, attempt).await {
-            Ok(value) => Leg::Done(value),
-            Err(failure) => {
-                // The item is gone by now, so only a lane knows its label.
-                let label = report::current().map_or_else(|| numbered(index), |lane| lane.label());
-                let place = Place::branch(&label, &self.name);
-                Leg::failed(NodeError::at(place, index, failure.into_cause(E::into)))
-            }
-        }
+        self.policy.run(&self.name, Some(piece), attempt)
+    }
+
+    #[cold]
+    fn error(&self, index: usize, failure: Failure<E>) -> NodeError {
+        // The item is gone by now, so only a lane knows its label.
+        let label = report::current().map_or_else(|| numbered(index), |lane| lane.label());
+        let place = Place::branch(&label, &self.name);
+        NodeError::at(place, index, failure.into_cause(E::into))
     }
 }
 

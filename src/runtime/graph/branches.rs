@@ -8,7 +8,7 @@ use futures::stream::Empty;
 
 use super::fan_out::Plan;
 use super::join::{Join, WrongPayload};
-use super::table::{Entry, Table, cause_of, wrong_input};
+use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
 use super::{ConcurrencyModel, NodeId, TaskNode, Transition, Value};
 use crate::event::Text;
@@ -178,9 +178,7 @@ impl Shared {
                 partial: cursor.has_moved,
             };
             let step = entry.step(&*cursor.input, &self.policy, Some(piece), lane.as_deref());
-            let Transition { action, model } = step
-                .await
-                .unwrap_or_else(|failure| Transition::error(cause_of(failure)));
+            let Transition { action, model } = step.await;
             match action {
                 Action::Next { node, input } => cursor.move_to(entry, node, input),
                 Action::Arrive { join, payload } if join == self.join => return Leg::Done(payload),
@@ -215,6 +213,9 @@ impl Shared {
         let ours = name(self.join);
         match action {
             Action::Fail(cause) => NodeError::at(place, cursor.node(), cause).into(),
+            Action::NodeFailed(error) => {
+                NodeError::at(place, cursor.node(), error.node_error).into()
+            }
             Action::WrongInput(expected) => wrong_input(&place, expected),
             Action::Arrive { join, .. } => TaskError::InvalidState(format!(
                 "{place} joins `{}`, but its fan-out joins `{ours}`; use the same join in both",

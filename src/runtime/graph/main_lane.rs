@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
+
 use super::branches::{OpenFanOut, STEPS_IN_A_ROW};
 use super::fan_out::Plan;
 use super::join::Join;
-use super::table::{Entry, Table, cause_of, wrong_input};
+use super::step::Step;
+use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
 use super::{AnyValue, ConcurrencyModel, NodeArg, TaskRunOutcome, Transition, Value};
 use crate::event::{Id, Kind, Text};
 use crate::runtime::report::{self, Lane, Outcome, OwnedLane, Scoped};
-use crate::runtime::schedule::{Failure, Policy, Settings};
-use crate::runtime::{NodeError, TaskError};
+use crate::runtime::schedule::{Policy, Settings};
+use crate::runtime::{Interruption, NodeError, TaskError};
 
 /// A task without its run.
 #[derive(Default)]
@@ -131,15 +134,10 @@ impl Progress {
                 let entry = graph.table.get(self.node)?;
                 let input = self.input.as_deref().unwrap_or(run_input);
                 let evaluate = || entry.step(input, &policy, None, self.lane.as_deref());
-                let stepped = match (&graph.settings.cancel, &policy.stop) {
-                    (Some(cancel), _) if cancel.is_cancelled() => Err(Failure::CANCELLED),
-                    (Some(cancel), Some(stop)) => Box::pin(stop.on(cancel.cancelled(), evaluate()))
-                        .await
-                        .unwrap_or_else(|late| late.unwrap_or(Err(Failure::CANCELLED))),
-                    _ => evaluate().await,
+                let Transition { action, model } = match &graph.settings.cancel {
+                    None => evaluate().await,
+                    Some(cancel) => Box::pin(unless_cancelled(cancel, &policy, evaluate)).await,
                 };
-                let Transition { action, model } =
-                    stepped.unwrap_or_else(|failure| Transition::error(cause_of(failure)));
                 match action {
                     Action::Next { node, input } => {
                         self.node = node;
@@ -198,6 +196,9 @@ impl Progress {
                 )),
             },
             Action::Fail(cause) => NodeError::at(entry.place(), self.node, cause).into(),
+            Action::NodeFailed(error) => {
+                NodeError::at(entry.place(), self.node, error.node_error).into()
+            }
             Action::WrongInput(expected) => wrong_input(&entry.place(), expected),
             _ => TaskError::InvalidState(format!(
                 "`{label}` leads to a join but ran outside any fan-out; \
@@ -205,4 +206,20 @@ impl Progress {
             )),
         })
     }
+}
+
+/// A step that ends within its grace still counts.
+async fn unless_cancelled<'a>(
+    cancel: &CancellationToken,
+    policy: &Policy<NodeError>,
+    step: impl FnOnce() -> Step<'a>,
+) -> Transition {
+    let ended = match &policy.stop {
+        Some(stop) if !cancel.is_cancelled() => stop
+            .on(cancel.cancelled(), step())
+            .await
+            .map_or_else(|late| late, Some),
+        _ => None,
+    };
+    ended.unwrap_or_else(|| Transition::error(Interruption::Cancelled))
 }

@@ -8,6 +8,7 @@ mod join_input;
 mod main_lane;
 mod node;
 mod route;
+mod step;
 mod table;
 mod task;
 mod transition;

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::main_lane::{Graph, Progress};
 use super::route::{IntoAsyncRoute, IntoRoute};
-use super::table::{Direct, Table};
+use super::step::Direct;
+use super::table::Table;
 use super::transition::Action;
 use super::{AsyncFn, BlockingFn, ConcurrencyModel, NodeArg, NodeId, SyncFn, TaskNode, Transition};
 use crate::event::Text;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use super::fan_out::Plan;
 use super::join::Join;
 use super::{NodeId, TaskNode, Value};
+use crate::runtime::NodeError;
 use crate::runtime::error::BoxError;
 
 /// Whether the branches of a fan-out overlap.
@@ -38,11 +39,14 @@ pub(super) enum Action {
     Finish(Value),
     Pause,
     Fail(BoxError),
+    /// Unlike a transition's own failure, this one may be retried.
+    NodeFailed(Box<NodeError>),
     /// The node was reached with an input of another type than this.
     WrongInput(&'static str),
 }
 
 impl Transition {
+    #[inline]
     pub(super) fn to(action: Action) -> Self {
         Self {
             action,
@@ -68,7 +72,7 @@ impl Transition {
         Self::to(Action::Pause)
     }
 
-    /// Fails with a [`NodeError`](crate::NodeError). This is never retried.
+    /// Fails with a [`NodeError`]. This is never retried.
     pub fn error(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self::to(Action::Fail(error.into()))
     }

@@ -1,15 +1,18 @@
 //! Runs one piece of a caller's work: its span, panics, timeout and retries.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span};
+use tracing::{Instrument, Level};
 
 use super::{Retry, Settings, Stop};
 use crate::runtime::error::{BoxError, describe};
 use crate::runtime::{Interruption, branch};
+
+const SPAN_TARGET: &str = "fanview::step";
 
 tokio::task_local! {
     static ATTEMPT: Attempt;
@@ -91,26 +94,23 @@ impl<E: Into<BoxError>> Policy<E> {
         }
     }
 
-    /// The span of one step. `piece` is `None` on a main lane.
+    /// Whether [`run`](Self::run) would do no more than [`attempt_once`], at a higher cost.
     #[inline]
-    pub fn span(node: &str, piece: Option<Piece>) -> Span {
-        let branch = piece.map(|piece| piece.branch);
-        tracing::info_span!(target: "fanview::step", "step", node, branch)
+    pub fn is_plain(&self) -> bool {
+        self.plain && !tracing::span_enabled!(target: SPAN_TARGET, Level::INFO)
     }
 
-    /// Calls `work` once for each attempt.
-    pub async fn run<T, Fut: Future<Output = Result<T, E>>>(
+    /// Calls `work` once for each attempt, in a span. `piece` is `None` on a main lane.
+    pub fn run<T, Fut: Future<Output = Result<T, E>>, Work: FnMut() -> Fut>(
         &self,
-        piece: Piece,
-        span: Span,
-        mut work: impl FnMut() -> Fut,
-    ) -> Result<T, Failure<E>> {
-        if self.plain && span.is_disabled() {
-            catch_panic(&mut work).await
-        } else {
-            // Boxed, so that plain branches do not carry timers around.
-            Box::pin(self.retrying(piece, work).instrument(span)).await
-        }
+        node: &str,
+        piece: Option<Piece>,
+        work: Work,
+    ) -> impl Future<Output = Result<T, Failure<E>>> {
+        let branch = piece.map(|piece| piece.branch);
+        let span = tracing::info_span!(target: SPAN_TARGET, "step", node, branch);
+        self.retrying(piece.unwrap_or_default(), work)
+            .instrument(span)
     }
 
     async fn retrying<T, Fut: Future<Output = Result<T, E>>>(
@@ -147,7 +147,7 @@ impl<E: Into<BoxError>> Policy<E> {
         number: u32,
         work: &mut impl FnMut() -> Fut,
     ) -> Result<T, Failure<E>> {
-        let work = catch_panic(work);
+        let work = attempt_once(async { work().await });
         let seeing = move |stop| ATTEMPT.scope(Attempt { number, stop }, work);
         let Some(timeout) = self.timeout else {
             return seeing(self.visible_stop().cloned()).await;
@@ -186,15 +186,33 @@ impl<E: Into<BoxError>> Policy<E> {
     }
 }
 
-async fn catch_panic<T, E, Fut: Future<Output = Result<T, E>>>(
-    work: &mut impl FnMut() -> Fut,
-) -> Result<T, Failure<E>> {
-    // A future that panicked is dropped and never polled again, as tokio does with a task.
-    match AssertUnwindSafe(async { work().await })
-        .catch_unwind()
-        .await
-    {
-        Ok(result) => result.map_err(Failure::Error),
-        Err(panic) => Err(Failure::Interrupted(Interruption::from_panic(panic))),
+/// Awaits `work`, whose panic is a failure.
+#[inline]
+pub fn attempt_once<T, E, F: Future<Output = Result<T, E>>>(work: F) -> Once<F> {
+    Once { work }
+}
+
+pin_project_lite::pin_project! {
+    pub struct Once<F> {
+        #[pin]
+        work: F,
     }
+}
+
+impl<T, E, F: Future<Output = Result<T, E>>> Future for Once<F> {
+    type Output = Result<T, Failure<E>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match catch_panic(|| self.project().work.poll(cx)) {
+            Ok(poll) => poll.map_err(Failure::Error),
+            Err(panic) => Poll::Ready(Err(Failure::Interrupted(panic))),
+        }
+    }
+}
+
+/// Work that panicked is dropped and never polled again, as tokio does with a task.
+#[inline]
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Interruption> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(Interruption::from_panic)
 }

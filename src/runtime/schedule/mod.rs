@@ -8,6 +8,7 @@ mod scheduler;
 mod slice;
 mod spawned;
 mod stop;
+mod wakers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub(super) use attempt::{Attempt, Failure, Piece, Policy};
+pub(super) use attempt::{Attempt, Failure, Piece, Policy, attempt_once, catch_panic};
 pub use retry::Retry;
 pub use scheduler::Results;
 pub(super) use scheduler::{Ending, Scheduler};

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use crate::event::{Id, Kind};
 use crate::runtime::report::OwnedLane;
 
+const LONG_LIST: usize = 1 << 16;
+
 /// A started branch's place in its fan-out. It counts against the limit until the branch ends.
 pub struct Seat {
     pub index: usize,
@@ -88,6 +90,13 @@ impl<Item> Queue<Item> {
         self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
         self.turn_is_taken |= self.sequential;
         Some((seat, item))
+    }
+
+    /// Gives back the memory of a long list as its branches start, since their results need some.
+    pub fn trim(&mut self) {
+        if self.unstarted.capacity() > (self.unstarted.len() * 4 / 3).max(LONG_LIST) {
+            self.unstarted.shrink_to_fit();
+        }
     }
 
     /// Lets a started branch go on.

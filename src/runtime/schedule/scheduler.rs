@@ -87,7 +87,7 @@ impl<Item, T> Scheduler<Item, T> {
     ) -> Ending {
         self.queue.resume();
         let mut running = Running {
-            pool: Pool::new(),
+            pool: Pool::with_capacity(self.queue.unstarted.len().min(STARTS_PER_ROUND as usize)),
             fan_out: self,
             more,
             label,
@@ -195,14 +195,17 @@ where
                 && let Some((seat, item)) = self.admit(cx)
             {
                 self.starts_left -= 1;
-                let future = (self.launch)(Launch {
-                    index: seat.index,
-                    item,
-                    lane: LegLane(seat.lane.as_ref().map(OwnedLane::share)),
-                });
-                return Some(self.pool.insert(seat, future));
+                let (index, lane) = (
+                    seat.index,
+                    LegLane(seat.lane.as_ref().map(OwnedLane::share)),
+                );
+                return Some(
+                    self.pool
+                        .insert(seat, || (self.launch)(Launch { index, item, lane })),
+                );
             }
             let round_was_full = std::mem::replace(&mut self.starts_left, STARTS_PER_ROUND) == 0;
+            self.fan_out.queue.trim();
             if !self.pool.gather(cx.waker()) && !round_was_full {
                 return None;
             }

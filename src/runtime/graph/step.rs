@@ -1,0 +1,169 @@
+//! One node and its transition, evaluated with their types erased.
+//!
+//! A step costs tens of nanoseconds, so each box and each copy of its result counts. That is why
+//! this future is written out, and why it boxes nothing of its own until a node has to wait.
+
+use std::any::{Any, type_name};
+use std::error::Error;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use dyn_clone::DynClone;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::node::DynNode;
+use super::route::Route;
+use super::transition::Action;
+use super::{AnyValue, NodeArg, NodeId, Transition};
+use crate::runtime::NodeError;
+use crate::runtime::schedule::{Piece, Policy, catch_panic};
+
+/// Calls a node that has no need of a future. The first argument is the node.
+pub type Direct<I, O, E> = fn(&dyn Any, &I) -> Result<O, E>;
+type Rest<'a> = Option<BoxFuture<'a, Transition>>;
+
+/// Gives what follows the node. A failure or a panic is a failing transition.
+pub struct Step<'a> {
+    node: &'a dyn Erased,
+    input: &'a AnyValue,
+    rest: Rest<'a>,
+}
+
+impl<'a> Step<'a> {
+    #[inline]
+    pub fn plain(node: &'a dyn Erased, input: &'a AnyValue) -> Self {
+        Self {
+            node,
+            input,
+            rest: None,
+        }
+    }
+
+    /// Adds the policy's span, timeout and retries.
+    pub fn under(
+        mut self,
+        policy: &'a Policy<NodeError>,
+        label: &'a str,
+        piece: Option<Piece>,
+    ) -> Self {
+        let (node, input) = (self.node, self.input);
+        let attempt = move || {
+            Self::plain(node, input).map(|transition| match transition.action {
+                Action::NodeFailed(error) => Err(*error),
+                _ => Ok(transition),
+            })
+        };
+        self.rest = Some(Box::pin(policy.run(label, piece, attempt).map(|result| {
+            result
+                .unwrap_or_else(|failure| Transition::error(failure.into_cause(|it| it.node_error)))
+        })));
+        self
+    }
+}
+
+impl Future for Step<'_> {
+    type Output = Transition;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Transition> {
+        let Self { node, input, rest } = self.get_mut();
+        catch_panic(|| match rest {
+            Some(rest) => rest.as_mut().poll(cx),
+            None => node.begin(*input, rest, cx),
+        })
+        .unwrap_or_else(|panic| Poll::Ready(Transition::error(panic)))
+    }
+}
+
+pub trait Erased: Any + DynClone + Send + Sync {
+    /// Goes as far as it can. If that is not the end, it leaves the `rest`, polled once.
+    fn begin<'a>(
+        &'a self,
+        input: &'a AnyValue,
+        rest: &mut Rest<'a>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Transition>;
+    fn has_route(&self) -> bool;
+    fn inner(&self) -> &dyn Any;
+}
+
+dyn_clone::clone_trait_object!(Erased);
+
+/// Generic over a node's types and not the node, so that a `DynNodeId` can find it too.
+pub struct Typed<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> {
+    pub node: Box<DynNode<I, O, E>>,
+    pub id: NodeId<DynNode<I, O, E>>,
+    pub direct: Option<Direct<I, O, E>>,
+    pub route: Option<Route<O>>,
+}
+
+impl<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> Clone for Typed<I, O, E> {
+    fn clone(&self) -> Self {
+        Self {
+            node: self.node.clone(),
+            route: self.route.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> Typed<I, O, E> {
+    #[inline]
+    fn follow(
+        &self,
+        result: Result<O, E>,
+        rest: &mut Rest<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Transition> {
+        match (result, self.route.as_ref().expect("checked before the run")) {
+            (Ok(output), Route::Now(route)) => Poll::Ready(route(output)),
+            (Ok(output), Route::Later(route)) => rest.insert(route(output)).as_mut().poll(cx),
+            (Err(error), _) => {
+                let error = Box::new(NodeError::new(error, self.id.id(), None));
+                Poll::Ready(Transition::to(Action::NodeFailed(error)))
+            }
+        }
+    }
+}
+
+impl<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> Erased for Typed<I, O, E> {
+    fn begin<'a>(
+        &'a self,
+        input: &'a AnyValue,
+        rest: &mut Rest<'a>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Transition> {
+        let Some(input) = input.downcast_ref::<I>() else {
+            return Poll::Ready(Transition::to(Action::WrongInput(type_name::<I>())));
+        };
+        if let Some(direct) = self.direct {
+            return self.follow(direct(self.inner(), input), rest, cx);
+        }
+        let mut evaluating = (*self.node).evaluate(&self.id, input);
+        if let Poll::Ready(result) = evaluating.as_mut().poll(cx) {
+            drop(evaluating);
+            return self.follow(result, rest, cx);
+        }
+        let mut routing: Rest<'a> = None;
+        *rest = Some(Box::pin(std::future::poll_fn(
+            move |cx| match &mut routing {
+                Some(routing) => routing.as_mut().poll(cx),
+                None => self.follow(
+                    std::task::ready!(evaluating.as_mut().poll(cx)),
+                    &mut routing,
+                    cx,
+                ),
+            },
+        )));
+        Poll::Pending
+    }
+
+    fn has_route(&self) -> bool {
+        self.route.is_some()
+    }
+
+    fn inner(&self) -> &dyn Any {
+        &*self.node
+    }
+}
