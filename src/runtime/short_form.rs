@@ -108,7 +108,7 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
     where
         Item: Clone,
     {
-        self.plan.settings.retry = Some(retry);
+        self.plan.settings.retry = Some(retry.into());
         self.plan.copy = Some(Item::clone);
         self
     }

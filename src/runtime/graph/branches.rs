@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::stream::Empty;
 
+use super::cursor::Cursor;
 use super::fan_out::Plan;
 use super::join::{Join, WrongPayload};
 use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
-use super::{ConcurrencyModel, NodeId, TaskNode, Transition, Value};
+use super::{ConcurrencyModel, Transition, Value};
 use crate::event::Text;
 use crate::runtime::error::Place;
 use crate::runtime::report::{self, Lane, numbered};
@@ -19,48 +20,6 @@ use crate::runtime::{NodeError, TaskError};
 
 /// Steps that never wait give way after this many, so that a loop of them starves nobody.
 pub const STEPS_IN_A_ROW: u32 = 1024;
-
-/// Where a branch stands. A waiting branch costs only this.
-#[derive(Debug)]
-pub struct Cursor {
-    node: u32,
-    input: Value,
-    /// `None` is the fan-out's own.
-    model: Option<ConcurrencyModel>,
-    has_moved: bool,
-    /// The first input of a branch that has moved on, kept if its label comes from that.
-    origin: Option<Box<(u32, Value)>>,
-}
-
-impl Cursor {
-    pub fn new<T: TaskNode + ?Sized>(node: NodeId<T>, input: T::Input) -> Self {
-        Self {
-            node: narrow(node.id()),
-            input: Box::new(input),
-            model: None,
-            has_moved: false,
-            origin: None,
-        }
-    }
-
-    pub fn node(&self) -> usize {
-        self.node as usize
-    }
-
-    fn move_to(&mut self, from: &Entry, node: usize, input: Value) {
-        let left = std::mem::replace(&mut self.node, narrow(node));
-        let input = std::mem::replace(&mut self.input, input);
-        if !self.has_moved && from.branch_label.is_some() {
-            self.origin = Some(Box::new((left, input)));
-        }
-        self.has_moved = true;
-    }
-}
-
-/// No task has so many nodes, so a larger id stays that of a missing node.
-fn narrow(node: usize) -> u32 {
-    node.try_into().unwrap_or(u32::MAX)
-}
 
 /// A fan-out that has begun and not joined.
 pub struct OpenFanOut {
@@ -74,7 +33,7 @@ pub struct OpenFanOut {
 
 impl OpenFanOut {
     pub fn new(plan: Plan, join: Join) -> Self {
-        let mut starts = plan.branches.iter().map(Cursor::node);
+        let mut starts = plan.branches.iter().map(|cursor| cursor.node);
         Self {
             mixed: starts.any(|node| node != plan.first_node),
             scheduler: Scheduler::new(plan.branches, &plan.settings),
@@ -89,7 +48,7 @@ impl OpenFanOut {
     }
 
     pub fn paused_nodes(&self) -> impl Iterator<Item = usize> {
-        self.scheduler.paused().map(Cursor::node)
+        self.scheduler.paused().map(|cursor| cursor.node)
     }
 
     /// Gives the join node's input, or `None` if the run pauses.
@@ -161,43 +120,50 @@ impl Shared {
 
     fn takes_turns(&self, cursor: &Cursor) -> bool {
         let sequential = |model| model == ConcurrencyModel::Sequential;
-        cursor.model.map_or(self.sequential, sequential)
+        cursor.model().map_or(self.sequential, sequential)
     }
 
     /// Runs a branch until it ends or has to ask the scheduler.
-    async fn leg(&self, index: usize, mut cursor: Cursor) -> Leg<Value, Cursor> {
-        let lane = report::current();
-        let has_turn = self.takes_turns(&cursor);
-        for _ in 0..STEPS_IN_A_ROW {
-            let entry = match self.table.get(cursor.node()) {
-                Ok(entry) => entry,
-                Err(error) => return Leg::failed(error),
-            };
-            let piece = Piece {
-                branch: index,
-                partial: cursor.has_moved,
-            };
-            let step = entry.step(&*cursor.input, &self.policy, Some(piece), lane.as_deref());
-            let Transition { action, model } = step.await;
-            match action {
-                Action::Next { node, input } => cursor.move_to(entry, node, input),
-                Action::Arrive { join, payload } if join == self.join => return Leg::Done(payload),
-                Action::Finish(payload) => return Leg::Done(payload),
-                Action::Pause => {
-                    self.pausing.store(true, Ordering::Relaxed);
-                    return Leg::Pause(cursor);
+    #[allow(
+        clippy::manual_async_fn,
+        reason = "an `async fn` stores its arguments twice"
+    )]
+    fn leg(&self, index: usize, mut cursor: Cursor) -> impl Future<Output = Leg<Value, Cursor>> {
+        async move {
+            let lane = report::current();
+            let has_turn = self.takes_turns(&cursor);
+            for _ in 0..STEPS_IN_A_ROW {
+                let entry = match self.table.get(cursor.node) {
+                    Ok(entry) => entry,
+                    Err(error) => return Leg::failed(error),
+                };
+                let piece = Piece {
+                    branch: index,
+                    partial: cursor.has_moved(),
+                };
+                let step = entry.step(&*cursor.input, &self.policy, Some(piece), lane.as_deref());
+                let Transition { action, model } = step.await;
+                match action {
+                    Action::Next { node, input } => cursor.move_on(entry, node, input, model),
+                    Action::Arrive { join, payload } if join == self.join => {
+                        return Leg::Done(payload);
+                    }
+                    Action::Finish(payload) => return Leg::Done(payload),
+                    Action::Pause => {
+                        self.pausing.store(true, Ordering::Relaxed);
+                        return Leg::Pause(cursor);
+                    }
+                    other => return Leg::failed(self.failure(other, entry, index, &cursor)),
                 }
-                other => return Leg::failed(self.failure(other, entry, index, &cursor)),
+                let halted = self.pausing.load(Ordering::Relaxed) || self.policy.is_stopping();
+                if halted || has_turn || self.takes_turns(&cursor) {
+                    break;
+                }
             }
-            cursor.model = model.or(cursor.model);
-            let halted = self.pausing.load(Ordering::Relaxed) || self.policy.is_stopping();
-            if halted || has_turn || self.takes_turns(&cursor) {
-                break;
+            Leg::Next {
+                takes_turns: self.takes_turns(&cursor),
+                item: cursor,
             }
-        }
-        Leg::Next {
-            takes_turns: self.takes_turns(&cursor),
-            item: cursor,
         }
     }
 
@@ -212,10 +178,8 @@ impl Shared {
         let name = |node| self.table.get(node).map_or("?", |entry| &entry.label);
         let ours = name(self.join);
         match action {
-            Action::Fail(cause) => NodeError::at(place, cursor.node(), cause).into(),
-            Action::NodeFailed(error) => {
-                NodeError::at(place, cursor.node(), error.node_error).into()
-            }
+            Action::Fail(cause) => NodeError::at(place, cursor.node, cause).into(),
+            Action::NodeFailed(error) => NodeError::at(place, cursor.node, error.node_error).into(),
             Action::WrongInput(expected) => wrong_input(&place, expected),
             Action::Arrive { join, .. } => TaskError::InvalidState(format!(
                 "{place} joins `{}`, but its fan-out joins `{ours}`; use the same join in both",
@@ -230,15 +194,11 @@ impl Shared {
 
     /// With no label of its own, a branch goes by its node if that sets it apart.
     fn label(&self, index: usize, cursor: &Cursor) -> Text {
-        let (node, input) = match &cursor.origin {
-            Some(origin) => (origin.0 as usize, &*origin.1),
-            None if cursor.has_moved => return numbered(index),
-            None => (cursor.node(), &*cursor.input),
-        };
+        let (node, input) = cursor.origin();
         let Ok(entry) = self.table.get(node) else {
             return numbered(index);
         };
-        match entry.branch_label.as_ref().and_then(|label| label(input)) {
+        match entry.branch_label.as_ref().and_then(|label| label(input?)) {
             Some(label) => label,
             None if self.mixed => entry.label.clone(),
             None => numbered(index),

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use compact_str::ToCompactString;
 
-use super::branches::Cursor;
+use super::cursor::Cursor;
 use super::join::JoinDestination;
 use super::transition::Action;
 use super::{ConcurrencyModel, NodeId, TaskNode, Transition};
@@ -35,7 +35,8 @@ impl Transition {
         T: TaskNode + ?Sized,
         Input: Into<T::Input>,
     {
-        Self::fan_out_each(node_id, [context])
+        // More branches are on their way, one by one.
+        FanOutTransition::of(node_id.id(), Vec::with_capacity(16)).and(node_id, context)
     }
 
     /// Begins a fan-out with a branch for each input. With none, the join runs at once.
@@ -46,18 +47,23 @@ impl Transition {
         let branches = inputs
             .into_iter()
             .map(|input| Cursor::new(*node_id, input.into()));
-        let plan = Box::new(Plan {
-            branches: branches.collect(),
-            first_node: node_id.id(),
-            settings: Settings::default(),
-            spawned: false,
-        });
-        FanOutTransition { plan, model: None }
+        FanOutTransition::of(node_id.id(), branches.collect())
     }
 }
 
 impl FanOutTransition {
+    fn of(first_node: usize, branches: Vec<Cursor>) -> Self {
+        let plan = Box::new(Plan {
+            branches,
+            first_node,
+            settings: Settings::default(),
+            spawned: false,
+        });
+        Self { plan, model: None }
+    }
+
     /// Adds a branch, which starts at this node.
+    #[inline]
     pub fn and<T, Input>(mut self, node_id: &NodeId<T>, context: Input) -> Self
     where
         T: TaskNode + ?Sized,
@@ -98,7 +104,7 @@ impl FanOutTransition {
 
     /// Evaluates a branch's node again when it fails. The branch's earlier steps stand.
     pub fn retry(mut self, retry: Retry) -> Self {
-        self.plan.settings.retry = Some(retry);
+        self.plan.settings.retry = Some(retry.into());
         self
     }
 

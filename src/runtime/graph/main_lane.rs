@@ -64,7 +64,9 @@ impl Progress {
     ) -> Result<TaskRunOutcome<Output>, TaskError> {
         let parent = report::current();
         self.report_under(parent.as_ref(), graph);
-        let lane = self.lane.as_ref().map(OwnedLane::share);
+        let Some(lane) = self.lane.as_ref().map(OwnedLane::share) else {
+            return self.follow(graph, run_input, None).await;
+        };
         let work = async {
             let outcome = self.follow(graph, run_input, parent.as_ref()).await;
             match outcome {
@@ -73,11 +75,11 @@ impl Progress {
             }
             outcome
         };
-        Scoped::owning(lane, work, |outcome| match outcome {
+        Box::pin(Scoped::owning(Some(lane), work, |outcome| match outcome {
             Ok(TaskRunOutcome::Completed(_)) => Some(Outcome::OK),
             Ok(TaskRunOutcome::Paused) => None,
             Err(error) => Some(Outcome::of_task(error)),
-        })
+        }))
         .await
     }
 
@@ -165,7 +167,7 @@ impl Progress {
         let settings = &mut plan.settings;
         if settings.name.is_none() {
             let first = plan.branches.first();
-            let node = first.map_or(plan.first_node, super::branches::Cursor::node);
+            let node = first.map_or(plan.first_node, |cursor| cursor.node);
             settings.name = Some(graph.table.get(node)?.label.clone());
         }
         settings.sequential = self.model == ConcurrencyModel::Sequential;

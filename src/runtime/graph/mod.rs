@@ -2,6 +2,7 @@
 
 mod branches;
 mod closure;
+mod cursor;
 mod fan_out;
 mod join;
 mod join_input;

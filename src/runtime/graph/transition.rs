@@ -9,6 +9,7 @@ use crate::runtime::error::BoxError;
 
 /// Whether the branches of a fan-out overlap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(usize)] // As for `Action`, with which it travels.
 pub enum ConcurrencyModel {
     /// One node at a time. After each, its branch goes to the back of the queue.
     #[default]
@@ -26,6 +27,7 @@ pub struct Transition {
 }
 
 #[derive(Debug)]
+#[repr(usize)] // With a one-byte tag, copies are misaligned and measurably slow.
 pub(super) enum Action {
     Next {
         node: usize,

@@ -3,17 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use compact_str::format_compact;
+use compact_str::ToCompactString;
 
-use super::{Lane, OwnedLane};
+use super::{Lane, OwnedLane, stall};
 use crate::event::{Branch, Kind, Text, Time};
 
 /// A branch that has a slot but gets no poll for this long shows as queued.
 const NOTICEABLE: Time = Time::from_millis(20);
+/// Each start ahead of it adds this much, so that the sheer number of quick branches does not count.
+const QUICK_START: Time = Time::from_micros(10);
 
 /// The label of a branch that was given none.
 pub fn numbered(index: usize) -> Text {
-    format_compact!("#{index}")
+    let mut label = Text::const_new("#");
+    label.push_str(&index.to_compact_string());
+    label
 }
 
 #[derive(Debug)]
@@ -23,8 +27,8 @@ pub struct Group {
     name: Text,
     /// The lanes of the first waiting branches. The others have not been announced.
     queued: VecDeque<OwnedLane>,
-    /// When the oldest unannounced branch arrived.
-    arrival: Time,
+    /// When the wait of the unannounced branches becomes noticeable.
+    patience_ends: Time,
     /// The latest first event of a branch. None is dated earlier, so time keeps creation order.
     latest_opening: Time,
 }
@@ -46,13 +50,18 @@ impl Group {
             wanted_name: wanted_name.clone(),
             name,
             queued: VecDeque::new(),
-            arrival: now,
+            patience_ends: now + NOTICEABLE,
             latest_opening: now,
         }
     }
 
     pub fn now(&self) -> Time {
         self.parent.sink.now()
+    }
+
+    /// When the last branch that ran on this thread gave it back. This reads no clock.
+    pub fn last_poll_ended(&self) -> Time {
+        stall::last_poll_ended(self.parent.run)
     }
 
     /// How many of the waiting branches show as queued.
@@ -64,12 +73,12 @@ impl Group {
     pub fn note_arrival(&mut self, waiting: usize) {
         self.latest_opening = self.now();
         if waiting == self.announced() {
-            self.arrival = self.latest_opening;
+            self.patience_ends = self.latest_opening + NOTICEABLE;
         }
     }
 
     pub fn wait_is_noticeable(&self) -> bool {
-        self.now() - self.arrival >= NOTICEABLE
+        self.now() >= self.patience_ends
     }
 
     pub fn queue(&mut self, label: Text) {
@@ -88,6 +97,7 @@ impl Group {
 
     pub fn start_unannounced(&mut self, label: Text) -> OwnedLane {
         self.latest_opening = self.now();
+        self.patience_ends += QUICK_START;
         self.open_lane(label, Kind::Start)
     }
 

@@ -196,10 +196,14 @@ impl Lane {
         }
     }
 
-    /// Notes a poll that begins `now`, and reports the wait for it.
-    pub(super) fn begin_poll(&self, now: Time, waker: &Waker) {
+    /// Reports the wait for a poll that is about to begin.
+    pub(super) fn begin_poll(&self, waker: &Waker) {
         self.waker.register(waker);
-        let wait = self.readiness.take_wait(now);
+        let Some(ready) = self.readiness.take() else {
+            return;
+        };
+        let now = self.sink.now();
+        let wait = now - ready;
         if wait > Time::ZERO {
             let mut state = lock(&self.state);
             // While children are open the time is theirs, and so are the stalls.
@@ -221,8 +225,8 @@ impl Lane {
         }
     }
 
-    /// Ends the lane, unless it has ended.
-    pub fn finish(&self, Outcome(status, error): Outcome) {
+    /// Ends the lane at `t`, unless it has ended.
+    pub(super) fn finish(&self, Outcome(status, error): Outcome, mut t: Time) {
         let Some(number) = self.number else { return };
         let mut state = lock(&self.state);
         if matches!(state.phase, Phase::Over(_)) {
@@ -233,7 +237,8 @@ impl Lane {
             && let Some((_, child)) = state.open_children.pop_last()
         {
             drop(state);
-            child.finish(Outcome::CANCELLED);
+            t = t.max(self.sink.now());
+            child.finish(Outcome::CANCELLED, t);
             state = lock(&self.state);
         }
         let finish = Kind::Finish {
@@ -243,7 +248,7 @@ impl Lane {
             counters: crate::event::Counters::default(),
             abandoned: status != Status::Ok && state.blocking_closures > 0,
         };
-        self.send_locked(&mut state, self.sink.now(), finish);
+        self.send_locked(&mut state, t, finish);
         drop(state);
         if let Some(parent) = &self.parent {
             lock(&parent.state).open_children.remove(&number);
@@ -315,6 +320,8 @@ impl Deref for OwnedLane {
 
 impl Drop for OwnedLane {
     fn drop(&mut self) {
-        self.0.finish(Outcome::CANCELLED);
+        if !matches!(lock(&self.0.state).phase, Phase::Over(_)) {
+            self.0.finish(Outcome::CANCELLED, self.0.sink.now());
+        }
     }
 }

@@ -133,26 +133,31 @@ fn poll_watched<F: Future>(
     cx: &mut Context<'_>,
 ) -> Poll<F::Output> {
     let outer = Entered(replace(Some(lane.clone())));
-    let began = lane.sink.now();
+    let came_from_tokio_at = outer.0.is_none().then(|| lane.sink.now());
     let poll = match owner {
         Some(owner) => {
-            lane.begin_poll(began, cx.waker());
+            lane.begin_poll(cx.waker());
             let mut timed = Context::from_waker(&owner.timing_waker);
             poll_some(future.as_mut(), &mut timed)
         }
         None => poll_some(future.as_mut(), cx),
     };
-    if let Poll::Ready(output) = &poll {
+    if poll.is_ready() {
         // What the future still holds may be children, and they finish first.
         future.set(None);
-        if let Some(outcome) = owner.and_then(|owner| (owner.outcome)(output)) {
-            lane.finish(outcome);
-        }
-    } else if owner.is_some() {
-        lane.readiness.ran_until(lane.sink.now());
     }
-    if outer.0.is_none() {
-        stall::note_hold(lane.run, began, lane.sink.now(), lane.id().is_some());
+    let ended = lane.sink.now();
+    stall::note_poll_ended(lane.run, ended);
+    if let Some(began) = came_from_tokio_at {
+        stall::note_hold(lane.run, began, ended, lane.id().is_some());
+    }
+    if let Some(owner) = owner {
+        lane.readiness.ran_until(ended);
+        if let Poll::Ready(output) = &poll
+            && let Some(outcome) = (owner.outcome)(output)
+        {
+            lane.finish(outcome, ended);
+        }
     }
     poll
 }

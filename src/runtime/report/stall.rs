@@ -31,6 +31,19 @@ struct Hold {
 
 thread_local! {
     static HOLD: Cell<Option<Hold>> = const { Cell::new(None) };
+    /// A run, and when this thread's last poll of it ended.
+    static LAST_POLL: Cell<(u64, Time)> = const { Cell::new((0, Time::MIN)) };
+}
+
+pub fn note_poll_ended(run: u64, time: Time) {
+    LAST_POLL.set((run, time));
+}
+
+pub fn last_poll_ended(run: u64) -> Time {
+    match LAST_POLL.get() {
+        (last_run, time) if last_run == run => time,
+        _ => Time::MIN,
+    }
 }
 
 fn hold_just_before(run: u64, now: Time) -> Option<Hold> {
@@ -91,11 +104,13 @@ impl Readiness {
         self.last_ran.store(time.micros(), Relaxed);
     }
 
-    /// How long the branch has been ready, for a poll that begins `now`.
-    pub fn take_wait(&self, now: Time) -> Time {
-        let woken = self.woken.swap(Time::MAX.micros(), Relaxed);
-        let ready = Time::from_micros(woken.max(self.last_ran.load(Relaxed)));
-        (now - ready).max(Time::ZERO)
+    /// Since when the branch has been ready, if it was woken since it was last asked.
+    pub fn take(&self) -> Option<Time> {
+        let never = Time::MAX.micros();
+        (self.woken.load(Relaxed) != never).then(|| {
+            let woken = self.woken.swap(never, Relaxed);
+            Time::from_micros(woken.max(self.last_ran.load(Relaxed)))
+        })
     }
 }
 

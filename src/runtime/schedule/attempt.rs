@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -67,7 +68,7 @@ pub struct Piece {
 
 /// The rules for the attempts of one fan-out, or of one task's main lane.
 pub struct Policy<E> {
-    retry: Option<Retry<E>>,
+    retry: Option<Arc<Retry<E>>>,
     timeout: Option<Duration>,
     /// Present if this fan-out can ask its branches to stop.
     pub stop: Option<Stop>,

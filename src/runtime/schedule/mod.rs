@@ -36,7 +36,7 @@ pub(super) struct Settings<E> {
     pub limit: usize,
     pub sequential: bool,
     pub keep_going: bool,
-    pub retry: Option<Retry<E>>,
+    pub retry: Option<Arc<Retry<E>>>,
     pub timeout: Option<Duration>,
     pub cancel: Option<CancellationToken>,
     pub grace: Option<Duration>,
@@ -64,6 +64,7 @@ impl<E> Settings<E> {
 }
 
 /// How one stretch of a branch ended. In the short form, a branch has only one.
+#[repr(usize)] // With a one-byte tag, copies are misaligned and measurably slow.
 pub(super) enum Leg<T, Item> {
     Done(T),
     Failed(Box<TaskError>),

@@ -44,11 +44,7 @@ impl<F: Future, Tag> Pool<F, Tag> {
     pub fn insert(&mut self, tag: Tag, future: impl FnOnce() -> F) -> usize {
         let index = self.first_vacant;
         if index == self.slots.len() {
-            self.slots.push(Slot {
-                future: Box::pin(None),
-                tag: None,
-                next_vacant: index + 1,
-            });
+            self.grow();
         }
         let slot = &mut self.slots[index];
         self.first_vacant = slot.next_vacant;
@@ -56,6 +52,16 @@ impl<F: Future, Tag> Pool<F, Tag> {
         slot.tag = Some(tag);
         slot.future.set(Some(future()));
         index
+    }
+
+    fn grow(&mut self) {
+        let future = Box::pin(None);
+        let next_vacant = self.slots.len() + 1;
+        self.slots.extend(std::iter::once_with(|| Slot {
+            future,
+            tag: None,
+            next_vacant,
+        }));
     }
 
     /// Makes the woken futures due. If there are none, the next wake goes to `owner`.
@@ -70,17 +76,25 @@ impl<F: Future, Tag> Pool<F, Tag> {
 
     /// A late wake may name a slot that is vacant or has a new future. Neither does harm.
     #[inline]
-    pub fn poll(&mut self, index: usize) -> Option<(Tag, F::Output)> {
-        let slot = self.slots.get_mut(index)?;
-        let future = slot.future.as_mut().as_pin_mut()?;
-        let waker = self.wakers.as_mut()?.of(index);
-        let Poll::Ready(output) = future.poll(&mut Context::from_waker(waker)) else {
-            return None;
-        };
+    pub fn poll(&mut self, index: usize) -> Poll<F::Output> {
+        if let Some(slot) = self.slots.get_mut(index)
+            && let Some(future) = slot.future.as_mut().as_pin_mut()
+            && let Some(wakers) = &mut self.wakers
+        {
+            future.poll(&mut Context::from_waker(wakers.of(index)))
+        } else {
+            Poll::Pending
+        }
+    }
+
+    /// Frees the slot of a future that has completed.
+    #[inline]
+    pub fn remove(&mut self, index: usize) -> Tag {
+        let slot = &mut self.slots[index];
         slot.future.set(None);
         slot.next_vacant = std::mem::replace(&mut self.first_vacant, index);
         self.occupied -= 1;
-        Some((slot.tag.take()?, output))
+        slot.tag.take().expect("the slot was occupied")
     }
 }
 

@@ -10,8 +10,6 @@ const LONG_LIST: usize = 1 << 16;
 /// A started branch's place in its fan-out. It counts against the limit until the branch ends.
 pub struct Seat {
     pub index: usize,
-    /// Of the branches that take turns, one runs at a time.
-    pub takes_turns: bool,
     pub lane: Option<OwnedLane>,
 }
 
@@ -23,18 +21,25 @@ impl Seat {
     }
 }
 
+struct Paused<Item> {
+    seat: Seat,
+    item: Item,
+    takes_turns: bool,
+}
+
 /// The branches that are not running. Each is plain data until its turn comes.
 pub struct Queue<Item> {
     pub unstarted: VecDeque<Item>,
     pub started: usize,
     free_seats: usize,
     sequential: bool,
-    turn_is_taken: bool,
+    /// The branch that runs, of those that take turns.
+    turn: Option<usize>,
     awaiting_turn: VecDeque<(Seat, Item)>,
     /// Between steps, and free to go on.
     unhindered: VecDeque<(Seat, Item)>,
     /// Those that asked for the pause. While there are any, no new step begins.
-    paused: Vec<(Seat, Item)>,
+    paused: Vec<Paused<Item>>,
     /// Branches that had a seat before the pause was asked for are in flight, polled or not.
     in_flight_unpolled: usize,
 }
@@ -46,7 +51,7 @@ impl<Item> Queue<Item> {
             started: 0,
             free_seats: limit.unwrap_or(usize::MAX),
             sequential,
-            turn_is_taken: false,
+            turn: None,
             awaiting_turn: VecDeque::new(),
             unhindered: VecDeque::new(),
             paused: Vec::new(),
@@ -69,7 +74,7 @@ impl<Item> Queue<Item> {
     #[inline]
     pub fn has_room(&self) -> bool {
         self.free_seats > 0
-            && !(self.sequential && self.turn_is_taken)
+            && !(self.sequential && self.turn.is_some())
             && (!self.is_pausing() || self.in_flight_unpolled > 0)
     }
 
@@ -82,13 +87,14 @@ impl<Item> Queue<Item> {
         let item = self.unstarted.pop_front()?;
         let seat = Seat {
             index: self.started,
-            takes_turns: self.sequential,
             lane: None,
         };
         self.started += 1;
         self.free_seats -= 1;
         self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
-        self.turn_is_taken |= self.sequential;
+        if self.sequential {
+            self.turn = Some(seat.index);
+        }
         Some((seat, item))
     }
 
@@ -104,35 +110,39 @@ impl<Item> Queue<Item> {
         if self.is_pausing() {
             return None;
         }
-        if !self.unhindered.is_empty() || self.turn_is_taken {
+        if !self.unhindered.is_empty() || self.turn.is_some() {
             return self.unhindered.pop_front();
         }
         let next = self.awaiting_turn.pop_front();
-        self.turn_is_taken = next.is_some();
+        self.turn = next.as_ref().map(|(seat, _)| seat.index);
         next
     }
 
     #[inline]
+    fn end_turn(&mut self, seat: &Seat) -> bool {
+        self.turn.take_if(|index| *index == seat.index).is_some()
+    }
+
+    #[inline]
     pub fn release(&mut self, seat: &Seat) {
-        self.turn_is_taken &= !seat.takes_turns;
+        self.end_turn(seat);
         self.free_seats += 1;
     }
 
     /// Takes a branch back between two steps.
-    pub fn requeue(&mut self, mut seat: Seat, item: Item, takes_turns: bool) {
-        self.turn_is_taken &= !seat.takes_turns;
-        seat.takes_turns = takes_turns;
-        let others_go_first = self.turn_is_taken
+    pub fn requeue(&mut self, seat: Seat, item: Item, takes_turns: bool) {
+        self.end_turn(&seat);
+        let others_go_first = self.turn.is_some()
             || !self.awaiting_turn.is_empty()
             || (self.has_room() && !self.unstarted.is_empty());
         if (takes_turns && others_go_first) || self.is_pausing() {
             seat.send(|branch| Kind::Wait { branch });
         }
-        self.line_up(seat, item);
+        self.line_up(seat, item, takes_turns);
     }
 
-    fn line_up(&mut self, seat: Seat, item: Item) {
-        if seat.takes_turns {
+    fn line_up(&mut self, seat: Seat, item: Item, takes_turns: bool) {
+        if takes_turns {
             self.awaiting_turn.push_back((seat, item));
         } else {
             self.unhindered.push_back((seat, item));
@@ -140,17 +150,21 @@ impl<Item> Queue<Item> {
     }
 
     pub fn pause(&mut self, seat: Seat, item: Item) {
-        self.turn_is_taken &= !seat.takes_turns;
+        let takes_turns = self.end_turn(&seat);
         if !self.is_pausing() {
             self.in_flight_unpolled = if self.sequential { 0 } else { self.free_seats };
         }
         seat.send(|branch| Kind::Pause { branch });
-        self.paused.push((seat, item));
+        self.paused.push(Paused {
+            seat,
+            item,
+            takes_turns,
+        });
     }
 
     /// For when the last step in flight has ended.
     pub fn complete_pause(&mut self) {
-        self.paused.sort_by_key(|(seat, _)| seat.index);
+        self.paused.sort_by_key(|paused| paused.seat.index);
         for (seat, _) in self.awaiting_turn.iter().chain(&self.unhindered) {
             seat.send(|branch| Kind::Pause { branch });
         }
@@ -158,13 +172,18 @@ impl<Item> Queue<Item> {
 
     /// The items of the branches that asked for the pause.
     pub fn paused(&self) -> impl Iterator<Item = &Item> {
-        self.paused.iter().map(|(_, item)| item)
+        self.paused.iter().map(|paused| &paused.item)
     }
 
     /// Ends a pause. Those that asked for it go to the back.
     pub fn resume(&mut self) {
-        for (seat, item) in std::mem::take(&mut self.paused) {
-            self.line_up(seat, item);
+        for Paused {
+            seat,
+            item,
+            takes_turns,
+        } in std::mem::take(&mut self.paused)
+        {
+            self.line_up(seat, item, takes_turns);
         }
         for (seat, _) in &self.awaiting_turn {
             seat.send(|branch| Kind::Resume { branch });
@@ -175,7 +194,8 @@ impl<Item> Queue<Item> {
     /// Cancels the lanes of the started branches here, but keeps the branches.
     pub fn forget_lanes(&mut self) {
         let between_steps = self.awaiting_turn.iter_mut().chain(&mut self.unhindered);
-        for (seat, _) in between_steps.chain(&mut self.paused) {
+        let paused = self.paused.iter_mut().map(|paused| &mut paused.seat);
+        for seat in between_steps.map(|(seat, _)| seat).chain(paused) {
             seat.lane = None;
         }
     }

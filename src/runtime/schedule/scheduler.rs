@@ -115,7 +115,7 @@ impl<Item, T> Scheduler<Item, T> {
         };
         running.start_no_more();
         if let Some(stop) = stop {
-            stop.wind_down(poll_fn(|cx| running.poll(cx))).await;
+            Box::pin(stop.wind_down(poll_fn(|cx| running.poll(cx)))).await;
         }
         ending
     }
@@ -166,7 +166,8 @@ where
                     Poll::Pending
                 };
             };
-            if let Some((seat, leg)) = self.pool.poll(slot) {
+            if let Poll::Ready(leg) = self.pool.poll(slot) {
+                let seat = self.pool.remove(slot);
                 self.settle(seat, leg)?;
             }
             if slice.is_spent(self.fan_out.group.as_ref()) && self.has_work_left() {

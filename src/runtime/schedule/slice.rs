@@ -30,7 +30,7 @@ impl Slice {
         self.polls_left -= 1;
         self.polls_left == 0
             || !tokio::task::coop::has_budget_remaining()
-            || group.is_some_and(|group| group.now() >= self.deadline)
+            || group.is_some_and(|group| group.last_poll_ended() >= self.deadline)
     }
 
     /// Unlike a plain wake, tokio's yield lets timers and I/O run before the next poll.

@@ -1,13 +1,16 @@
-//! A waker for each slot of a pool, and the list of the slots that were woken.
+//! A waker for each slot of a pool, and which slots were woken.
+//!
+//! A wake sets a bit in a page of 64 slots. Only a page's first wake takes a lock, to list it.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use crate::runtime::lock;
 
+const PAGE: usize = u64::BITS as usize;
 /// A thread keeps a set of up to this many wakers for its next fan-out.
 const MOST_KEPT: usize = 512;
 
@@ -19,22 +22,30 @@ thread_local! {
 
 #[derive(Default)]
 pub struct Wakers {
-    slots: Vec<(Arc<Signal>, Waker)>,
-    /// Taken from `woken` and not yet polled.
-    due: VecDeque<usize>,
+    slots: Vec<Waker>,
+    pages: Vec<Arc<Page>>,
     woken: Arc<Mutex<Woken>>,
+    /// Taken from `woken` and not yet looked at.
+    due_pages: VecDeque<usize>,
+    /// The page being handed out, and its slots that are left.
+    due: (usize, u64),
 }
 
 #[derive(Default)]
 struct Woken {
-    slots: VecDeque<usize>,
+    pages: VecDeque<usize>,
     owner: Option<Waker>,
 }
 
-struct Signal {
-    slot: usize,
-    listed: AtomicBool,
+struct Page {
+    number: usize,
+    bits: AtomicU64,
     woken: Arc<Mutex<Woken>>,
+}
+
+struct Signal {
+    page: Arc<Page>,
+    bit: u64,
 }
 
 impl Wake for Signal {
@@ -43,11 +54,11 @@ impl Wake for Signal {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if self.listed.swap(true, Ordering::AcqRel) {
+        if self.page.bits.fetch_or(self.bit, Ordering::AcqRel) != 0 {
             return;
         }
-        let mut woken = lock(&self.woken);
-        woken.slots.push_back(self.slot);
+        let mut woken = lock(&self.page.woken);
+        woken.pages.push_back(self.page.number);
         let owner = woken.owner.take();
         drop(woken);
         if let Some(owner) = owner {
@@ -77,39 +88,50 @@ impl Wakers {
     #[inline]
     pub fn of(&mut self, slot: usize) -> &Waker {
         if slot == self.slots.len() {
-            self.add();
+            self.add(slot);
         }
-        &self.slots[slot].1
+        &self.slots[slot]
     }
 
-    fn add(&mut self) {
-        let signal = Arc::new(Signal {
-            slot: self.slots.len(),
-            listed: AtomicBool::new(false),
-            woken: self.woken.clone(),
-        });
-        self.slots.push((signal.clone(), signal.into()));
+    fn add(&mut self, slot: usize) {
+        let number = slot / PAGE;
+        if number == self.pages.len() {
+            self.pages.push(Arc::new(Page {
+                number,
+                bits: AtomicU64::new(0),
+                woken: self.woken.clone(),
+            }));
+        }
+        let signal = Signal {
+            page: self.pages[number].clone(),
+            bit: 1 << (slot % PAGE),
+        };
+        self.slots.push(Arc::new(signal).into());
     }
 
     /// Makes the woken slots due. If there are none, the next wake goes to `owner`.
     pub fn gather(&mut self, owner: &Waker) -> bool {
-        debug_assert!(self.due.is_empty());
+        debug_assert!(self.due_pages.is_empty());
         let mut woken = lock(&self.woken);
-        if woken.slots.is_empty() {
+        if woken.pages.is_empty() {
             let replaced = woken.owner.replace(owner.clone());
             // Dropping a waker may drop a whole task, which may wake one of ours.
             drop((woken, replaced));
             return false;
         }
-        std::mem::swap(&mut woken.slots, &mut self.due);
+        std::mem::swap(&mut woken.pages, &mut self.due_pages);
         true
     }
 
     #[inline]
     pub fn next_due(&mut self) -> Option<usize> {
-        let slot = self.due.pop_front()?;
-        // Unlike a store, a swap sees what a waker did before it found the slot listed.
-        self.slots[slot].0.listed.swap(false, Ordering::AcqRel);
-        Some(slot)
+        let (page, bits) = &mut self.due;
+        while *bits == 0 {
+            *page = self.due_pages.pop_front()?;
+            *bits = self.pages[*page].bits.swap(0, Ordering::AcqRel);
+        }
+        let lowest = bits.trailing_zeros() as usize;
+        *bits &= *bits - 1;
+        Some(*page * PAGE + lowest)
     }
 }
