@@ -24,7 +24,7 @@ use std::time::Duration;
 use compact_str::ToCompactString;
 use tokio_util::sync::CancellationToken;
 
-use super::report::{self, Lane, Scoped};
+use super::report::{self, BlockingWork, Lane, Scoped};
 use super::schedule::{Attempt, Spawned};
 use crate::event::{Counters, Kind};
 
@@ -114,12 +114,12 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         number: attempt(),
         stop: Some(stop),
     };
-    let lane = report::current();
-    let running = lane.as_ref().map(Lane::blocking_guard);
     let span = tracing::Span::current();
-    let thread = tokio::task::spawn_blocking(move || {
-        let _running = running;
-        span.in_scope(|| report::within(lane, || attempt.sync_scope(work)))
+    let work = move || span.in_scope(|| attempt.sync_scope(work));
+    let watched = report::current().map(BlockingWork::new);
+    let thread = tokio::task::spawn_blocking(move || match watched {
+        Some(watched) => watched.run(work),
+        None => work(),
     });
     Spawned(thread).await.expect("the runtime is shutting down")
 }

@@ -193,3 +193,23 @@ async fn an_endless_stream_is_read_only_a_little_ahead() {
     assert!(tokio::time::timeout(ms(15), run).await.is_err());
     assert_eq!(read.get(), 4 + 1024);
 }
+
+#[tokio::test(start_paused = true)]
+async fn wakers_left_over_from_an_earlier_fan_out_do_no_harm() {
+    let keeping = |_| async {
+        tokio::task::yield_now().await;
+        anyhow::Ok(std::future::poll_fn(|cx| Poll::Ready(cx.waker().clone())).await)
+    };
+    let leftovers = fan_out(0..400).run(keeping).await.unwrap();
+
+    for width in [1, 127, 128, 400] {
+        let waking = |n| {
+            leftovers.iter().for_each(std::task::Waker::wake_by_ref);
+            nap(n)
+        };
+        assert_eq!(
+            fan_out(vec![1; width]).run(waking).await.unwrap().len(),
+            width
+        );
+    }
+}

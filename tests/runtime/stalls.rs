@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanview::event::Kind;
-use fanview::fan_out;
+use fanview::{branch, fan_out};
 use futures::FutureExt;
 use tokio::task::yield_now;
 
@@ -162,4 +162,14 @@ async fn blocking_reads_as_at_most_the_threads_it_had() {
         &recorded(fan_out(0..10).spawned().run(work)).await.1,
         0.0..=2.8,
     );
+}
+
+#[test]
+fn waiting_for_a_thread_of_the_blocking_pool_is_a_stall() {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.max_blocking_threads(1).build().unwrap();
+    let run =
+        fan_out(0..10).run(|_| branch::blocking(|| std::thread::sleep(ms(20))).map(anyhow::Ok));
+
+    assert_speedup(&runtime.block_on(recorded(run)).1, 0.0..=1.5);
 }

@@ -43,6 +43,8 @@ impl NodeError {
     }
 
     /// The first cause of type `E`, also from inside nested runs and among sources.
+    ///
+    /// An `anyhow::Error` hides the type of its outermost error once it is boxed.
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
         iter::successors(Some(self.cause()), |&error| match as_node_error(error) {
             Some(nested) => Some(nested.cause()),

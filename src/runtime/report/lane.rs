@@ -10,11 +10,10 @@ use std::task::{Wake, Waker};
 use futures::task::AtomicWaker;
 
 use super::names::Names;
-use super::scope;
 use super::stall::{self, Readiness, Unreported};
-use crate::event::{Branch, Event, Id, Kind, Sink, Status, Text, Time};
-use crate::runtime::error::describe;
-use crate::runtime::{Interruption, NodeError, TaskError, lock};
+use super::{Outcome, scope};
+use crate::event::{Branch, Counters, Event, Id, Kind, Sink, Status, Text, Time};
+use crate::runtime::lock;
 
 /// A branch, a task's main lane, or the root that stands for the watched program itself.
 #[derive(Debug)]
@@ -37,7 +36,7 @@ struct State {
     label: Text,
     latest: Time,
     stalls: Unreported,
-    blocking_closures: u32,
+    blocking_closures: i32,
     open_children: BTreeMap<u64, Arc<Lane>>,
     fan_out_names: Names,
 }
@@ -49,36 +48,6 @@ enum Phase {
     #[default]
     Resting,
     Over(Status),
-}
-
-/// How a lane ended, with the error if it failed.
-pub struct Outcome(Status, Option<Text>);
-
-impl Outcome {
-    pub const OK: Self = Self(Status::Ok, None);
-    const CANCELLED: Self = Self(Status::Cancelled, None);
-
-    /// A branch's lane already says where the error happened, so it gets the cause alone.
-    pub fn of_branch(error: &TaskError) -> Self {
-        match error {
-            TaskError::NodeError(error) => Self::of(error, error.cause()),
-            other => Self::of_task(other),
-        }
-    }
-
-    pub fn of_task(error: &TaskError) -> Self {
-        match error {
-            TaskError::NodeError(error) => Self::of(error, error),
-            other => Self(Status::Failed, Some(describe(other))),
-        }
-    }
-
-    fn of(error: &NodeError, shown: &(dyn std::error::Error + 'static)) -> Self {
-        match error.cause().downcast_ref() {
-            Some(Interruption::Cancelled) => Self::CANCELLED,
-            _ => Self(Status::Failed, Some(describe(shown))),
-        }
-    }
 }
 
 impl Lane {
@@ -199,16 +168,18 @@ impl Lane {
     /// Reports the wait for a poll that is about to begin.
     pub(super) fn begin_poll(&self, waker: &Waker) {
         self.waker.register(waker);
-        let Some(ready) = self.readiness.take() else {
-            return;
-        };
+        if let Some(ready) = self.readiness.take() {
+            self.report_wait(ready);
+        }
+    }
+
+    pub(super) fn report_wait(&self, since: Time) {
         let now = self.sink.now();
-        let wait = now - ready;
-        if wait > Time::ZERO {
+        if now > since {
             let mut state = lock(&self.state);
             // While children are open the time is theirs, and so are the stalls.
             if state.phase == Phase::Working && state.open_children.is_empty() {
-                let stall = state.stalls.add(wait, now);
+                let stall = state.stalls.add(now - since, now);
                 self.send_stall(&mut state, now, stall);
             }
         }
@@ -245,7 +216,7 @@ impl Lane {
             branch: number.into(),
             status,
             error,
-            counters: crate::event::Counters::default(),
+            counters: Counters::default(),
             abandoned: status != Status::Ok && state.blocking_closures > 0,
         };
         self.send_locked(&mut state, t, finish);
@@ -255,16 +226,11 @@ impl Lane {
         }
     }
 
-    /// Counts a blocking closure as running for as long as the guard lives.
-    pub fn blocking_guard(self: &Arc<Self>) -> impl Send + use<> {
-        struct Guard(Arc<Lane>);
-        impl Drop for Guard {
-            fn drop(&mut self) {
-                lock(&self.0.state).blocking_closures -= 1;
-            }
-        }
-        lock(&self.state).blocking_closures += 1;
-        Guard(self.clone())
+    /// Counts a blocking closure in or out, and gives how many the branch then has.
+    pub(super) fn count_blocking(&self, change: i32) -> i32 {
+        let mut state = lock(&self.state);
+        state.blocking_closures += change;
+        state.blocking_closures
     }
 
     /// Sends the event that opens or joins a fan-out under this lane, as its name changes hands.

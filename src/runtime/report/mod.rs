@@ -1,13 +1,17 @@
 //! Turns what a run does into events. With nobody watching, none of this runs.
 
+mod blocking;
 mod group;
 mod lane;
 mod names;
+mod outcome;
 mod scope;
 mod stall;
 
+pub(super) use blocking::BlockingWork;
 pub(super) use group::{Group, numbered};
-pub(super) use lane::{Lane, Outcome, OwnedLane};
+pub(super) use lane::{Lane, OwnedLane};
+pub(super) use outcome::Outcome;
 pub(super) use scope::{Scoped, current, within};
 
 use crate::event::{Events, Sink, channel};

@@ -127,7 +127,10 @@ impl<E: Into<BoxError>> Policy<E> {
                     Err(Failure::Error(_)) if self.is_stopping() => return Err(Failure::CANCELLED),
                     Err(failure) => failure,
                 };
-                let retry = self.retry.as_ref().filter(|_| !self.is_stopping());
+                let asked_to_stop = self
+                    .visible_stop()
+                    .is_some_and(CancellationToken::is_cancelled);
+                let retry = self.retry.as_ref().filter(|_| !asked_to_stop);
                 let Some(delay) = retry.and_then(|it| it.delay(&failure, piece.branch, number))
                 else {
                     return Err(failure);

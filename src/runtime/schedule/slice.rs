@@ -27,7 +27,7 @@ impl Slice {
     /// Counts one poll. Once tokio's budget is gone, further polls would achieve nothing.
     #[inline]
     pub fn is_spent(&mut self, group: Option<&Group>) -> bool {
-        self.polls_left -= 1;
+        self.polls_left = self.polls_left.saturating_sub(1);
         self.polls_left == 0
             || !tokio::task::coop::has_budget_remaining()
             || group.is_some_and(|group| group.last_poll_ended() >= self.deadline)

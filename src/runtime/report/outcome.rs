@@ -1,0 +1,35 @@
+use std::error::Error;
+
+use crate::event::{Status, Text};
+use crate::runtime::error::describe;
+use crate::runtime::{Interruption, NodeError, TaskError};
+
+/// How a lane ended, with the error if it failed.
+pub struct Outcome(pub(super) Status, pub(super) Option<Text>);
+
+impl Outcome {
+    pub const OK: Self = Self(Status::Ok, None);
+    pub(super) const CANCELLED: Self = Self(Status::Cancelled, None);
+
+    /// A branch's lane already says where the error happened, so it gets the cause alone.
+    pub fn of_branch(error: &TaskError) -> Self {
+        match error {
+            TaskError::NodeError(error) => Self::of(error, error.cause()),
+            other => Self::of_task(other),
+        }
+    }
+
+    pub fn of_task(error: &TaskError) -> Self {
+        match error {
+            TaskError::NodeError(error) => Self::of(error, error),
+            other => Self(Status::Failed, Some(describe(other))),
+        }
+    }
+
+    fn of(error: &NodeError, shown: &(dyn Error + 'static)) -> Self {
+        match error.cause().downcast_ref() {
+            Some(Interruption::Cancelled) => Self::CANCELLED,
+            _ => Self(Status::Failed, Some(describe(shown))),
+        }
+    }
+}
