@@ -16,7 +16,7 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::support::{Diamond, Gauge, ms, recorded, sleep};
+use crate::support::{Diamond, Gauge, Log, ms, recorded, sleep};
 
 const TIMEOUT: u64 = 1000;
 
@@ -276,13 +276,23 @@ fn on_a_paused_clock<T>(future: impl Future<Output = T>) -> T {
         .block_on(future)
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 400,
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+async fn dropped_after(millis: u64, spec: Spec) -> Log {
+    recorded(async { tokio::time::timeout(ms(millis), Trial::run(spec)).await })
+        .await
+        .1
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn results_keep_their_order_within_the_limit_watched_or_not(spec in nested_specs()) {
@@ -295,8 +305,19 @@ proptest! {
 
     #[test]
     fn a_run_dropped_at_any_moment_leaves_no_lane_open(spec in nested_specs(), moment in 0..25_u64) {
-        let dropped = async { tokio::time::timeout(ms(moment), Trial::run(spec)).await };
-        let (_, log) = on_a_paused_clock(recorded(dropped));
+        let log = on_a_paused_clock(dropped_after(moment, spec));
+        prop_assert!(!log.events.is_empty());
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn a_run_dropped_while_other_threads_poll_it_leaves_no_lane_open(spec in nested_specs(), moment in 0..5_u64) {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(2).enable_time().build().unwrap();
+        let log = runtime.block_on(dropped_after(moment, Spec { spawned: true, ..spec }));
         prop_assert!(!log.events.is_empty());
     }
 }

@@ -103,8 +103,12 @@ async fn a_main_lane_does_not_stall_while_it_waits_for_its_fan_out() {
 #[tokio::test(start_paused = true)]
 async fn thousands_of_tiny_busy_branches_gain_nothing() {
     for limit in [0, 8, 64] {
-        let tiny = fan_out(vec![Duration::from_micros(3); 3000]).limit(limit);
-        assert_speedup(&recorded(tiny.run(yield_then_block)).await.1, 0.99..=1.05);
+        let tiny = || fan_out(vec![Duration::from_micros(3); 2000]).limit(limit);
+        assert_speedup(&recorded(tiny().run(yield_then_block)).await.1, 0.99..=1.05);
+        assert_speedup(
+            &recorded(tiny().spawned().run(yield_then_block)).await.1,
+            0.99..=1.05,
+        );
     }
 }
 
@@ -172,4 +176,14 @@ fn waiting_for_a_thread_of_the_blocking_pool_is_a_stall() {
         fan_out(0..10).run(|_| branch::blocking(|| std::thread::sleep(ms(20))).map(anyhow::Ok));
 
     assert_speedup(&runtime.block_on(recorded(run)).1, 0.0..=1.5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_wait_for_a_first_poll_is_no_event_for_a_branch_that_then_sleeps() {
+    let run = fan_out([1000; 50]).spawned().run(|n| {
+        block(Duration::from_micros(20));
+        nap(n)
+    });
+
+    assert_eq!(stalls(&recorded(run).await.1), 0);
 }

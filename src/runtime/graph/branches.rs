@@ -9,6 +9,7 @@ use futures::stream::Empty;
 use super::cursor::Cursor;
 use super::fan_out::Plan;
 use super::join::{Join, WrongPayload};
+use super::step::Step;
 use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
 use super::{ConcurrencyModel, Transition, Value};
@@ -19,7 +20,7 @@ use crate::runtime::schedule::{Ending, Launch, Leg, Piece, Policy, Scheduler, Se
 use crate::runtime::{NodeError, TaskError};
 
 /// Steps that never wait give way after this many, so that a loop of them starves nobody.
-pub const STEPS_IN_A_ROW: u32 = 1024;
+pub const STEPS_IN_A_ROW: u16 = 1024;
 
 /// A fan-out that has begun and not joined.
 pub struct OpenFanOut {
@@ -124,25 +125,28 @@ impl Shared {
     }
 
     /// Runs a branch until it ends or has to ask the scheduler.
+    ///
+    /// Each branch in flight holds this future, so it keeps as little as it can across the await.
     #[allow(
         clippy::manual_async_fn,
-        reason = "an `async fn` stores its arguments twice"
+        reason = "that would store the arguments twice"
     )]
     fn leg(&self, index: usize, mut cursor: Cursor) -> impl Future<Output = Leg<Value, Cursor>> {
         async move {
-            let lane = report::current();
             let has_turn = self.takes_turns(&cursor);
             for _ in 0..STEPS_IN_A_ROW {
-                let entry = match self.table.get(cursor.node) {
-                    Ok(entry) => entry,
-                    Err(error) => return Leg::failed(error),
+                let step = {
+                    let piece = Piece {
+                        branch: index,
+                        partial: cursor.has_moved(),
+                    };
+                    match self.table.get(cursor.node) {
+                        Ok(entry) => Step::enter(entry, &*cursor.input, &self.policy, Some(piece)),
+                        Err(error) => return Leg::failed(error),
+                    }
                 };
-                let piece = Piece {
-                    branch: index,
-                    partial: cursor.has_moved(),
-                };
-                let step = entry.step(&*cursor.input, &self.policy, Some(piece), lane.as_deref());
                 let Transition { action, model } = step.await;
+                let entry = &self.table[cursor.node];
                 match action {
                     Action::Next { node, input } => cursor.move_on(entry, node, input, model),
                     Action::Arrive { join, payload } if join == self.join => {

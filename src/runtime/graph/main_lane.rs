@@ -135,7 +135,7 @@ impl Progress {
                 }
                 let entry = graph.table.get(self.node)?;
                 let input = self.input.as_deref().unwrap_or(run_input);
-                let evaluate = || entry.step(input, &policy, None, self.lane.as_deref());
+                let evaluate = || Step::enter(entry, input, &policy, None);
                 let Transition { action, model } = match &graph.settings.cancel {
                     None => evaluate().await,
                     Some(cancel) => Box::pin(unless_cancelled(cancel, &policy, evaluate)).await,

@@ -14,10 +14,12 @@ use futures::future::BoxFuture;
 
 use super::node::DynNode;
 use super::route::Route;
+use super::table::Entry;
 use super::transition::Action;
 use super::{AnyValue, NodeArg, NodeId, Transition};
-use crate::runtime::NodeError;
+use crate::event::Kind;
 use crate::runtime::schedule::{Piece, Policy, catch_panic};
+use crate::runtime::{NodeError, report};
 
 /// Calls a node that has no need of a future. The first argument is the node.
 pub type Direct<I, O, E> = fn(&dyn Any, &I) -> Result<O, E>;
@@ -25,39 +27,57 @@ type Rest<'a> = Option<BoxFuture<'a, Transition>>;
 
 /// Gives what follows the node. A failure or a panic is a failing transition.
 pub struct Step<'a> {
-    node: &'a dyn Erased,
+    entry: &'a Entry,
     input: &'a AnyValue,
     rest: Rest<'a>,
 }
 
 impl<'a> Step<'a> {
+    /// Enters the node, in the current lane. `piece` is `None` on the main lane.
     #[inline]
-    pub fn plain(node: &'a dyn Erased, input: &'a AnyValue) -> Self {
+    pub fn enter(
+        entry: &'a Entry,
+        input: &'a AnyValue,
+        policy: &'a Policy<NodeError>,
+        piece: Option<Piece>,
+    ) -> Self {
+        if let Some(lane) = report::current() {
+            let node = entry.label.clone();
+            lane.send(|branch| Kind::Step { branch, node });
+        }
+        let step = Self::plain(entry, input);
+        if policy.is_plain() {
+            step
+        } else {
+            step.under(policy, piece)
+        }
+    }
+
+    #[inline]
+    fn plain(entry: &'a Entry, input: &'a AnyValue) -> Self {
         Self {
-            node,
+            entry,
             input,
             rest: None,
         }
     }
 
     /// Adds the policy's span, timeout and retries.
-    pub fn under(
-        mut self,
-        policy: &'a Policy<NodeError>,
-        label: &'a str,
-        piece: Option<Piece>,
-    ) -> Self {
-        let (node, input) = (self.node, self.input);
+    fn under(mut self, policy: &'a Policy<NodeError>, piece: Option<Piece>) -> Self {
+        let (entry, input) = (self.entry, self.input);
         let attempt = move || {
-            Self::plain(node, input).map(|transition| match transition.action {
+            Self::plain(entry, input).map(|transition| match transition.action {
                 Action::NodeFailed(error) => Err(*error),
                 _ => Ok(transition),
             })
         };
-        self.rest = Some(Box::pin(policy.run(label, piece, attempt).map(|result| {
-            result
-                .unwrap_or_else(|failure| Transition::error(failure.into_cause(|it| it.node_error)))
-        })));
+        self.rest = Some(Box::pin(policy.run(&entry.label, piece, attempt).map(
+            |result| {
+                result.unwrap_or_else(|failure| {
+                    Transition::error(failure.into_cause(|it| it.node_error))
+                })
+            },
+        )));
         self
     }
 }
@@ -67,10 +87,10 @@ impl Future for Step<'_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Transition> {
-        let Self { node, input, rest } = self.get_mut();
+        let Self { entry, input, rest } = self.get_mut();
         catch_panic(|| match rest {
             Some(rest) => rest.as_mut().poll(cx),
-            None => node.begin(*input, rest, cx),
+            None => entry.node.begin(*input, rest, cx),
         })
         .unwrap_or_else(|panic| Poll::Ready(Transition::error(panic)))
     }

@@ -1,16 +1,15 @@
 //! A task's nodes, with their types erased.
 
 use std::any::Any;
+use std::ops::Index;
 use std::sync::Arc;
 
 use super::route::Route;
-use super::step::{Direct, Erased, Step, Typed};
+use super::step::{Direct, Erased, Typed};
 use super::{AnyValue, NodeId, TaskNode};
-use crate::event::{Kind, Text};
+use crate::event::Text;
+use crate::runtime::TaskError;
 use crate::runtime::error::Place;
-use crate::runtime::report::Lane;
-use crate::runtime::schedule::{Piece, Policy};
-use crate::runtime::{NodeError, TaskError};
 
 type BranchLabel = Arc<dyn Fn(&AnyValue) -> Option<Text> + Send + Sync>;
 
@@ -22,7 +21,7 @@ pub struct Entry {
     pub label: Text,
     /// Labels a branch that starts here, from its input.
     pub branch_label: Option<BranchLabel>,
-    node: Box<dyn Erased>,
+    pub node: Box<dyn Erased>,
 }
 
 impl Table {
@@ -93,36 +92,15 @@ impl Table {
     }
 }
 
+impl Index<usize> for Table {
+    type Output = Entry;
+
+    fn index(&self, node: usize) -> &Entry {
+        &self.0[node]
+    }
+}
+
 impl Entry {
-    pub fn node(&self) -> &dyn Any {
-        self.node.inner()
-    }
-
-    /// Evaluates the node and its transition. `branch` is `None` on the main lane.
-    #[inline]
-    pub fn step<'a>(
-        &'a self,
-        input: &'a AnyValue,
-        policy: &'a Policy<NodeError>,
-        branch: Option<Piece>,
-        lane: Option<&Lane>,
-    ) -> Step<'a> {
-        if let Some(lane) = lane {
-            self.report_step(lane);
-        }
-        let step = Step::plain(&*self.node, input);
-        if policy.is_plain() {
-            step
-        } else {
-            step.under(policy, &self.label, branch)
-        }
-    }
-
-    fn report_step(&self, lane: &Lane) {
-        let node = self.label.clone();
-        lane.send(|branch| Kind::Step { branch, node });
-    }
-
     pub fn place(&self) -> Place {
         Place::node(&self.label)
     }

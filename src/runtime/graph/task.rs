@@ -263,7 +263,7 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
     pub fn current_nodes<T: TaskNode + 'static>(&self) -> CurrentNodes<'_, T> {
         let ids = self.waiting.iter().flat_map(Progress::current_nodes);
         let nodes: Vec<&T> = ids
-            .filter_map(|id| self.graph.table.get(id).ok()?.node().downcast_ref())
+            .filter_map(|id| self.graph.table.get(id).ok()?.node.inner().downcast_ref())
             .collect();
         match nodes[..] {
             [] => CurrentNodes::None,

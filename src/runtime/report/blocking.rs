@@ -19,7 +19,7 @@ impl BlockingWork {
     /// The wait for one of the pool's threads is a stall.
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         if let Some(since) = self.sole_since {
-            self.lane.report_wait(since);
+            self.lane.report_wait(Time::ZERO, since);
         }
         within(Some(self.lane.clone()), work)
     }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
-use futures::task::AtomicWaker;
+use futures::task::{ArcWake, AtomicWaker};
 
 use super::names::Names;
-use super::stall::{self, Readiness, Unreported};
+use super::stall::{self, Readiness, Stall, Unreported};
 use super::{Outcome, scope};
 use crate::event::{Branch, Counters, Event, Id, Kind, Sink, Status, Text, Time};
 use crate::runtime::lock;
@@ -137,50 +137,51 @@ impl Lane {
         }
         // Another thread may have read the clock later and still got the lock first.
         let t = t.max(state.latest);
-        state.latest = t;
+        let stops_working = match &kind {
+            Kind::Wait { .. } | Kind::Pause { .. } | Kind::Finish { .. } => true,
+            Kind::Retry { backoff, .. } => *backoff > Time::ZERO,
+            _ => false,
+        };
+        if stops_working {
+            let stall = state.stalls.take(t);
+            self.send_stall(state, stall);
+            state.stalls.restart(t);
+        }
         match &kind {
             Kind::Start(_) | Kind::Step { .. } if state.phase == Phase::Resting => {
                 state.phase = Phase::Working;
                 state.stalls.restart(t);
             }
-            Kind::Wait { .. } | Kind::Pause { .. } => self.stop_working(state, Phase::Resting),
-            Kind::Finish { status, .. } => self.stop_working(state, Phase::Over(*status)),
-            Kind::Retry { backoff, .. } if *backoff > Time::ZERO => state.stalls.restart(t),
+            Kind::Wait { .. } | Kind::Pause { .. } => state.phase = Phase::Resting,
+            Kind::Finish { status, .. } => state.phase = Phase::Over(*status),
             Kind::Label { label, .. } => state.label.clone_from(label),
             _ => {}
         }
+        state.latest = t;
         self.sink.emit_all([Event { t, kind }]);
     }
 
-    fn stop_working(&self, state: &mut State, next: Phase) {
-        let t = state.latest;
-        let stall = state.stalls.take(t);
-        self.send_stall(state, t, stall);
-        state.phase = next;
-    }
-
-    fn send_stall(&self, state: &mut State, t: Time, length: Option<Time>) {
-        if let (Some(length), Some(branch)) = (length, self.id()) {
-            self.send_locked(state, t, Kind::Stall { branch, length });
+    fn send_stall(&self, state: &mut State, stall: Option<Stall>) {
+        if let (Some(Stall { until, length }), Some(branch)) = (stall, self.id()) {
+            self.send_locked(state, until, Kind::Stall { branch, length });
         }
     }
 
     /// Reports the wait for a poll that is about to begin.
     pub(super) fn begin_poll(&self, waker: &Waker) {
         self.waker.register(waker);
-        if let Some(ready) = self.readiness.take() {
-            self.report_wait(ready);
+        if let Some((slept, ready)) = self.readiness.take() {
+            self.report_wait(slept, ready);
         }
     }
 
-    pub(super) fn report_wait(&self, since: Time) {
+    pub(super) fn report_wait(&self, slept: Time, since: Time) {
         let now = self.sink.now();
-        if now > since {
-            let mut state = lock(&self.state);
-            // While children are open the time is theirs, and so are the stalls.
-            if state.phase == Phase::Working && state.open_children.is_empty() {
-                let stall = state.stalls.add(now - since, now);
-                self.send_stall(&mut state, now, stall);
+        let mut state = lock(&self.state);
+        // While children are open the time is theirs, and so are the stalls.
+        if state.phase == Phase::Working && state.open_children.is_empty() {
+            for stall in state.stalls.add(slept, since, now) {
+                self.send_stall(&mut state, stall);
             }
         }
     }
@@ -250,19 +251,15 @@ impl State {
 }
 
 /// A lane stands between its branch and the real waker, to learn when the branch became ready.
-impl Wake for Lane {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.readiness.woken_at(match scope::is_current(self) {
+impl ArcWake for Lane {
+    fn wake_by_ref(lane: &Arc<Self>) {
+        lane.readiness.woken_at(match scope::is_current(lane) {
             // It is ready as soon as this poll ends.
             Some(true) => Time::MIN,
-            Some(false) => self.sink.now(),
-            None => stall::backdate(self.run, self.sink.now()),
+            Some(false) => lane.sink.now(),
+            None => stall::backdate(lane.run, lane.sink.now()),
         });
-        self.waker.wake();
+        lane.waker.wake();
     }
 }
 

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
+
+use futures::task::waker_ref;
 
 use super::{Lane, Outcome, stall};
 
@@ -12,6 +14,7 @@ thread_local! {
     static CURRENT: Cell<Option<Arc<Lane>>> = const { Cell::new(None) };
 }
 
+#[inline]
 fn replace(lane: Option<Arc<Lane>>) -> Option<Arc<Lane>> {
     CURRENT.try_with(|cell| cell.replace(lane)).ok().flatten()
 }
@@ -24,6 +27,7 @@ fn peek<R>(look: impl FnOnce(&Arc<Lane>) -> R) -> Option<R> {
 }
 
 /// The lane of the code that is running, if anybody watches it.
+#[inline]
 pub fn current() -> Option<Arc<Lane>> {
     peek(Arc::clone)
 }
@@ -54,7 +58,8 @@ pin_project_lite::pin_project! {
         #[pin]
         future: Option<F>,
         lane: Option<Arc<Lane>>,
-        owner: Option<Owner<F::Output>>,
+        // Set if the future is the lane's own work, and not a helper that borrows the lane.
+        outcome: Option<OutcomeOf<F>>,
     }
 
     impl<F: Future> PinnedDrop for Scoped<F> {
@@ -67,35 +72,23 @@ pin_project_lite::pin_project! {
     }
 }
 
-/// For the future that is the lane's own work, as opposed to a helper that borrows the lane.
-struct Owner<T> {
-    timing_waker: Waker,
-    outcome: fn(&T) -> Option<Outcome>,
-}
+type OutcomeOf<F> = fn(&<F as Future>::Output) -> Option<Outcome>;
 
 impl<F: Future> Scoped<F> {
     pub fn new(lane: Option<Arc<Lane>>, future: F) -> Self {
         Self {
             future: Some(future),
             lane,
-            owner: None,
+            outcome: None,
         }
     }
 
     /// Also reports the future's stalls, and finishes the lane if its output is an `outcome`.
-    pub fn owning(
-        lane: Option<Arc<Lane>>,
-        future: F,
-        outcome: fn(&F::Output) -> Option<Outcome>,
-    ) -> Self {
-        let owner = lane.clone().map(|lane| Owner {
-            timing_waker: lane.into(),
-            outcome,
-        });
+    pub fn owning(lane: Option<Arc<Lane>>, future: F, outcome: OutcomeOf<F>) -> Self {
         Self {
             future: Some(future),
             lane,
-            owner,
+            outcome: Some(outcome),
         }
     }
 
@@ -115,7 +108,7 @@ impl<F: Future> Future for Scoped<F> {
         let this = self.project();
         match this.lane {
             None => poll_some(this.future, cx),
-            Some(lane) => poll_watched(this.future, lane, this.owner.as_ref(), cx),
+            Some(lane) => poll_watched(this.future, lane, *this.outcome, cx),
         }
     }
 }
@@ -129,18 +122,16 @@ fn poll_some<F: Future>(future: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Po
 fn poll_watched<F: Future>(
     mut future: Pin<&mut Option<F>>,
     lane: &Arc<Lane>,
-    owner: Option<&Owner<F::Output>>,
+    outcome: Option<OutcomeOf<F>>,
     cx: &mut Context<'_>,
 ) -> Poll<F::Output> {
     let outer = Entered(replace(Some(lane.clone())));
     let came_from_tokio_at = outer.0.is_none().then(|| lane.sink.now());
-    let poll = match owner {
-        Some(owner) => {
-            lane.begin_poll(cx.waker());
-            let mut timed = Context::from_waker(&owner.timing_waker);
-            poll_some(future.as_mut(), &mut timed)
-        }
-        None => poll_some(future.as_mut(), cx),
+    let poll = if outcome.is_some() {
+        lane.begin_poll(cx.waker());
+        poll_some(future.as_mut(), &mut Context::from_waker(&waker_ref(lane)))
+    } else {
+        poll_some(future.as_mut(), cx)
     };
     if poll.is_ready() {
         // What the future still holds may be children, and they finish first.
@@ -151,10 +142,10 @@ fn poll_watched<F: Future>(
     if let Some(began) = came_from_tokio_at {
         stall::note_hold(lane.run, began, ended, lane.id().is_some());
     }
-    if let Some(owner) = owner {
+    if let Some(outcome) = outcome {
         lane.readiness.ran_until(ended);
         if let Poll::Ready(output) = &poll
-            && let Some(outcome) = (owner.outcome)(output)
+            && let Some(outcome) = outcome(output)
         {
             lane.finish(outcome, ended);
         }

@@ -12,12 +12,14 @@ use crate::event::Time;
 
 /// A gap this short between a poll and what follows means that the thread never went idle.
 const NEVER_IDLE: Time = Time::from_micros(100);
-/// The most tasks that tokio polls, by default, between two looks at its timers and I/O.
-const EVENT_INTERVAL: u32 = 61;
+/// Tokio looks at its timers and I/O every 61 tasks by default, so no hold has more than this.
+const MOST_POLLS: u32 = 128;
 /// Stalls that add up to this are reported however long the branch has been working.
 const ALWAYS_REPORTED: Time = Time::from_millis(10);
-/// Less is reported if it is at least one part in this many of the branch's time.
+/// Less is reported if it is at least one part in this many of the time the branch slept.
 const SHARE: i64 = 20;
+/// A branch's first stalls keep their exact times. Later short ones are added up.
+const REPORTED_SINGLY: u32 = 4;
 
 /// The latest stretch in which a run kept this thread from tokio's timers and I/O.
 #[derive(Clone, Copy)]
@@ -27,6 +29,8 @@ struct Hold {
     since: Time,
     until: Time,
     polls: u32,
+    /// Its last poll was of a spawned task.
+    spawned: bool,
 }
 
 thread_local! {
@@ -56,14 +60,15 @@ fn hold_just_before(run: u64, now: Time) -> Option<Hold> {
 /// Notes a poll that came straight from tokio. Spawned tasks may follow each other with no look
 /// at the timers in between, which makes them one hold.
 pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
-    let earlier =
-        hold_just_before(run, since).filter(|hold| spawned && hold.polls < EVENT_INTERVAL);
+    let earlier = hold_just_before(run, since)
+        .filter(|hold| (spawned || hold.spawned) && hold.polls < MOST_POLLS);
     let (since, polls) = earlier.map_or((since, 1), |hold| (hold.since, hold.polls + 1));
     HOLD.set(Some(Hold {
         run,
         since,
         until,
         polls,
+        spawned,
     }));
 }
 
@@ -75,7 +80,7 @@ pub fn backdate(run: u64, now: Time) -> Time {
     // Handing out thousands of late wakes takes time too. The next poll starts a new hold.
     HOLD.set(Some(Hold {
         until: now,
-        polls: EVENT_INTERVAL,
+        polls: MOST_POLLS,
         ..hold
     }));
     hold.since
@@ -104,52 +109,66 @@ impl Readiness {
         self.last_ran.store(time.micros(), Relaxed);
     }
 
-    /// Since when the branch has been ready, if it was woken since it was last asked.
-    pub fn take(&self) -> Option<Time> {
+    /// How long the branch slept and since when it has been ready, if it has been woken.
+    pub fn take(&self) -> Option<(Time, Time)> {
         let never = Time::MAX.micros();
         (self.woken.load(Relaxed) != never).then(|| {
-            let woken = self.woken.swap(never, Relaxed);
-            Time::from_micros(woken.max(self.last_ran.load(Relaxed)))
+            let woken = Time::from_micros(self.woken.swap(never, Relaxed));
+            match Time::from_micros(self.last_ran.load(Relaxed)) {
+                Time::MIN => (Time::ZERO, woken),
+                last_ran => ((woken - last_ran).max(Time::ZERO), woken.max(last_ran)),
+            }
         })
     }
 }
 
-/// Adds up a branch's short stalls, so that a busy branch makes few events and a sleeping one none.
+/// A stall, or several added up.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Stall {
+    pub until: Time,
+    pub length: Time,
+}
+
+/// Holds a branch's short stalls back until it is clear whether they matter, so that a busy
+/// branch makes few events and a sleeping one none.
 #[derive(Debug, Default)]
 pub struct Unreported {
-    total: Time,
+    sum: Stall,
     since: Time,
-    /// Grows with each report.
-    least: Time,
+    slept: Time,
+    reports: u32,
 }
 
 impl Unreported {
     /// Begins a stretch of work. Stalls from before would be placed in a time of rest.
     pub fn restart(&mut self, now: Time) {
-        self.total = Time::ZERO;
+        self.sum = Stall::default();
         self.since = now;
+        self.slept = Time::ZERO;
     }
 
-    /// Adds a stall that ends `now`, and gives the sum if that is worth an event.
-    pub fn add(&mut self, stall: Time, now: Time) -> Option<Time> {
-        self.total += stall;
-        if self.total <= self.least {
-            return None;
+    /// Adds a sleep and the stall after it, and gives those that are now worth an event.
+    pub fn add(&mut self, slept: Time, since: Time, until: Time) -> [Option<Stall>; 2] {
+        self.slept += slept;
+        let since = since.max(self.since).min(until);
+        let kept_apart = self.reports < REPORTED_SINGLY;
+        let earlier = kept_apart.then(|| self.take(since)).flatten();
+        if until > since {
+            self.sum.length += until - since;
+            self.sum.until = until;
         }
-        let length = self.take(now)?;
-        self.least = (length * 2).min(ALWAYS_REPORTED);
-        Some(length)
+        let long = self.sum.length >= ALWAYS_REPORTED;
+        [earlier, long.then(|| self.take(until)).flatten()]
     }
 
     /// Gives the sum if leaving it out would distort the figures.
-    pub fn take(&mut self, now: Time) -> Option<Time> {
-        let elapsed = now - self.since;
-        let length = self.total.min(elapsed);
-        let matters =
-            length > Time::ZERO && (length >= ALWAYS_REPORTED || length * SHARE >= elapsed);
-        matters.then(|| {
+    pub fn take(&mut self, now: Time) -> Option<Stall> {
+        let sum = self.sum;
+        let matters = sum.length >= ALWAYS_REPORTED || sum.length * SHARE >= self.slept;
+        (matters && sum.length > Time::ZERO).then(|| {
+            self.reports = self.reports.saturating_add(1);
             self.restart(now);
-            length
+            sum
         })
     }
 }

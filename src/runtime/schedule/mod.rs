@@ -4,6 +4,7 @@ mod attempt;
 mod pool;
 mod queue;
 mod retry;
+mod running;
 mod scheduler;
 mod slice;
 mod spawned;

@@ -68,6 +68,7 @@ impl Wake for Signal {
 }
 
 impl Wakers {
+    #[allow(clippy::unnecessary_box_returns, reason = "it is kept in this box")]
     pub fn borrow() -> Box<Self> {
         SPARE
             .try_with(Cell::take)

@@ -1,9 +1,10 @@
 //! A fan-out in one expression: items in, an async closure, results in order.
 
-use std::convert::Infallible;
+mod on_failure;
+mod plan;
+
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,13 @@ use futures::Stream;
 use futures::stream::Empty;
 use tokio_util::sync::CancellationToken;
 
-use super::error::{BoxError, Place};
-use super::report::{self, numbered};
-use super::schedule::{
-    Ending, Failure, Launch, Leg, Piece, Policy, Results, Scheduler, Settings, attempt_once,
-};
-use super::{Interruption, NodeError, Retry, TaskError};
-use crate::event::Text;
+use on_failure::OnFailure;
+pub use on_failure::{FailFast, KeepGoing};
+use plan::Plan;
+
+use super::Retry;
+use super::error::BoxError;
+use super::schedule::{Launch, Settings};
 
 /// Prepares a branch for each item. All run at once unless there is a [limit](FanOut::limit).
 ///
@@ -54,17 +55,6 @@ pub fn fan_out_stream<'a, S: Stream, E>(items: S) -> FanOut<'a, S::Item, E, S> {
 pub struct FanOut<'a, Item, E, More = Empty<Item>, Mode = FailFast, const SPAWNED: bool = false> {
     plan: Plan<'a, Item, E, More>,
     mode: PhantomData<Mode>,
-}
-
-type Label<'a, Item> = Box<dyn Fn(&Item) -> Text + Send + Sync + 'a>;
-
-struct Plan<'a, Item, E, More> {
-    items: Vec<Item>,
-    more: Option<More>,
-    label: Option<Label<'a, Item>>,
-    /// Set along with the retries, so that only they need items to be `Clone`.
-    copy: Option<fn(&Item) -> Item>,
-    settings: Settings<E>,
 }
 
 impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mode, SPAWNED> {
@@ -198,152 +188,5 @@ impl<Item, E, More, Mode, const SPAWNED: bool> fmt::Debug
             .field("name", &self.plan.settings.name())
             .field("items", &self.plan.items.len())
             .finish_non_exhaustive()
-    }
-}
-
-impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More> {
-    fn job<Work>(&self, work: Work) -> Job<Item, E, Work> {
-        Job {
-            work,
-            copy: self.copy,
-            policy: Policy::new(&self.settings),
-            name: self.settings.name().into(),
-        }
-    }
-
-    async fn run<T, Mode: OnFailure, F: Future<Output = Leg<T, Item>>>(
-        self,
-        policy: &Policy<E>,
-        launch: impl FnMut(Launch<Item>) -> F,
-    ) -> Mode::Output<T> {
-        let settings = &self.settings;
-        let label = |index, item: &Item| match &self.label {
-            Some(label) => label(item),
-            None => numbered(index),
-        };
-        let mut scheduler = Scheduler::new(self.items, settings);
-        scheduler.report_under(report::current(), settings);
-        let more = pin!(self.more);
-        let stop = policy.stop.as_ref();
-        let running = scheduler.run(settings, stop, more.as_pin_mut(), label, launch);
-        let error = match running.await {
-            Ending::Joined | Ending::Paused => None,
-            Ending::Cancelled(error) | Ending::Failed(TaskError::NodeError(error)) => Some(error),
-            Ending::Failed(other) => Some(NodeError::other(other)),
-        };
-        Mode::output(scheduler.take_results(), error, settings.name())
-    }
-}
-
-/// What the branches of one run share.
-struct Job<Item, E, Work> {
-    work: Work,
-    copy: Option<fn(&Item) -> Item>,
-    policy: Policy<E>,
-    name: Text,
-}
-
-impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
-    async fn branch<T, Fut>(&self, index: usize, item: Item) -> Leg<T, Item>
-    where
-        Work: Fn(Item) -> Fut,
-        Fut: Future<Output = Result<T, E>>,
-    {
-        let result = if self.policy.is_plain() {
-            attempt_once(async { (self.work)(item).await }).await
-        } else {
-            // Boxed, so that plain branches do not carry timers around.
-            Box::pin(self.attempts(index, item)).await
-        };
-        match result {
-            Ok(value) => Leg::Done(value),
-            Err(failure) => Leg::failed(self.error(index, failure)),
-        }
-    }
-
-    fn attempts<T, Fut>(
-        &self,
-        index: usize,
-        item: Item,
-    ) -> impl Future<Output = Result<T, Failure<E>>>
-    where
-        Work: Fn(Item) -> Fut,
-        Fut: Future<Output = Result<T, E>>,
-    {
-        let mut item = Some(item);
-        let attempt = move || {
-            let item = match self.copy {
-                Some(copy) => item.as_ref().map(copy),
-                None => item.take(),
-            };
-            (self.work)(item.expect("without retries there is one attempt"))
-        };
-        let piece = Piece {
-            branch: index,
-            partial: false,
-        };
-        self.policy.run(&self.name, Some(piece), attempt)
-    }
-
-    #[cold]
-    fn error(&self, index: usize, failure: Failure<E>) -> NodeError {
-        // The item is gone by now, so only a lane knows its label.
-        let label = report::current().map_or_else(|| numbered(index), |lane| lane.label());
-        let place = Place::branch(&label, &self.name);
-        NodeError::at(place, index, failure.into_cause(E::into))
-    }
-}
-
-/// What a [`FanOut`] gives, which depends on what it does about a failed branch.
-pub trait OnFailure {
-    /// The output of a run whose branches give `T`.
-    type Output<T>;
-
-    #[doc(hidden)]
-    fn output<T>(results: Results<T>, error: Option<NodeError>, name: &str) -> Self::Output<T>;
-}
-
-/// The default: the first failure drops the other branches. A run gives
-/// `Result<Vec<T>, NodeError>`.
-#[derive(Debug)]
-pub struct FailFast;
-
-impl OnFailure for FailFast {
-    type Output<T> = Result<Vec<T>, NodeError>;
-
-    fn output<T>(results: Results<T>, error: Option<NodeError>, _: &str) -> Self::Output<T> {
-        let values = results.values.into_iter();
-        match error {
-            Some(error) => Err(error),
-            // Unlike `flatten`, this reuses the allocation.
-            None => Ok(values.map_while(|value| value).collect()),
-        }
-    }
-}
-
-/// Every branch runs to its end. A run gives `Ok(Vec<Result<T, NodeError>>)`, also when it is
-/// cancelled, so that no finished work is lost.
-///
-/// The outer result cannot fail. It is there so that the run fits wherever a result is expected.
-#[derive(Debug)]
-pub struct KeepGoing;
-
-impl OnFailure for KeepGoing {
-    type Output<T> = Result<Vec<Result<T, NodeError>>, Infallible>;
-
-    fn output<T>(results: Results<T>, _: Option<NodeError>, name: &str) -> Self::Output<T> {
-        let mut failures = results.failures.into_iter().peekable();
-        let cancelled = |index| {
-            let place = Place::branch(&numbered(index), name);
-            NodeError::at(place, index, Interruption::Cancelled.into())
-        };
-        let mut failure = |index| {
-            let own = failures.next_if(|(failed, _)| *failed == index);
-            own.map_or_else(|| cancelled(index), |(_, error)| error)
-        };
-        let values = results.values.into_iter().enumerate();
-        Ok(values
-            .map(|(index, value)| value.ok_or_else(|| failure(index)))
-            .collect())
     }
 }
