@@ -53,3 +53,12 @@ pub use {
 pub mod cli;
 #[cfg(feature = "cli")]
 pub mod demo;
+
+/// The examples in the manual run as tests.
+#[cfg(all(doctest, feature = "dashboard"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/watching.md")]
+    struct Watching;
+}

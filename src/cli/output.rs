@@ -16,9 +16,6 @@ use crate::report::{Entry, History, find, printable};
 use crate::snapshot::sgr;
 use crate::ui::Theme;
 
-/// Keeps memory bounded when a program never ends its line.
-const MOST_PER_LINE: usize = 1 << 20;
-
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An event log, or - for standard input
@@ -35,7 +32,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
     let write = |entry: Entry| {
         if written.is_ok() {
-            written = writeln!(
+            written = write!(
                 out,
                 "{}",
                 if coloured {
@@ -46,7 +43,7 @@ pub(super) fn run(args: &Args) -> Outcome {
             );
         }
     };
-    let mut history = History::new(run, Some(lane), run.end(), usize::MAX, MOST_PER_LINE, write);
+    let mut history = History::new(run, Some(lane), run.end(), usize::MAX, write);
     let kept = run.output(Some(lane), run.end());
     if kept.iter().any(|piece| piece.omitted > 0) && args.file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.

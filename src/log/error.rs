@@ -40,10 +40,9 @@ fn explain(error: &io::Error) -> String {
     }
 }
 
-/// Says what a file with no events looks like, from its first bytes.
+/// Says what a file with no events looks like, from its first bytes that are not blank.
 pub(super) fn describe(start: &[u8]) -> Option<&'static str> {
-    Some(match start.trim_ascii() {
-        [] => "it is empty",
+    Some(match start {
         [b'P', b'K', 3, 4, ..] => "it looks like a zip archive, which must be unpacked first",
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] => {
             "it looks compressed, and only gzip is unpacked here"

@@ -49,7 +49,7 @@ impl Reader {
         thread::spawn(move || {
             let mut inputs = inputs.iter().cycle();
             let mut send = |chunk: Chunk| {
-                if let Ok(bytes) = &chunk {
+                if let Ok(bytes @ [_, ..]) = chunk.as_deref().map(<[u8]>::trim_ascii_start) {
                     first_chunk.get_or_init(|| describe(&bytes[..bytes.len().min(1024)]));
                 }
                 inputs.next().is_some_and(|input| input.send(chunk).is_ok())
@@ -68,7 +68,7 @@ impl Reader {
 
     /// What the source looks like, if that is anything but lines of JSON.
     pub fn looks(&self) -> Option<&'static str> {
-        self.looks.get().copied().flatten()
+        self.looks.get().copied().unwrap_or(Some("it is empty"))
     }
 }
 

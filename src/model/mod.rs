@@ -91,6 +91,11 @@ impl Run {
         self.measure(self.end(), &[])
     }
 
+    /// The figures at the end of the run, with a what-if for each of these limits.
+    pub fn figures_with_limits(&self, limits: &[usize]) -> Figures {
+        self.measure(self.end(), limits)
+    }
+
     /// The figures as they stood `elapsed` into the run.
     pub fn figures_at(&self, elapsed: Duration) -> Figures {
         self.measure(self.moment(elapsed), &[])
@@ -139,7 +144,7 @@ impl Run {
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
         let numbered = self.lanes.iter().enumerate();
         numbered
-            .filter(|&(index, lane)| lane.seen())
+            .filter(|(_, lane)| lane.seen())
             .map(|(index, lane)| (LaneId::new(index), lane))
     }
 

@@ -339,7 +339,7 @@ impl<'a> Pass<'a> {
         } = sweep.groups[id.index()];
         let record = |timeline: &mut Timeline, member| {
             if self.undoing {
-                timeline.pop()
+                timeline.pop();
             } else {
                 timeline.push(Change {
                     t: self.t,
@@ -347,7 +347,7 @@ impl<'a> Pass<'a> {
                     from,
                     to,
                     member,
-                })
+                });
             }
         };
         record(&mut sweep.timeline, !main);

@@ -81,11 +81,14 @@ fn blocks(heading: String, tone: Tone, groups: &[Alike<'_>]) -> Vec<Block> {
         }
         Block::Item(
             tone,
-            format!(
-                "{} × {message} ({})",
-                amount(group.count as f64),
-                labels.join(", ")
-            ),
+            match group.count {
+                1 => format!("{}: {message}", labels[0]),
+                count => format!(
+                    "{} × {message} ({})",
+                    amount(count as f64),
+                    labels.join(", ")
+                ),
+            },
         )
     };
     let more = groups.len().saturating_sub(MOST_KINDS);

@@ -59,6 +59,12 @@ pub(crate) fn report(
     blocks
 }
 
+/// The longest fan-out's wall time by limit, and the critical path.
+pub(crate) fn details(figures: &Figures) -> Vec<Vec<Block>> {
+    let fan_out = longest(figures, 1).into_iter().map(fan_out_blocks);
+    fan_out.chain([critical_path(figures)]).collect()
+}
+
 /// A table cut to a length that people read, which says how much it leaves out.
 fn table(
     header: Vec<&'static str>,

@@ -8,8 +8,8 @@ use super::{amount, duration, printable};
 use crate::event::{Status, Time};
 use crate::model::{Happened, Lane, LaneId, Note, Noted, Piece, Run};
 
-/// On screen, a line longer than this is cut.
-const MOST_PER_LINE: usize = 4096;
+/// An error or a reason longer than this is cut.
+const LONGEST_MESSAGE: usize = 1 << 16;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
@@ -23,8 +23,8 @@ pub(crate) struct Entry {
 impl Entry {
     fn new(t: Time, word: &'static str, tone: Tone, text: &str) -> Self {
         let line = Printed {
-            text: printable(text, MOST_PER_LINE),
-            inks: Vec::new(),
+            text: printable(text, LONGEST_MESSAGE),
+            ..Printed::default()
         };
         Self {
             t,
@@ -34,18 +34,22 @@ impl Entry {
         }
     }
 
-    /// As one line of a file or the clipboard. Output stands bare, so that it can be used again.
+    /// As a line of a file or the clipboard. Output stands bare, so that it can be used again.
     pub fn to_text(&self, run: &Run) -> String {
         let Self { word, line, .. } = self;
         match *word {
-            "" => line.text.clone(),
-            _ => format!(
-                "[{:>7}] {word} {}",
-                duration(self.t - run.start()),
-                line.text
-            )
-            .trim_end()
-            .into(),
+            "" if line.continues => line.text.clone(),
+            "" => line.text.clone() + "\n",
+            _ => {
+                format!(
+                    "[{:>7}] {word} {}",
+                    duration(self.t - run.start()),
+                    line.text
+                )
+                .trim_end()
+                .to_owned()
+                    + "\n"
+            }
         }
     }
 
@@ -127,14 +131,7 @@ pub(crate) struct History<F> {
 
 impl<F: FnMut(Entry)> History<F> {
     /// With no `lane`, only output is merged. Of the notes, only the last `notes` are used.
-    pub fn new(
-        run: &Run,
-        lane: Option<LaneId>,
-        at: Time,
-        notes: usize,
-        most_per_line: usize,
-        each: F,
-    ) -> Self {
+    pub fn new(run: &Run, lane: Option<LaneId>, at: Time, notes: usize, each: F) -> Self {
         let mut events = VecDeque::new();
         if let Some(lane) = lane.map(|lane| run.lane(lane)) {
             events.extend(
@@ -156,7 +153,7 @@ impl<F: FnMut(Entry)> History<F> {
         }
         Self {
             events,
-            printer: Printer::new(most_per_line),
+            printer: Printer::default(),
             printed_at: Time::MIN,
             each,
         }
@@ -216,7 +213,7 @@ fn collect(
     pieces: &[Piece],
 ) -> Vec<Entry> {
     let mut entries = Vec::new();
-    let mut history = History::new(run, lane, at, notes, MOST_PER_LINE, |entry| {
+    let mut history = History::new(run, lane, at, notes, |entry| {
         entries.push(entry);
     });
     for piece in pieces {

@@ -26,8 +26,14 @@ pub(crate) struct Printed {
     pub text: String,
     /// The byte at which each change of ink begins.
     pub inks: Vec<(usize, Ink)>,
+    /// The line is too long to hold at once, and goes on in the next.
+    pub continues: bool,
 }
 
+/// A program that never ends its line must not use up the memory.
+const MOST_PER_LINE: usize = 4096;
+
+#[derive(Default)]
 pub(super) struct Printer {
     parser: Parser,
     row: Row,
@@ -38,24 +44,10 @@ struct Row {
     cells: Vec<(char, Ink)>,
     column: usize,
     ink: Ink,
-    most: usize,
-    /// Characters beyond `most`.
-    overflow: usize,
     done: Vec<Printed>,
 }
 
 impl Printer {
-    /// A line is cut after `most` characters, and says so.
-    pub fn new(most: usize) -> Self {
-        Self {
-            parser: Parser::new(),
-            row: Row {
-                most,
-                ..Row::default()
-            },
-        }
-    }
-
     pub fn feed(&mut self, text: &str, each: impl FnMut(Printed)) {
         self.parser.advance(&mut self.row, text.as_bytes());
         self.row.done.drain(..).for_each(each);
@@ -63,20 +55,16 @@ impl Printer {
 
     /// Ends an unfinished line, and forgets any colour or escape sequence left open.
     pub fn flush(&mut self, each: impl FnMut(Printed)) {
-        if self.is_mid_line() {
-            self.row.end();
+        if !self.row.cells.is_empty() {
+            self.row.end(false);
         }
         self.row.done.drain(..).for_each(each);
-        *self = Self::new(self.row.most);
-    }
-
-    pub fn is_mid_line(&self) -> bool {
-        !self.row.cells.is_empty()
+        *self = Self::default();
     }
 }
 
 impl Row {
-    fn end(&mut self) {
+    fn end(&mut self, continues: bool) {
         let (mut line, mut current) = (Printed::default(), Ink::default());
         for (c, ink) in self.cells.drain(..) {
             if ink != current {
@@ -85,12 +73,8 @@ impl Row {
             }
             line.text.push(c);
         }
-        if self.overflow > 0 {
-            line.inks.push((line.text.len(), Ink::default()));
-            line.text += &format!("… {} more", super::plural(self.overflow, "character"));
-        }
-        (self.column, self.overflow) = (0, 0);
-        self.done.push(line);
+        self.column = 0;
+        self.done.push(Printed { continues, ..line });
     }
 
     fn set_ink(&mut self, params: &Params) {
@@ -135,19 +119,19 @@ impl Perform for Row {
         if !is_printable(c) {
             return;
         }
-        if let Some(cell) = self.cells.get_mut(self.column) {
-            *cell = (c, self.ink);
-        } else if self.cells.len() < self.most {
-            self.cells.push((c, self.ink));
-        } else {
-            self.overflow += 1;
+        if self.column == MOST_PER_LINE {
+            self.end(true);
+        }
+        match self.cells.get_mut(self.column) {
+            Some(cell) => *cell = (c, self.ink),
+            None => self.cells.push((c, self.ink)),
         }
         self.column += 1;
     }
 
     fn execute(&mut self, byte: u8) {
         match byte {
-            b'\n' => self.end(),
+            b'\n' => self.end(false),
             b'\r' => self.column = 0,
             b'\x08' => self.column = self.column.saturating_sub(1),
             b'\t' => (self.column % 8..8).for_each(|_| self.print(' ')),
@@ -164,7 +148,7 @@ impl Perform for Row {
             _ if !intermediates.is_empty() => {}
             ('m', _) => self.set_ink(params),
             ('K', 0) => self.cells.truncate(self.column),
-            ('K', _) => (self.cells, self.column, self.overflow) = (Vec::new(), 0, 0),
+            ('K', _) => (self.cells, self.column) = (Vec::new(), 0),
             ('G', _) => self.column = first.saturating_sub(1).min(self.cells.len()),
             ('D', _) => self.column = self.column.saturating_sub(first.max(1)),
             _ => {}

@@ -27,7 +27,7 @@ pub(crate) fn printable(text: &str, columns: usize) -> String {
     if text.chars().all(is_printable) {
         line.push_str(text);
     } else {
-        let (mut printer, mut parts) = (Printer::new(usize::MAX), Vec::new());
+        let (mut printer, mut parts) = (Printer::default(), Vec::new());
         let mut keep = |part: super::printed::Printed| parts.push(part.text.trim().to_owned());
         printer.feed(&text.replace('\r', "\n"), &mut keep);
         printer.flush(&mut keep);

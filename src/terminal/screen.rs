@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use crossterm::cursor::{Hide, MoveToColumn, MoveUp, Show};
+use crossterm::cursor::{Hide, MoveTo, MoveToColumn, MoveUp, Show};
 use crossterm::queue;
 use crossterm::terminal::{
     BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap,
@@ -165,7 +165,13 @@ impl Screen {
             }
             let before = shown.unwrap_or_else(|| Buffer::empty(frame.area));
             CrosstermBackend::new(&mut out).draw(before.diff_iter(&frame))?;
-            queue!(farewell, LeaveAlternateScreen)?;
+            // Cleared first, for terminals that have no second screen to leave.
+            queue!(
+                farewell,
+                Clear(ClearType::All),
+                MoveTo(0, 0),
+                LeaveAlternateScreen
+            )?;
         }
         queue!(out, EndSynchronizedUpdate)?;
         queue!(farewell, EnableLineWrap, Show)?;

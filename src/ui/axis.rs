@@ -20,24 +20,28 @@ pub(super) struct Axis {
 
 const SECOND: i64 = 1_000_000;
 
-/// Round lengths in microseconds, in rising order: decimal ones, and those of a clock face.
-fn round_lengths(decimal: &'static [i64]) -> impl Iterator<Item = i64> {
-    let decades = move |powers: std::ops::Range<u32>, unit: i64| {
-        powers.flat_map(move |power| {
-            decimal
+/// Digits for the powers of ten, and seconds for the stretch in which clocks count otherwise.
+type Ladder = (&'static [i64], &'static [i64]);
+
+const TICKS: Ladder = (&[1, 2, 5], &[10, 15, 30, 60, 120, 300, 600, 900, 1800]);
+const SPANS: Ladder = (
+    &[1, 2, 3, 5, 7],
+    &[
+        10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800, 2700,
+    ],
+);
+
+/// Round lengths in microseconds, in rising order.
+fn round_lengths((digits, seconds): Ladder) -> impl Iterator<Item = i64> {
+    let decades = move |count: u32, unit: i64| {
+        (0..count).flat_map(move |power| {
+            digits
                 .iter()
                 .map(move |digit| digit * 10i64.pow(power) * unit)
         })
     };
-    let clock = [
-        10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800, 2700,
-    ];
-    let clock = clock.into_iter().filter(|seconds| {
-        decimal.len() > 3 || 3600 % seconds == 0 && ![20, 45, 90, 180, 450, 1200].contains(seconds)
-    });
-    decades(0..7, 1)
-        .chain(clock.map(|seconds| seconds * SECOND))
-        .chain(decades(0..8, 3600 * SECOND))
+    let clock = seconds.iter().map(|seconds| seconds * SECOND);
+    decades(7, 1).chain(clock).chain(decades(8, 3600 * SECOND))
 }
 
 impl Axis {
@@ -66,7 +70,7 @@ impl Axis {
                     .map_or(0, |baseline| baseline.wall().micros());
                 length.max(earlier).max(1)
             }
-            Feed::Live(_) => round_lengths(&[1, 2, 3, 5])
+            Feed::Live(_) => round_lengths(SPANS)
                 .find(|&span| span > length.max(SECOND))
                 .unwrap_or(length),
         };
@@ -105,9 +109,9 @@ impl Axis {
             (self.from + self.span - origin).micros(),
         );
         let roomy = |&step: &i64| {
-            step as f64 >= per_column * (label(last - last % step, step).len() + 5).max(9) as f64
+            step as f64 >= per_column * (label(last - last % step, step).len() + 4).max(8) as f64
         };
-        let Some(step) = round_lengths(&[1, 2, 5]).find(roomy) else {
+        let Some(step) = round_lengths(TICKS).find(roomy) else {
             return Vec::new();
         };
         let tick = |count: i64| {

@@ -145,7 +145,7 @@ impl<'a> Board<'a> {
         );
         let spare = room.saturating_sub(lanes.height);
         take_top(&mut body, u16::from(spare >= 4 && chart > 0));
-        let concurrency = take_top(&mut body, chart + (spare / 4).min(chart));
+        let concurrency = take_top(&mut body, chart + (spare / 6).min(2));
         take_top(&mut body, u16::from(spare >= 4));
         let pane = if pane > 0 { body } else { Rect::ZERO };
         Self {

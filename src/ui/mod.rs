@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use crate::event::Time;
 use crate::model::{Baseline, LaneId, Run};
-use crate::report::{Block, why};
+use crate::report::{Block, details, why};
 
 pub(crate) use keys::Key;
 pub(crate) use layout::natural_height;
@@ -99,6 +99,8 @@ pub(crate) struct Scene<'a> {
 /// Why the run took as long as it did.
 struct Explanation {
     findings: Vec<Block>,
+    /// Sections for a pane that has room for more.
+    details: Vec<Vec<Block>>,
     /// Sorted.
     critical_path: Vec<LaneId>,
 }
@@ -124,6 +126,7 @@ impl Scene<'_> {
                 critical_path.sort_unstable();
                 Explanation {
                     findings: why(self.run, &figures),
+                    details: details(&figures),
                     critical_path,
                 }
             })

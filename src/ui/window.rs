@@ -39,6 +39,21 @@ impl Window {
         if scene.view.filter.is_empty() && (window.overflows || folds) {
             window.pin(problems, height.saturating_sub(3) / 3);
         }
+        // Rows that stay put need no second copy. While they scroll, pins must not come and go.
+        let steady = !window.overflows || scene.is_final() && selected.is_none();
+        let in_view = |&lane: &LaneId| {
+            window
+                .rows
+                .iter()
+                .take(height)
+                .any(|&row| row == Row::Lane(lane))
+        };
+        if steady
+            && window.pinned.len() == window.problems.iter().sum::<usize>()
+            && window.pinned.iter().all(in_view)
+        {
+            window.pinned.clear();
+        }
         window.overflows |= window.height() > height;
         if window.overflows {
             window.scroll(rows, height - window.pinned_height());

@@ -35,7 +35,7 @@ pub(super) fn shorten<'a>(
     let differing = graphemes
         .partition_point(|&(at, _)| at <= differs_at)
         .saturating_sub(1);
-    if width(&label[..graphemes[differing].0]) + 4 < room || room < 3 {
+    if width(&label[..graphemes[differing].0]) + 4 < room || room < 6 {
         return printable(label, room);
     }
     let start = if room >= 4 * KEPT_START {

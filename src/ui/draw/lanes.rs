@@ -95,7 +95,10 @@ fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
                 .put(&label, Tone::Faint);
         }
     }
-    for (end, title) in [(columns.time, "time"), (columns.change, "change")] {
+    for (end, title) in [
+        (columns.time, if view.slots { "runs" } else { "time" }),
+        (columns.change, "change"),
+    ] {
         end.map(|end| pen.ending_at(end, title, Tone::Faint));
     }
     for (&(end, room), name) in columns.counters.iter().zip(run.counters()) {
@@ -401,7 +404,16 @@ impl Painter<'_> {
             waiting => format!("waiting for {}", amount(waiting)),
         };
         if joined.is_some() {
-            self.strip(&strip, Some((note, Tone::Faint)), pen);
+            // Half a figure would mislead, so where the sentence does not fit the speedup stands alone.
+            let (before, after) = strip.free();
+            let fits =
+                width(&note) < before.max(usize::from(columns.axis.columns).saturating_sub(after));
+            let note = if fits {
+                note
+            } else {
+                speedup(progress.speedup())
+            };
+            self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
         } else {
             let from = columns
                 .axis

@@ -28,8 +28,8 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
         if lines > height && page.scroll.is_some() {
             format!(
                 "lines {} to {} of {}",
-                first(lines) + 1,
-                first(lines) + height,
+                amount((first(lines) + 1) as f64),
+                amount((first(lines) + height) as f64),
                 amount(lines as f64)
             )
         } else {

@@ -42,7 +42,20 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
                 &format!("why it took {}", duration(at - run.start())),
                 "w tells more",
             );
-            let lines = layout(&why.findings, area.width.saturating_sub(2).into());
+            let columns = area.width.saturating_sub(2).into();
+            let whole = (1..=why.findings.len())
+                .rev()
+                .map(|count| layout(&why.findings[..count], columns));
+            let mut lines = whole
+                .into_iter()
+                .find(|lines| lines.len() <= room)
+                .unwrap_or_else(|| layout(&why.findings, columns));
+            for section in why.details.iter().map(|section| layout(section, columns)) {
+                if lines.len() + section.len() + 1 < room {
+                    lines.push(Vec::new());
+                    lines.extend(section);
+                }
+            }
             return draw_lines(&lines, area, buffer);
         }
         (None, None) => {

@@ -30,6 +30,7 @@ impl View {
             rows,
             window,
             problems,
+            lanes,
             ..
         } = self.board(subject, body);
         let first_lane = window
@@ -51,7 +52,7 @@ impl View {
             }
             Action::Page(pages) => moved(
                 window.selected.or(first_lane),
-                pages * (window.rows.len() as isize - 1).max(1),
+                pages * (lanes.height as isize - window.pinned_height() as isize - 2).max(1),
             ),
             Action::First => rows.first(),
             Action::Last => rows.walk(rows.last(), -1).find(is_selectable),

@@ -102,7 +102,7 @@ impl View {
                 let entries = history(scene.run, lane, scene.at);
                 entries
                     .iter()
-                    .map(|entry| entry.to_text(scene.run) + "\n")
+                    .map(|entry| entry.to_text(scene.run))
                     .collect()
             }
             Some(Topic::Help) => return None,

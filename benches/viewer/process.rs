@@ -1,0 +1,148 @@
+//! A program in a pseudo-terminal of 200 by 50, and what it uses. Linux only.
+
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+
+pub struct Process {
+    child: Box<dyn Child + Send + Sync>,
+    keyboard: Box<dyn Write + Send>,
+    output: Receiver<(Instant, Vec<u8>)>,
+    terminal: vt100::Parser,
+    /// When it was started, or last got a key.
+    prompted: Instant,
+    _master: Box<dyn MasterPty + Send>,
+}
+
+impl Process {
+    pub fn in_terminal(program: &str, args: &[&str], bench_program: &str) -> Self {
+        let pair = native_pty_system()
+            .openpty(PtySize {
+                rows: 50,
+                cols: 200,
+                ..PtySize::default()
+            })
+            .unwrap();
+        let mut command = CommandBuilder::new(program);
+        command.args(args);
+        command.env("TERM", "xterm-256color");
+        command.env("BENCH_PROGRAM", bench_program);
+        let child = pair.slave.spawn_command(command).unwrap();
+        // Spawning returns at `exec`, so the time to copy this large process is left out.
+        let prompted = Instant::now();
+        let (mut reader, (sender, output)) = (pair.master.try_clone_reader().unwrap(), channel());
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(read @ 1..) = reader.read(&mut buffer)
+                && sender
+                    .send((Instant::now(), buffer[..read].to_vec()))
+                    .is_ok()
+            {}
+        });
+        let keyboard = pair.master.take_writer().unwrap();
+        Self {
+            child,
+            keyboard,
+            output,
+            terminal: vt100::Parser::new(50, 200, 0),
+            prompted,
+            _master: pair.master,
+        }
+    }
+
+    /// The time from the start or the last key until `text` reached the terminal.
+    pub fn wait_for(&mut self, text: &str) -> Duration {
+        loop {
+            let Ok((arrived, bytes)) = self.output.recv_timeout(Duration::from_secs(60)) else {
+                panic!(
+                    "never saw {text:?} in\n{}",
+                    self.terminal.screen().contents()
+                );
+            };
+            self.terminal.process(&bytes);
+            // Some programs wait to hear what the terminal is.
+            if bytes.windows(3).any(|code| code == b"\x1b[c") {
+                self.keyboard.write_all(b"\x1b[?62c").unwrap();
+            }
+            if self.terminal.screen().contents().contains(text) {
+                return arrived - self.prompted;
+            }
+        }
+    }
+
+    /// Lets it run, and returns how many bytes it wrote.
+    pub fn drain(&mut self, length: Duration) -> usize {
+        std::thread::sleep(length);
+        self.output
+            .try_iter()
+            .inspect(|(_, bytes)| self.terminal.process(bytes))
+            .map(|(_, bytes)| bytes.len())
+            .sum()
+    }
+
+    pub fn press(&mut self, keys: &str) {
+        self.drain(Duration::ZERO);
+        self.prompted = Instant::now();
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.child.process_id().unwrap()))
+                .unwrap();
+        status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
+    }
+
+    pub fn cpu(&self) -> Duration {
+        let threads =
+            std::fs::read_dir(format!("/proc/{}/task", self.child.process_id().unwrap())).unwrap();
+        let nanos = |thread: std::fs::DirEntry| {
+            std::fs::read_to_string(thread.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<u64>()
+                .ok()
+        };
+        Duration::from_nanos(threads.flatten().filter_map(nanos).sum())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+pub fn succeeds(program: &str, args: &[&str]) -> bool {
+    let status = Command::new(program)
+        .args(args)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status();
+    status.is_ok_and(|status| status.success())
+}
+
+pub fn median(times: impl Iterator<Item = Duration>) -> Duration {
+    let mut times: Vec<_> = times.collect();
+    times.sort();
+    times[times.len() / 2]
+}
+
+/// The quickest round, with its memory.
+pub fn best_of(rounds: impl Iterator<Item = (Duration, f64)>) -> (Duration, f64) {
+    rounds.min_by_key(|(took, _)| *took).unwrap()
+}

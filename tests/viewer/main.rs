@@ -1,0 +1,16 @@
+//! Everything from the events on: figures, logs, screens, commands and the terminal.
+
+mod commands;
+mod figures;
+mod keys;
+mod live;
+mod logs;
+mod many_lanes;
+mod programs;
+mod pty;
+mod reports;
+mod screens;
+mod screenshots;
+mod support;
+mod terminal;
+mod text;
