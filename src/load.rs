@@ -8,6 +8,10 @@ use crate::log::{Batch, Fault, Line, ReadError, Reader, Source, VERSION};
 use crate::model::{MAX_DEPTH, Run};
 use crate::report::{plural, printable};
 
+/// A guess on the short side, so that the run seldom has to grow and move.
+const USUAL_LINE: u64 = 48;
+const MOST_RESERVED: u64 = 16 << 20;
+
 impl Run {
     /// Reads an event log, plain or gzipped. Beside the run comes a warning for each kind of
     /// line that had to be skipped.
@@ -56,6 +60,7 @@ impl Skipped {
 /// Folds a log batch by batch, so that a caller can show it while it is being read.
 pub(crate) struct Loader {
     name: String,
+    size: u64,
     reader: Reader,
     unreadable: Skipped,
     impossible: Skipped,
@@ -66,6 +71,7 @@ impl Loader {
     pub fn new(source: Source) -> Self {
         Self {
             name: source.name.clone(),
+            size: source.size.unwrap_or(0),
             reader: Reader::new(source),
             unreadable: Skipped::default(),
             impossible: Skipped::default(),
@@ -76,7 +82,9 @@ impl Loader {
     /// Named after the file, until a header says otherwise.
     pub fn empty_run(&self) -> Run {
         let file = self.name.rsplit('/').next().unwrap_or_default();
-        Run::new(file.trim_end_matches(".gz").trim_end_matches(".jsonl"))
+        let mut run = Run::new(file.trim_end_matches(".gz").trim_end_matches(".jsonl"));
+        run.reserve((self.size / USUAL_LINE).min(MOST_RESERVED) as usize);
+        run
     }
 
     /// Waits for more lines. `None` is the end of the log.

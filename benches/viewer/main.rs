@@ -187,13 +187,14 @@ fn output(_: &Path) {
     for program in [
         "256 MiB from 1",
         "256 MiB from 500",
+        "recorded, 256 MiB from 500",
         "256 MiB from 10000",
         "one line of 50 MB",
     ] {
         let mut printer = embedded(program);
         let took = printer.wait_for("\u{2713} finished");
         printer.press("j\r\x1b[H");
-        let key = printer.wait_for("lines 1 to");
+        let key = printer.wait_for("started");
         println!(
             "  {program}: {took:.1?}, {:.0} MiB; opened at its top in {key:.0?}",
             printer.peak_mib()

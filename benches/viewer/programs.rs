@@ -36,7 +36,13 @@ pub fn run(program: &str) {
         }
         anyhow::Ok(())
     });
-    block_on(fanview::watch(work).keep_open()).ok();
+    let watched = fanview::watch(work).keep_open();
+    block_on(if program.starts_with("recorded") {
+        watched.record("/dev/null")
+    } else {
+        watched
+    })
+    .ok();
 }
 
 /// The same 64 sleeps, on the real clock.

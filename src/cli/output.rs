@@ -84,9 +84,11 @@ fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
         .map(|(id, _)| id)
         .collect();
     if let [first, _, ..] = labelled[..] {
-        let ids: Vec<_> = run
-            .ids_of(&labelled[1..labelled.len().min(9)])
-            .map(|id| id.to_string())
+        let ids: Vec<_> = labelled
+            .iter()
+            .skip(1)
+            .take(8)
+            .map(|&lane| run.id_of(lane).to_string())
             .collect();
         tell(
             "warning",

@@ -22,6 +22,7 @@ impl From<u64> for Id {
 
 /// `"7"` and `7` are one branch, since scripts often quote a number on one line and not the next.
 impl From<&str> for Id {
+    #[inline]
     fn from(name: &str) -> Self {
         let plain_digits = name == "0" || name.starts_with(|first| ('1'..='9').contains(&first));
         match plain_digits.then(|| name.parse()) {

@@ -6,7 +6,7 @@ mod id;
 mod sink;
 mod time;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use id::Id;
 pub use sink::{Events, Sink, channel};
@@ -144,7 +144,7 @@ impl Branch {
 }
 
 /// How a branch or a run ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     /// It did its work.

@@ -13,6 +13,8 @@ use super::{Event, Id, Kind, Time};
 
 /// Output that may wait for a slow reader. More is left out, and counted in `omitted`.
 const OUTPUT_BACKLOG: usize = 8 << 20;
+/// Of output that is left out, this much of each branch's end is kept, since errors come last.
+const KEPT_END: usize = 1 << 10;
 /// Even when every byte needs a six-byte escape, a piece stays far below the log's line limit.
 const OUTPUT_PIECE: usize = 64 << 10;
 
@@ -53,6 +55,55 @@ struct Queue {
     closed: bool,
 }
 
+impl Queue {
+    #[inline]
+    fn push(&mut self, event: Event) {
+        if let Kind::Output {
+            branch,
+            text,
+            omitted,
+        } = &event.kind
+        {
+            if self.output_bytes >= OUTPUT_BACKLOG {
+                return self.omit(event.t, branch.as_ref(), text, *omitted);
+            }
+            self.output_bytes += text.len() + size_of::<Event>();
+        }
+        self.events.push(event);
+    }
+
+    fn omit(&mut self, t: Time, branch: Option<&Id>, more: &str, omitted_before: u64) {
+        let index = *self
+            .omissions
+            .entry(branch.cloned())
+            .or_insert_with_key(|branch| {
+                let kind = Kind::Output {
+                    branch: branch.clone(),
+                    text: String::new(),
+                    omitted: 0,
+                };
+                self.events.push(Event { t, kind });
+                self.events.len() - 1
+            });
+        let note = &mut self.events[index];
+        let Kind::Output { text, omitted, .. } = &mut note.kind else {
+            return;
+        };
+        let end =
+            |text: &str, length: usize| text.ceil_char_boundary(text.len().saturating_sub(length));
+        let skipped = end(more, KEPT_END);
+        let room = if skipped > 0 || omitted_before > 0 {
+            0
+        } else {
+            KEPT_END - more.len()
+        };
+        let dropped = text.drain(..end(text, room)).as_str().len();
+        text.push_str(&more[skipped..]);
+        *omitted += omitted_before + (dropped + skipped) as u64;
+        note.t = t;
+    }
+}
+
 /// The sending end of [`channel`].
 #[derive(Debug, Clone)]
 pub struct Sink(Arc<Shared>);
@@ -76,35 +127,25 @@ impl Sink {
 
     /// Sends events that carry their own times. `events` must not use this sink itself.
     pub fn emit_all(&self, events: impl IntoIterator<Item = Event>) {
-        self.send(|queue| queue.events.extend(events));
+        self.send(|queue| events.into_iter().for_each(|event| queue.push(event)));
     }
 
     /// Sends printed text. Unlike other events, it is shortened if the reader falls far behind.
     pub fn output(&self, branch: Option<&Id>, mut text: &str) {
         let t = self.now();
-        let event = |text: &str| Event {
-            t,
-            kind: Kind::Output {
-                branch: branch.cloned(),
-                text: text.to_owned(),
-                omitted: 0,
-            },
-        };
         self.send(|queue| {
             while !text.is_empty() && queue.output_bytes < OUTPUT_BACKLOG {
                 let (piece, rest) = text.split_at(text.floor_char_boundary(OUTPUT_PIECE));
-                queue.output_bytes += piece.len() + size_of::<Event>();
-                queue.events.push(event(piece));
+                let kind = Kind::Output {
+                    branch: branch.cloned(),
+                    text: piece.into(),
+                    omitted: 0,
+                };
+                queue.push(Event { t, kind });
                 text = rest;
             }
             if !text.is_empty() {
-                let note = *queue.omissions.entry(branch.cloned()).or_insert_with(|| {
-                    queue.events.push(event(""));
-                    queue.events.len() - 1
-                });
-                if let Kind::Output { omitted, .. } = &mut queue.events[note].kind {
-                    *omitted += text.len() as u64;
-                }
+                queue.omit(t, branch, text, 0);
             }
         });
     }
@@ -142,6 +183,11 @@ impl Events {
         batch.clear();
         batch.extend(self.taken.drain(..));
         !batch.is_empty() || std::future::poll_fn(|cx| self.poll_batch(cx, batch)).await
+    }
+
+    /// Whether nothing more will be sent.
+    pub fn is_closed(&self) -> bool {
+        self.shared.queue().closed
     }
 
     /// Swaps buffers with the queue, so that a steady run allocates nothing.

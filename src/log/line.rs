@@ -1,11 +1,6 @@
 //! One line of a log, as an event.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::fmt;
-
-use serde::de::{self, Deserialize, Deserializer, Visitor};
-use serde_json::value::RawValue;
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
 
@@ -24,295 +19,326 @@ pub(crate) enum Line {
     Bad(String),
 }
 
-#[derive(serde::Deserialize, Clone, Copy, PartialEq)]
-#[serde(rename_all = "snake_case", field_identifier)]
-enum Name {
-    Begin,
-    FanOut,
-    Queue,
-    Start,
-    Step,
-    Retry,
-    Pause,
-    Wait,
-    Resume,
-    Stall,
-    Label,
-    Count,
-    Output,
-    Finish,
-    Join,
-    End,
-    #[serde(other)]
-    Unknown,
+macro_rules! fields {
+    ($($field:ident $name:literal)*) => {
+        #[derive(Clone, Copy)]
+        enum Field { $($field),* }
+
+        impl Field {
+            const NAMES: &[&[u8]] = &[$($name),*];
+
+            #[inline]
+            fn named(name: &[u8]) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$field),)*
+                    _ => None,
+                }
+            }
+        }
+    };
 }
 
-/// A field that is decoded only by the events that have it, since on any other it is unknown
-/// and may hold anything.
-type Later<'a> = Option<&'a RawValue>;
+fields! {
+    T b"t" Event b"event" Branch b"branch" Parent b"parent" Label b"label" Group b"group" Status b"status"
+    Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
+    Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
+    Fanview b"fanview" Name b"name"
+}
 
-#[derive(serde::Deserialize)]
+/// Where each known field's JSON stands in the line. A field is decoded only by the events
+/// that have it, since on any other it is unknown and may hold anything.
 struct Fields<'a> {
-    t: Option<Seconds>,
-    event: Option<Name>,
-    branch: Option<Id>,
-    parent: Option<Id>,
-    label: Option<Words>,
-    group: Option<Words>,
-    #[serde(borrow)]
-    status: Later<'a>,
-    error: Later<'a>,
-    counters: Later<'a>,
-    reason: Later<'a>,
-    backoff: Later<'a>,
-    partial: Later<'a>,
-    main: Later<'a>,
-    node: Later<'a>,
-    limit: Later<'a>,
-    length: Later<'a>,
-    text: Later<'a>,
-    omitted: Later<'a>,
-    abandoned: Later<'a>,
-    fanview: Later<'a>,
-    name: Later<'a>,
+    line: &'a str,
+    places: [(u32, u32); Field::NAMES.len()],
 }
+
+/// A field that is missing, or is not what it must be. Small, since every field returns one.
+#[derive(Clone, Copy)]
+struct Faulty(Field);
+
+type Decoded<T> = Result<T, Faulty>;
 
 pub(super) fn parse(line: &str) -> Line {
-    #[derive(serde::Deserialize)]
-    struct OnlyName {
-        event: Name,
-    }
-
-    if !line.starts_with('{') {
-        return Line::Bad("it is not a JSON object".into());
-    }
-    match serde_json::from_str::<Fields>(line) {
-        Ok(fields) => fields.into_line().unwrap_or_else(Line::Bad),
-        Err(error) if error.is_eof() => Line::Bad("it is cut off".into()),
-        Err(error) if error.is_syntax() => {
-            Line::Bad(format!("it is not JSON ({})", reason(&error)))
-        }
-        Err(error) => match serde_json::from_str(line) {
-            Ok(OnlyName {
-                event: Name::Unknown,
-            }) => Line::Unknown,
-            _ => Line::Bad(reason(&error)),
-        },
-    }
-}
-
-/// serde's position counts within the line, and would contradict the line number beside it.
-fn reason(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message
-        .rsplit_once(" at line ")
-        .map_or(&*message, |(reason, _)| reason)
-        .to_owned()
-}
-
-fn decode<'a, T: Deserialize<'a>>(field: Later<'a>, name: &str) -> Result<Option<T>, String> {
-    let decoded = field.map(|raw| serde_json::from_str(raw.get())).transpose();
-    decoded.map_err(|error| format!("`{name}`: {}", reason(&error)))
-}
-
-fn needed<T>(field: Option<T>, name: &str) -> Result<T, String> {
-    field.ok_or_else(|| format!("it has no `{name}`"))
-}
-
-fn flag(field: Later<'_>) -> bool {
-    field.is_some_and(|raw| raw.get() == "true")
-}
-
-/// An error is often an object, and its JSON still tells the reader what went wrong.
-fn message(field: Later<'_>) -> Option<Text> {
-    field.map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into()))
-}
-
-fn length(field: Later<'_>, name: &str) -> Result<Option<Time>, String> {
-    match decode(field, name)? {
-        Some(Seconds(length)) if length < Time::ZERO => Err(format!("`{name}` is negative")),
-        length => Ok(length.map(|Seconds(length)| length)),
-    }
-}
-
-/// A counter that is not a number must not cost its branch the finish that carries it.
-fn counters(field: Later<'_>) -> Counters {
-    let all: BTreeMap<Text, &RawValue> =
-        decode(field, "counters").ok().flatten().unwrap_or_default();
-    let amount = |raw: &RawValue| {
-        raw.get()
-            .trim_matches('"')
-            .parse()
-            .ok()
-            .filter(|n: &f64| n.is_finite())
+    let mut fields = Fields {
+        line,
+        places: Default::default(),
     };
-    Counters(
-        all.into_iter()
-            .filter_map(|(name, raw)| Some((name, amount(raw)?)))
-            .collect(),
+    match fields.locate() {
+        Ok(()) => fields
+            .to_line()
+            .unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
+        Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
+        Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
+        Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
+    }
+}
+
+fn is_cut_off(error: &JiterError) -> bool {
+    use JsonErrorType::{
+        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
+    };
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(
+            EofWhileParsingList
+                | EofWhileParsingObject
+                | EofWhileParsingString
+                | EofWhileParsingValue
+        )
     )
 }
 
-impl Fields<'_> {
-    fn into_line(self) -> Result<Line, String> {
-        let Some(name) = self.event else {
-            let version = needed(decode(self.fanview, "fanview")?, "event")?;
+/// Calls `each` with what `recognise` makes of a key as it is written, and with the bytes of its value.
+#[inline]
+fn each_member<K>(
+    object: &str,
+    recognise: impl Fn(&[u8]) -> K,
+    mut each: impl FnMut(K, usize, usize),
+) -> Result<(), JiterError> {
+    // Python writes NaN, and one such counter must not cost the line.
+    let mut json = Jiter::new(object.as_bytes()).with_allow_inf_nan();
+    let mut key = json.next_object_bytes()?.map(&recognise);
+    while let Some(current) = key {
+        let (kind, start) = (json.peek()?, json.current_index());
+        json.known_skip(kind)?;
+        if kind != Peek::Null {
+            each(current, start, json.current_index());
+        }
+        key = json.next_key_bytes()?.map(&recognise);
+    }
+    json.finish()
+}
+
+/// A string's content, or any other value's JSON, which for an error that is an object still
+/// tells the reader what went wrong.
+#[inline]
+fn with_text<T>(json: &str, make: impl FnOnce(&str) -> T) -> T {
+    if json
+        .bytes()
+        .fold(false, |escapes, byte| escapes | (byte == b'\\'))
+    {
+        make(Jiter::new(json.as_bytes()).next_str().unwrap_or(json))
+    } else {
+        make(unquoted(json))
+    }
+}
+
+fn counter_name(key: &[u8]) -> Text {
+    let key = Text::from_utf8_lossy(key);
+    if key.contains('\\') {
+        with_text(&format!("\"{key}\""), |name| name.into())
+    } else {
+        key
+    }
+}
+
+#[inline]
+fn unquoted(json: &str) -> &str {
+    if json.starts_with('"') {
+        &json[1..json.len() - 1]
+    } else {
+        json
+    }
+}
+
+impl<'a> Fields<'a> {
+    fn locate(&mut self) -> Result<(), JiterError> {
+        each_member(self.line, Field::named, |field, start, end| {
+            if let Some(field) = field {
+                self.places[field as usize] = (start as u32, end as u32);
+            }
+        })
+    }
+
+    #[inline]
+    fn json(&self, field: Field) -> Option<&'a str> {
+        let (start, end) = self.places[field as usize];
+        (end > 0).then(|| &self.line[start as usize..end as usize])
+    }
+
+    #[cold]
+    fn explain(&self, Faulty(field): Faulty) -> String {
+        let name = Field::NAMES[field as usize].escape_ascii();
+        let expected = match field {
+            Field::T => "a time in seconds, such as 1.5",
+            Field::Backoff | Field::Length => "a length of time in seconds, such as 1.5",
+            Field::Branch | Field::Parent => "a string or an integer",
+            Field::Status => "ok, failed or cancelled",
+            _ => "a whole number",
+        };
+        match self.json(field) {
+            None => format!("it has no `{name}`"),
+            Some(json) => format!("`{name}` is {json:.40}, but must be {expected}"),
+        }
+    }
+
+    /// `None` if the field is absent. Numbers may be quoted, as scripts often do.
+    #[inline]
+    fn optional<T>(
+        &self,
+        field: Field,
+        decode: impl FnOnce(&str) -> Option<T>,
+    ) -> Decoded<Option<T>> {
+        self.json(field)
+            .map(|json| decode(unquoted(json)).ok_or(Faulty(field)))
+            .transpose()
+    }
+
+    #[inline]
+    fn text(&self, field: Field) -> Option<Text> {
+        self.json(field)
+            .map(|json| with_text(json, |text| text.into()))
+    }
+
+    fn flag(&self, field: Field) -> bool {
+        self.json(field) == Some("true")
+    }
+
+    fn count<T: std::str::FromStr>(&self, field: Field) -> Decoded<Option<T>> {
+        self.optional(field, |text| text.parse().ok())
+    }
+
+    #[inline]
+    fn seconds(&self, field: Field, least: f64) -> Decoded<Option<Time>> {
+        let seconds = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|seconds| (least..MOST_SECONDS).contains(seconds))
+        };
+        self.optional(field, |text| seconds(text).map(Time::from_secs))
+    }
+
+    #[inline]
+    fn id(&self, field: Field) -> Decoded<Option<Id>> {
+        let Some(json) = self.json(field) else {
+            return Ok(None);
+        };
+        match json.parse() {
+            Ok(number) => Ok(Some(Id::Number(number))),
+            Err(_) if json.starts_with(['{', '[', 't', 'f']) => Err(Faulty(field)),
+            Err(_) => Ok(Some(with_text(json, |name| name.into()))),
+        }
+    }
+
+    #[inline]
+    fn branch(&self) -> Decoded<Id> {
+        self.id(Field::Branch)?.ok_or(Faulty(Field::Branch))
+    }
+
+    #[inline]
+    fn new_branch(&self) -> Decoded<Branch> {
+        Ok(Branch {
+            id: self.branch()?,
+            label: self.text(Field::Label),
+            group: self.text(Field::Group),
+            parent: self.id(Field::Parent)?,
+            main: self.flag(Field::Main),
+        })
+    }
+
+    #[inline]
+    fn status(&self) -> Decoded<Status> {
+        let status = self.optional(Field::Status, |text| match text {
+            "ok" => Some(Status::Ok),
+            "failed" => Some(Status::Failed),
+            "cancelled" => Some(Status::Cancelled),
+            _ => None,
+        });
+        Ok(status?.unwrap_or_default())
+    }
+
+    /// A counter that is not a number is left out, rather than the finish that carries it.
+    #[inline]
+    fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        if let Some(object) = self.json(Field::Counters) {
+            let add = |name, start, end| {
+                let amount = unquoted(&object[start..end])
+                    .parse()
+                    .ok()
+                    .filter(|amount: &f64| amount.is_finite());
+                counters.0.extend(amount.map(|amount| (name, amount)));
+            };
+            each_member(object, counter_name, add).ok();
+        }
+        counters
+    }
+
+    fn to_line(&self) -> Decoded<Line> {
+        let Some(name) = self.json(Field::Event) else {
+            let version = self.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
             return Ok(Line::Header {
                 version,
-                name: message(self.name),
+                name: self.text(Field::Name),
             });
         };
-        let (label, group) = (
-            self.label.map(|words| words.0),
-            self.group.map(|words| words.0),
-        );
-        let (parent, id) = (self.parent, self.branch);
-        let status = || decode::<Status>(self.status, "status").map(Option::unwrap_or_default);
-        let kind = match name {
-            Name::Unknown => return Ok(Line::Unknown),
-            Name::Begin => Kind::Begin,
-            Name::End => Kind::End {
-                status: status()?,
-                error: message(self.error),
+        let kind = match unquoted(name) {
+            "queue" => Kind::Queue(self.new_branch()?),
+            "start" => Kind::Start(self.new_branch()?),
+            "finish" => Kind::Finish {
+                branch: self.branch()?,
+                status: self.status()?,
+                error: self.text(Field::Error),
+                counters: self.counters(),
+                abandoned: self.flag(Field::Abandoned),
             },
-            Name::FanOut => Kind::FanOut {
-                group,
-                parent,
-                limit: decode(self.limit, "limit")?,
+            "retry" => Kind::Retry {
+                branch: self.branch()?,
+                reason: self.text(Field::Reason),
+                backoff: self.seconds(Field::Backoff, 0.0)?.unwrap_or_default(),
+                partial: self.flag(Field::Partial),
             },
-            Name::Join => Kind::Join { group, parent },
-            Name::Output => Kind::Output {
-                branch: id,
-                text: decode::<Cow<str>>(self.text, "text")?
-                    .unwrap_or_default()
-                    .into_owned(),
-                omitted: decode(self.omitted, "omitted")?.unwrap_or(0),
+            "join" => Kind::Join {
+                group: self.text(Field::Group),
+                parent: self.id(Field::Parent)?,
             },
-            Name::Queue | Name::Start => {
-                let branch = Branch {
-                    id: needed(id, "branch")?,
-                    label,
-                    group,
-                    parent,
-                    main: flag(self.main),
-                };
-                if name == Name::Queue {
-                    Kind::Queue(branch)
-                } else {
-                    Kind::Start(branch)
-                }
-            }
-            Name::Step => Kind::Step {
-                branch: needed(id, "branch")?,
-                node: needed(message(self.node), "node")?,
+            "fan_out" => Kind::FanOut {
+                group: self.text(Field::Group),
+                parent: self.id(Field::Parent)?,
+                limit: self.count(Field::Limit)?,
             },
-            Name::Retry => Kind::Retry {
-                branch: needed(id, "branch")?,
-                reason: message(self.reason),
-                backoff: length(self.backoff, "backoff")?.unwrap_or_default(),
-                partial: flag(self.partial),
+            "step" => Kind::Step {
+                branch: self.branch()?,
+                node: self.text(Field::Node).ok_or(Faulty(Field::Node))?,
             },
-            Name::Pause => Kind::Pause {
-                branch: needed(id, "branch")?,
+            "pause" => Kind::Pause {
+                branch: self.branch()?,
             },
-            Name::Wait => Kind::Wait {
-                branch: needed(id, "branch")?,
+            "wait" => Kind::Wait {
+                branch: self.branch()?,
             },
-            Name::Resume => Kind::Resume {
-                branch: needed(id, "branch")?,
+            "resume" => Kind::Resume {
+                branch: self.branch()?,
             },
-            Name::Stall => Kind::Stall {
-                branch: needed(id, "branch")?,
-                length: needed(length(self.length, "length")?, "length")?,
+            "stall" => Kind::Stall {
+                branch: self.branch()?,
+                length: self
+                    .seconds(Field::Length, 0.0)?
+                    .ok_or(Faulty(Field::Length))?,
             },
-            Name::Label => Kind::Label {
-                branch: needed(id, "branch")?,
-                label: needed(label, "label")?,
+            "label" => Kind::Label {
+                branch: self.branch()?,
+                label: self.text(Field::Label).ok_or(Faulty(Field::Label))?,
             },
-            Name::Count => Kind::Count {
-                branch: needed(id, "branch")?,
-                counters: counters(self.counters),
+            "count" => Kind::Count {
+                branch: self.branch()?,
+                counters: self.counters(),
             },
-            Name::Finish => Kind::Finish {
-                branch: needed(id, "branch")?,
-                status: status()?,
-                error: message(self.error),
-                counters: counters(self.counters),
-                abandoned: flag(self.abandoned),
+            "output" => Kind::Output {
+                branch: self.id(Field::Branch)?,
+                text: self.text(Field::Text).unwrap_or_default().into(),
+                omitted: self.count(Field::Omitted)?.unwrap_or(0),
             },
+            "begin" => Kind::Begin,
+            "end" => Kind::End {
+                status: self.status()?,
+                error: self.text(Field::Error),
+            },
+            _ => return Ok(Line::Unknown),
         };
-        let Seconds(t) = needed(self.t, "t")?;
+        let t = self
+            .seconds(Field::T, -MOST_SECONDS)?
+            .ok_or(Faulty(Field::T))?;
         Ok(Line::Event(Event { t, kind }))
-    }
-}
-
-/// Seconds as a number, or as a string that holds one.
-struct Seconds(Time);
-
-/// A string, or a whole number read as one.
-struct Words(Text);
-
-impl<'de> Deserialize<'de> for Seconds {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Number;
-        impl Visitor<'_> for Number {
-            type Value = Seconds;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a time in seconds, such as 1.5")
-            }
-            fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Seconds, E> {
-                if seconds.abs() < MOST_SECONDS {
-                    Ok(Seconds(Time::from_secs(seconds)))
-                } else {
-                    Err(E::custom(format!(
-                        "{seconds} is too large for a time in seconds"
-                    )))
-                }
-            }
-            fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Seconds, E> {
-                self.visit_f64(seconds as f64)
-            }
-            fn visit_i64<E: de::Error>(self, seconds: i64) -> Result<Seconds, E> {
-                self.visit_f64(seconds as f64)
-            }
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Seconds, E> {
-                let invalid = |_| E::invalid_value(de::Unexpected::Str(text), &Number);
-                self.visit_f64(text.parse().map_err(invalid)?)
-            }
-        }
-        deserializer.deserialize_any(Number)
-    }
-}
-
-impl<'de> Deserialize<'de> for Id {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct NameOrNumber;
-        impl Visitor<'_> for NameOrNumber {
-            type Value = Id;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or an integer")
-            }
-            fn visit_u64<E>(self, number: u64) -> Result<Id, E> {
-                Ok(number.into())
-            }
-            fn visit_i64<E>(self, number: i64) -> Result<Id, E> {
-                Ok(number.to_string().as_str().into())
-            }
-            fn visit_str<E>(self, name: &str) -> Result<Id, E> {
-                Ok(name.into())
-            }
-        }
-        deserializer.deserialize_any(NameOrNumber)
-    }
-}
-
-impl<'de> Deserialize<'de> for Words {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(match Id::deserialize(deserializer)? {
-            Id::Name(name) => name,
-            Id::Number(number) => compact_str::ToCompactString::to_compact_string(&number),
-        }))
     }
 }

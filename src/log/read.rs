@@ -12,7 +12,7 @@ use super::line::{self, Line};
 use super::source::{MOST_BYTES, Source};
 
 const MOST_PER_LINE: usize = 16 << 20;
-const READ_SIZE: usize = 256 << 10;
+const READ_SIZE: usize = 128 << 10;
 const MOST_PARSERS: usize = 4;
 
 /// Parsed lines in file order, each with its line number counted from the batch's start.
@@ -135,13 +135,16 @@ fn spawn_parser() -> (SyncSender<Chunk>, Receiver<Result<Batch, Fault>>) {
 }
 
 fn parse(bytes: &[u8]) -> Batch {
-    let text = String::from_utf8_lossy(bytes);
+    let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
     let mut batch = Batch {
         first_line: 0,
         lines: Vec::with_capacity(bytes.len() / 48),
         length: 0,
     };
-    for line in text.lines() {
+    let mut start = 0;
+    let unended = (!text.ends_with('\n')).then_some(text.len());
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended) {
+        let line = &text[std::mem::replace(&mut start, end + 1)..end];
         // Files joined with `cat` keep a byte-order mark each.
         let line = line.trim_ascii().trim_start_matches('\u{feff}');
         if !line.is_empty() {

@@ -1,9 +1,9 @@
 //! Checks each event against its lane's record, and adds it.
 
 use compact_str::ToCompactString;
-use rustc_hash::FxHashMap;
 
-use super::lane::{Lane, LaneId, Note, Noted, Retry};
+use super::ids::Key;
+use super::lane::{LaneId, Note, Noted, Retry};
 use super::state::{Hold, Shift};
 use super::sweep::Act;
 use super::{MAX_DEPTH, Outcome, Run};
@@ -24,59 +24,6 @@ impl Impossible {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Ids {
-    /// Most logs count their branches, and a list finds those without hashing.
-    counted: Vec<Option<LaneId>>,
-    others: FxHashMap<Id, LaneId>,
-    pub unseen: usize,
-}
-
-impl Ids {
-    fn get(&self, id: &Id) -> Option<LaneId> {
-        let counted = match id {
-            Id::Number(number) => self.counted.get(*number as usize).copied().flatten(),
-            Id::Name(_) => None,
-        };
-        counted.or_else(|| self.others.get(id).copied())
-    }
-
-    fn insert(&mut self, id: &Id, lane: LaneId) {
-        match *id {
-            Id::Number(number) if number < 2 * lane.index() as u64 + 1024 => {
-                let number = number as usize;
-                if number >= self.counted.len() {
-                    self.counted.resize(number + 1, None);
-                }
-                self.counted[number] = Some(lane);
-            }
-            _ => drop(self.others.insert(id.clone(), lane)),
-        }
-    }
-}
-
-/// The parent and the name that the branches of one fan-out share.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub parent: Option<LaneId>,
-    pub name: Option<Text>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Keys {
-    pub all: Vec<Key>,
-    numbers: FxHashMap<Key, u32>,
-}
-
-impl Keys {
-    fn number(&mut self, key: Key) -> u32 {
-        *self.numbers.entry(key).or_insert_with_key(|key| {
-            self.all.push(key.clone());
-            self.all.len() as u32 - 1
-        })
-    }
-}
-
 impl Run {
     /// Adds one event. Queries see it after the next [`settle`](Self::settle).
     pub(crate) fn fold(&mut self, Event { t, kind }: Event) -> Result<(), Impossible> {
@@ -87,7 +34,7 @@ impl Run {
                 parent,
                 limit,
             } => {
-                let key = self.key(group, parent.as_ref(), t);
+                let key = self.key(group, parent, t);
                 self.sweep.open(t, key, limit);
             }
             Kind::Queue(branch) => self.create(t, branch, false)?,
@@ -127,7 +74,7 @@ impl Run {
                     Noted::Stall(length.min(t - self.lane(lane).started)),
                 );
             }
-            Kind::Label { branch, label } => self.relabel(self.known(&branch)?, label),
+            Kind::Label { branch, label } => self.relabel(self.known(&branch)?, Some(label)),
             Kind::Count { branch, counters } => self.count(self.known(&branch)?, t, counters),
             Kind::Output {
                 branch,
@@ -160,7 +107,7 @@ impl Run {
                 self.sweep.mark(t, Act::Shift(lane, Shift::Finish(status)));
             }
             Kind::Join { group, parent } => {
-                let key = self.key(group, parent.as_ref(), t);
+                let key = self.key(group, parent, t);
                 self.sweep.mark(t, Act::Join(key));
             }
             Kind::End { status, error } => self.outcome = Some(Outcome { t, status, error }),
@@ -176,36 +123,39 @@ impl Run {
         self.sweep.settle(&self.lanes, &self.keys.all);
     }
 
+    #[inline]
     pub(crate) fn find(&self, id: &Id) -> Option<LaneId> {
-        self.ids.get(id).filter(|&lane| self.lane(lane).seen())
+        self.ids
+            .get(id, &self.lanes)
+            .filter(|&lane| self.lane(lane).seen())
     }
 
-    /// The ids of a few lanes. This goes through all of them.
-    pub(crate) fn ids_of(&self, lanes: &[LaneId]) -> impl Iterator<Item = Id> {
-        let counted = self
-            .ids
-            .counted
-            .iter()
-            .zip(0..)
-            .filter_map(|(lane, number)| Some((Id::Number(number), (*lane)?)));
-        let others = self.ids.others.iter().map(|(id, &lane)| (id.clone(), lane));
-        counted
-            .chain(others)
-            .filter(|(_, lane)| lanes.contains(lane))
-            .map(|(id, _)| id)
+    pub(crate) fn id_of(&self, lane: LaneId) -> Id {
+        self.ids.of(lane, &self.lanes)
     }
 
+    /// Makes room for this many events, which costs nothing until it is used.
+    pub(crate) fn reserve(&mut self, events: usize) {
+        self.lanes.reserve(events / 2);
+        self.sweep.reserve(events);
+    }
+
+    #[inline]
     fn create(&mut self, t: Time, branch: Branch, starts: bool) -> Result<(), Impossible> {
-        let lane = match self.find(&branch.id) {
-            None => self.introduce(t, branch)?,
-            Some(_) if !starts => return Err(Impossible::new(&branch.id, "is queued twice")),
-            Some(lane) if self.lane(lane).started != Time::MAX => {
-                let fault = "starts twice, but each branch needs an id of its own";
-                return Err(Impossible::new(&branch.id, fault));
+        let lane = match self.ids.get(&branch.id, &self.lanes) {
+            Some(lane) if self.lane(lane).seen() => {
+                let fault = match (starts, self.lane(lane).started(Time::MAX)) {
+                    (true, None) => None,
+                    (true, Some(_)) => Some("starts twice, but each branch needs an id of its own"),
+                    (false, _) => Some("is queued twice"),
+                };
+                fault.map_or_else(
+                    || self.unfinished(&branch.id, t),
+                    |fault| Err(Impossible::new(&branch.id, fault)),
+                )?
             }
-            Some(_) => self.unfinished(&branch.id, t)?,
+            named_as_parent => self.introduce(t, branch, named_as_parent)?,
         };
-        self.lanes[lane.index()].latest = t;
         if starts {
             self.lanes[lane.index()].started = t;
             self.activity.start(lane, t);
@@ -216,27 +166,40 @@ impl Run {
         Ok(())
     }
 
-    fn introduce(&mut self, t: Time, branch: Branch) -> Result<LaneId, Impossible> {
-        let key = self.key(branch.group, branch.parent.as_ref(), t);
-        let lane = match self.ids.get(&branch.id) {
-            None => self.reserve(&branch.id),
-            Some(lane) if self.ancestors(key).any(|ancestor| ancestor == lane) => {
-                return Err(Impossible::new(&branch.id, "runs inside itself"));
-            }
-            Some(lane) => {
-                self.ids.unseen -= 1;
-                self.sweep.parent_arrived(lane);
-                lane
-            }
-        };
+    #[inline]
+    fn introduce(
+        &mut self,
+        t: Time,
+        branch: Branch,
+        named_as_parent: Option<LaneId>,
+    ) -> Result<LaneId, Impossible> {
+        let Branch {
+            id,
+            label,
+            group,
+            parent,
+            main,
+        } = branch;
+        let is_own_parent = parent.as_ref() == Some(&id);
+        let key = self.key(group, parent.filter(|_| !is_own_parent), t);
+        if is_own_parent
+            || named_as_parent
+                .is_some_and(|lane| self.ancestors(key).any(|ancestor| ancestor == lane))
+        {
+            return Err(Impossible::new(&id, "runs inside itself"));
+        }
+        let label = label.or_else(|| match id {
+            Id::Number(number) => Some(number.to_compact_string()),
+            Id::Name(_) => None,
+        });
+        if let Some(lane) = named_as_parent {
+            self.ids.unseen -= 1;
+            self.sweep.parent_arrived(lane);
+        }
+        let lane = named_as_parent.unwrap_or_else(|| self.ids.add(id, &mut self.lanes));
         let record = &mut self.lanes[lane.index()];
-        (record.created, record.key, record.main) = (t, key, branch.main);
-        self.relabel(
-            lane,
-            branch
-                .label
-                .unwrap_or_else(|| branch.id.to_compact_string()),
-        );
+        (record.created, record.key, record.main) = (t, key, main);
+        self.relabel(lane, label);
         Ok(lane)
     }
 
@@ -249,18 +212,12 @@ impl Run {
         std::iter::successors(parent(key), above).take(MAX_DEPTH + 1)
     }
 
-    fn reserve(&mut self, id: &Id) -> LaneId {
-        let lane = LaneId::new(self.lanes.len());
-        self.lanes.push(Lane::unseen());
-        self.ids.insert(id, lane);
-        lane
-    }
-
-    fn key(&mut self, name: Option<Text>, parent: Option<&Id>, t: Time) -> u32 {
+    #[inline]
+    fn key(&mut self, name: Option<Text>, parent: Option<Id>, t: Time) -> u32 {
         let parent = parent.map(|id| {
-            let lane = self.ids.get(id).unwrap_or_else(|| {
+            let lane = self.ids.get(&id, &self.lanes).unwrap_or_else(|| {
                 self.ids.unseen += 1;
-                self.reserve(id)
+                self.ids.add(id, &mut self.lanes)
             });
             if !self.lane(lane).seen() {
                 self.sweep.parent_missing(lane, t);
@@ -270,17 +227,19 @@ impl Run {
         self.keys.number(Key { parent, name })
     }
 
+    #[inline]
     fn known(&self, id: &Id) -> Result<LaneId, Impossible> {
         let unknown = || Impossible::new(id, "was never queued or started");
         self.find(id).ok_or_else(unknown)
     }
 
+    #[inline]
     fn unfinished(&self, id: &Id, t: Time) -> Result<LaneId, Impossible> {
         let lane = self.known(id)?;
         let record = self.lane(lane);
         if record.finished != Time::MAX {
             Err(Impossible::new(id, "has already finished"))
-        } else if t < record.latest {
+        } else if t < record.latest() {
             Err(Impossible::new(
                 id,
                 "has an event timed before its previous one",
@@ -296,9 +255,13 @@ impl Run {
         started.ok_or_else(|| Impossible::new(id, "has not started"))
     }
 
-    fn relabel(&mut self, lane: LaneId, label: Text) {
-        self.longest_label = self.longest_label.max(label.len());
-        self.lanes[lane.index()].label = label;
+    #[inline]
+    fn relabel(&mut self, lane: LaneId, label: Option<Text>) {
+        let record = &mut self.lanes[lane.index()];
+        if let Some(label) = label {
+            self.ids.relabel(lane, record, label);
+        }
+        self.longest_label = self.longest_label.max(record.label.len());
     }
 
     /// Ends the lane's pause or wait, if any, and begins the `next`.
@@ -328,10 +291,7 @@ impl Run {
         for (t, shift) in note.shifts() {
             self.sweep.mark(t, Act::Shift(lane, shift));
         }
-        let Lane { notes, latest, .. } = &mut self.lanes[lane.index()];
-        if !matches!(note.what, Noted::Count(..)) {
-            *latest = t;
-        }
+        let notes = &mut self.lanes[lane.index()].notes;
         // Most lanes with a note have just one, and a vector would start with room for four.
         notes.reserve_exact(usize::from(notes.is_empty()));
         // Only a count, which another thread may have sent, can come out of order.

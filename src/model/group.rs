@@ -1,5 +1,8 @@
 //! Fan-outs, and the tree that they form with their lanes.
 
+use smallvec::SmallVec;
+use thin_vec::ThinVec;
+
 use super::lane::LaneId;
 use super::timeline::{Tally, Timeline};
 use super::{Happened, Run, State};
@@ -21,23 +24,23 @@ pub(crate) struct Group {
     pub parent: Option<LaneId>,
     pub main: bool,
     pub limit: Option<u32>,
-    pub depth: usize,
+    pub depth: u32,
     pub began: Time,
     /// In creation order.
-    pub lanes: Vec<LaneId>,
+    pub lanes: SmallVec<[LaneId; 4]>,
     pub(super) key: u32,
     /// The greatest depth of this group and those before it.
-    pub(super) deepest_yet: usize,
+    pub(super) deepest_yet: u32,
     /// The outermost group around this one, whose timeline has every descendant's changes too.
     pub(super) root: GroupId,
     /// The group that had the same key before.
     pub(super) previous: Option<GroupId>,
-    pub(super) opened_by: usize,
+    pub(super) opened_by: u32,
     /// The time and the mark of its join.
-    pub(super) join: Option<(Time, usize)>,
-    pub(super) nested: Vec<GroupId>,
+    pub(super) join: Option<(Time, u32)>,
+    pub(super) nested: ThinVec<GroupId>,
     /// In the order they finished.
-    pub(super) succeeded: Vec<LaneId>,
+    pub(super) succeeded: SmallVec<[LaneId; 4]>,
     pub(super) timeline: Timeline,
 }
 
@@ -136,7 +139,7 @@ impl Run {
         self.sweep
             .groups
             .last()
-            .map_or(0, |group| group.deepest_yet)
+            .map_or(0, |group| group.deepest_yet as usize)
     }
 
     /// The groups that have begun, nested ones included.
@@ -155,7 +158,7 @@ impl Run {
             .sweep
             .children
             .get(&parent)
-            .map_or(&[][..], Vec::as_slice);
+            .map_or(&[][..], SmallVec::as_slice);
         &groups[..groups.partition_point(|&group| self.group(group).began <= at)]
     }
 
@@ -200,7 +203,7 @@ impl Run {
         let mut pending = if group.root == id {
             Vec::new()
         } else {
-            group.nested.clone()
+            group.nested.to_vec()
         };
         while let Some(nested) = pending.pop() {
             subtotal.add(Subtotal::of(self.group(nested), at));
@@ -249,6 +252,18 @@ impl Run {
             && latest.is_some_and(|(_, lane, what)| {
                 what == Happened::Pause && self.lane(lane).held.is_some()
             })
+    }
+
+    /// The lane that started last or, if that was long ago, the one with the latest news.
+    pub(crate) fn frontier(&self, at: Time) -> Option<LaneId> {
+        let of_branches = || {
+            self.happenings_before(at)
+                .filter(|&(_, lane, _)| !self.lane(lane).main)
+        };
+        let started = of_branches().find(|(_, _, what)| *what == Happened::Start);
+        started
+            .or_else(|| of_branches().next())
+            .map(|(_, lane, _)| lane)
     }
 
     /// What has happened to lanes lately, latest first.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use thin_vec::ThinVec;
+
 use super::state::{Hold, Shift};
 use crate::event::{Status, Text, Time};
 
@@ -26,12 +28,12 @@ pub(crate) struct Lane {
     pub created: Time,
     pub(super) started: Time,
     pub(super) finished: Time,
-    /// The time of its latest event, which the next may not precede.
-    pub(super) latest: Time,
     /// In time order.
-    pub(super) notes: Vec<Note>,
+    pub(super) notes: ThinVec<Note>,
     /// Its parent and the name of its fan-out.
     pub(super) key: u32,
+    /// Whether the label is also what the log calls it, which is then not kept twice.
+    pub(super) label_is_name: bool,
     pub(super) status: Status,
     /// The pause or wait that its latest event left it in.
     pub(super) held: Option<Hold>,
@@ -96,9 +98,9 @@ impl Lane {
             created: Time::MAX,
             started: Time::MAX,
             finished: Time::MAX,
-            latest: Time::MIN,
-            notes: Vec::new(),
+            notes: ThinVec::new(),
             key: 0,
+            label_is_name: false,
             status: Status::Ok,
             held: None,
             main: false,
@@ -109,6 +111,17 @@ impl Lane {
     /// A lane can be named as a parent before it has an event of its own.
     pub(super) fn seen(&self) -> bool {
         self.created != Time::MAX
+    }
+
+    /// The time that its next event may not precede. Counts can come from other threads.
+    pub(super) fn latest(&self) -> Time {
+        let ordered = self
+            .notes
+            .iter()
+            .rfind(|note| !matches!(note.what, Noted::Count(..)));
+        ordered.map_or(self.started(Time::MAX).unwrap_or(self.created), |note| {
+            note.t
+        })
     }
 
     pub fn started(&self, at: Time) -> Option<Time> {

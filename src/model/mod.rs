@@ -8,6 +8,7 @@ mod critical_path;
 mod figures;
 mod fold;
 mod group;
+mod ids;
 mod lane;
 mod output;
 mod phases;
@@ -48,8 +49,8 @@ pub struct Run {
     begun: bool,
     outcome: Option<Outcome>,
     lanes: Vec<Lane>,
-    ids: fold::Ids,
-    keys: fold::Keys,
+    ids: ids::Ids,
+    keys: ids::Keys,
     counters: Vec<Text>,
     counter_numbers: FxHashMap<Text, u32>,
     longest_label: usize,

@@ -6,7 +6,7 @@ use super::Run;
 use super::lane::LaneId;
 use crate::event::Time;
 
-const RUN_BUDGET: usize = 20 << 20;
+const RUN_BUDGET: usize = 16 << 20;
 const MOST_PER_LANE: usize = 1 << 20;
 const LEAST_PER_LANE: usize = 2 << 10;
 const PIECE: usize = 384;

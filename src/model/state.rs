@@ -44,23 +44,15 @@ impl From<Status> for State {
     }
 }
 
-/// A reason for a started lane not to be working. Where several apply, the first one names it.
+/// A reason for a started lane not to be working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hold {
     Pause,
     Wait,
     Backoff,
-    Child,
     Stall,
+    Child,
 }
-
-const HELD: [State; 5] = [
-    State::Paused,
-    State::Waiting,
-    State::Backoff,
-    State::Nested,
-    State::Stalled,
-];
 
 /// A change to a lane's [`Condition`]. Each one can be taken back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,15 +67,17 @@ pub(super) enum Shift {
 pub(super) struct Condition {
     started: bool,
     finished: Option<Status>,
-    holds: [i32; HELD.len()],
+    /// By [`Hold`], but for children, of which there may be millions.
+    holds: [i16; Hold::Child as usize],
+    children: i32,
 }
 
 impl Condition {
     pub fn apply(&mut self, shift: Shift) {
         match shift {
             Shift::Start => self.started = true,
-            Shift::Hold(hold) => self.holds[hold as usize] += 1,
-            Shift::Release(hold) => self.holds[hold as usize] -= 1,
+            Shift::Hold(hold) => self.count(hold, 1),
+            Shift::Release(hold) => self.count(hold, -1),
             Shift::Finish(status) => self.finished = Some(status),
         }
     }
@@ -97,14 +91,25 @@ impl Condition {
         }
     }
 
+    fn count(&mut self, hold: Hold, by: i16) {
+        match self.holds.get_mut(hold as usize) {
+            Some(count) => *count = count.wrapping_add(by),
+            None => self.children += i32::from(by),
+        }
+    }
+
+    /// Where several holds apply, the first one here names the state.
     pub fn state(&self) -> State {
+        let held = |hold: Hold| self.holds[hold as usize] != 0;
         match self.finished {
             Some(status) => status.into(),
             None if !self.started => State::Queued,
-            None => {
-                let held = self.holds.iter().position(|&count| count > 0);
-                held.map_or(State::Working, |hold| HELD[hold])
-            }
+            None if held(Hold::Pause) => State::Paused,
+            None if held(Hold::Wait) => State::Waiting,
+            None if held(Hold::Backoff) => State::Backoff,
+            None if self.children > 0 => State::Nested,
+            None if held(Hold::Stall) => State::Stalled,
+            None => State::Working,
         }
     }
 }

@@ -4,9 +4,10 @@
 //! another process, rewinds only as far as its own time.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::fold::Key;
 use super::group::{Group, GroupId};
+use super::ids::Key;
 use super::lane::{Lane, LaneId};
 use super::state::{Condition, Hold, Shift, State};
 use super::timeline::{Change, Timeline};
@@ -55,7 +56,7 @@ struct Place {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Sweep {
     pub groups: Vec<Group>,
-    pub children: FxHashMap<Option<LaneId>, Vec<GroupId>>,
+    pub children: FxHashMap<Option<LaneId>, SmallVec<[GroupId; 4]>>,
     pub timeline: Timeline,
     /// In the order they failed, main lanes aside.
     pub failed: Vec<LaneId>,
@@ -78,6 +79,11 @@ impl Sweep {
     pub fn mark(&mut self, t: Time, act: Act) {
         self.marks.push(Mark { t, act });
         self.invalidate(t);
+    }
+
+    pub fn reserve(&mut self, marks: usize) {
+        self.marks.reserve(marks);
+        self.timeline.reserve(marks);
     }
 
     pub fn open(&mut self, t: Time, key: u32, limit: Option<u32>) {
@@ -154,7 +160,7 @@ struct Pass<'a> {
     sweep: &'a mut Sweep,
     lanes: &'a [Lane],
     keys: &'a [Key],
-    index: usize,
+    index: u32,
     t: Time,
     undoing: bool,
 }
@@ -166,19 +172,22 @@ impl<'a> Pass<'a> {
             sweep,
             lanes,
             keys,
-            index,
+            index: index as u32,
             t,
             undoing: false,
         }
     }
 
     fn forward(mut self) {
-        match self.sweep.marks[self.index].act {
+        match self.sweep.marks[self.index as usize].act {
             Act::Queue(lane) => self.place_with_ancestors(Some(lane)),
             Act::Shift(lane, shift) => {
                 self.sweep.places[lane.index()].condition.apply(shift);
-                self.place_with_ancestors(Some(lane));
-                self.refresh(lane);
+                if self.is_placed(lane) {
+                    self.refresh(lane);
+                } else {
+                    self.place_with_ancestors(Some(lane));
+                }
             }
             Act::Retry(lane) => self.sweep.retries.push((self.t, lane)),
             Act::Open(opening) => {
@@ -197,7 +206,7 @@ impl<'a> Pass<'a> {
 
     fn backward(mut self) {
         self.undoing = true;
-        match self.sweep.marks[self.index].act {
+        match self.sweep.marks[self.index as usize].act {
             Act::Queue(lane) => self.remove_with_ancestors(Some(lane)),
             Act::Shift(lane, shift) => {
                 self.sweep.places[lane.index()].condition.revert(shift);
@@ -239,7 +248,7 @@ impl<'a> Pass<'a> {
 
     /// Clocks differ between machines, so a child can seem to come before its parent.
     fn place_with_ancestors(&mut self, mut next: Option<LaneId>) {
-        let mut unplaced = smallvec::SmallVec::<[LaneId; 4]>::new();
+        let mut unplaced = SmallVec::<[LaneId; 4]>::new();
         while let Some(lane) = next.filter(|&lane| !self.is_placed(lane)) {
             unplaced.push(lane);
             next = self.parent(self.lanes[lane.index()].key);
@@ -251,7 +260,7 @@ impl<'a> Pass<'a> {
             let members = &mut self.sweep.groups[group.index()].lanes;
             let place = &mut self.sweep.places[lane.index()];
             (place.group, place.position) = (group, members.len() as u32);
-            place.placed_by = self.index as u32;
+            place.placed_by = self.index;
             members.push(lane);
             self.refresh(lane);
         }
@@ -262,7 +271,7 @@ impl<'a> Pass<'a> {
             let Place {
                 group, placed_by, ..
             } = self.sweep.places[lane.index()];
-            if placed_by as usize != self.index {
+            if placed_by != self.index {
                 break;
             }
             self.change(lane, State::Absent);
@@ -343,7 +352,6 @@ impl<'a> Pass<'a> {
             } else {
                 timeline.push(Change {
                     t: self.t,
-                    lane,
                     from,
                     to,
                     member,

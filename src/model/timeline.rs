@@ -1,16 +1,16 @@
 //! Lanes' changes of state in time order, with running totals for any moment.
 
-use super::lane::LaneId;
 use super::state::State;
 use crate::event::Time;
 
 /// A query replays at most this many changes from the checkpoint before it.
-const CHECKPOINT_EVERY: usize = 32;
+const CHECKPOINT_EVERY: usize = 64;
 
+/// Packed, since a large run holds millions.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[repr(C, packed)]
 pub(super) struct Change {
     pub t: Time,
-    pub lane: LaneId,
     pub from: State,
     pub to: State,
     /// Whether the lane is counted by state here, or only adds its work.
@@ -24,6 +24,11 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    pub fn reserve(&mut self, changes: usize) {
+        self.changes.reserve(changes);
+    }
+
+    #[inline]
     pub fn push(&mut self, change: Change) {
         self.changes.push(change);
         if self.changes.len().is_multiple_of(CHECKPOINT_EVERY) {
@@ -41,7 +46,7 @@ impl Timeline {
         // The checkpoints are few enough to stay in the cache, so they are searched first.
         let first = self.checkpoints.partition_point(|tally| tally.changed <= t) * CHECKPOINT_EVERY;
         let later = self.changes[first..].iter();
-        let mut tally = self.after(first + later.take_while(|change| change.t <= t).count());
+        let mut tally = self.after(first + later.take_while(|change| { change.t } <= t).count());
         tally.hold_until(t);
         tally
     }
@@ -69,7 +74,6 @@ pub(crate) struct Tally {
     pub working: u32,
     pub peak: u32,
     pub open: u32,
-    pub last_started: Option<LaneId>,
     stalling: u32,
     members: [u32; State::COUNT],
 }
@@ -83,7 +87,6 @@ impl Default for Tally {
             working: 0,
             peak: 0,
             open: 0,
-            last_started: None,
             stalling: 0,
             members: [0; State::COUNT],
         }
@@ -112,7 +115,6 @@ impl Tally {
         &mut self,
         &Change {
             t,
-            lane,
             from,
             to,
             member,
@@ -130,9 +132,6 @@ impl Tally {
         if member {
             self.members[from as usize] = self.count(from).wrapping_sub(1);
             self.members[to as usize] += 1;
-            if matches!(from, State::Absent | State::Queued) && to == State::Working {
-                self.last_started = Some(lane);
-            }
         }
     }
 

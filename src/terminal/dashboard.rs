@@ -11,8 +11,8 @@ use super::live::{Live, State};
 use crate::model::Baseline;
 use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
 
-/// The clock shows tenths of a second.
-const LIVE_TICK: Duration = Duration::from_millis(100);
+/// How often a live run is drawn when nothing happens in it but time.
+const LIVE_TICK: Duration = Duration::from_millis(140);
 
 pub(crate) struct Dashboard<'a> {
     live: &'a Live,

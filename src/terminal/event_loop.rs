@@ -62,6 +62,7 @@ impl Terminal {
             runtime,
             screen,
         } = self;
+        let mut frame = Buffer::default();
         runtime.block_on(async {
             loop {
                 let (began, size) = (Instant::now(), screen.size());
@@ -73,10 +74,11 @@ impl Terminal {
                 let area = Rect::new(0, 0, size.width, height);
                 // Read first, so that the last frame shows the end.
                 let over = app.is_over();
-                let mut frame = Buffer::empty(area);
+                frame.resize(area);
+                frame.reset();
                 let tick = app.draw(area, &mut frame);
                 let earliest = began + SHORTEST_FRAME.max(began.elapsed() * DRAWING_SHARE);
-                screen.draw(frame)?;
+                screen.draw(&mut frame)?;
                 if over {
                     return Ok(());
                 }

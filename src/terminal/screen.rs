@@ -140,9 +140,10 @@ impl Screen {
     }
 
     /// Writes what differs from the last frame, and for the same frame nothing at all.
-    pub(super) fn draw(&mut self, frame: Buffer) -> io::Result<()> {
-        let shown = self.shown.take().filter(|shown| shown.area == frame.area);
-        if shown.as_ref() == Some(&frame) {
+    /// `frame` gets a spent buffer in exchange.
+    pub(super) fn draw(&mut self, frame: &mut Buffer) -> io::Result<()> {
+        let mut shown = self.shown.take().filter(|shown| shown.area == frame.area);
+        if shown.as_ref() == Some(frame) {
             self.shown = shown;
             return Ok(());
         }
@@ -155,7 +156,7 @@ impl Screen {
         }
         queue!(out, BeginSynchronizedUpdate)?;
         if self.inline {
-            draw_inline(&mut out, shown.as_ref(), &frame)?;
+            draw_inline(&mut out, shown.as_ref(), frame)?;
             // The last frame stays in the scrollback, less its keys.
             farewell.extend(b"\n".repeat(frame.area.height.saturating_sub(1).into()));
             queue!(farewell, MoveToColumn(0), Clear(ClearType::FromCursorDown))?;
@@ -163,8 +164,8 @@ impl Screen {
             if shown.is_none() {
                 queue!(out, Clear(ClearType::All))?;
             }
-            let before = shown.unwrap_or_else(|| Buffer::empty(frame.area));
-            CrosstermBackend::new(&mut out).draw(before.diff_iter(&frame))?;
+            let before = shown.get_or_insert_with(|| Buffer::empty(frame.area));
+            CrosstermBackend::new(&mut out).draw(before.diff_iter(frame))?;
             // Cleared first, for terminals that have no second screen to leave.
             queue!(
                 farewell,
@@ -175,7 +176,7 @@ impl Screen {
         }
         queue!(out, EndSynchronizedUpdate)?;
         queue!(farewell, EnableLineWrap, Show)?;
-        self.shown = Some(frame);
+        self.shown = Some(std::mem::replace(frame, shown.unwrap_or_default()));
         TAKEN.lock().as_mut().map_or(Ok(()), |taken| {
             taken.farewell = farewell;
             taken.tty.write_all(&out)

@@ -114,8 +114,7 @@ impl Window {
             None => {
                 let latest = scene
                     .run
-                    .tally(scene.at)
-                    .last_started
+                    .frontier(scene.at)
                     .and_then(|lane| rows.nearest_visible(Row::Lane(lane)));
                 ending_with(rows.walk(latest, 1).take(LOOK_AHEAD + 1).last(), body).or(rows.first())
             }

@@ -256,6 +256,28 @@ async fn tracing_events_land_in_their_branch_through_a_layer_of_the_programs_own
 }
 
 #[tokio::test]
+async fn output_that_outruns_its_reader_keeps_its_end_and_counts_the_rest() {
+    let (work, events) = fanview::observe(fanview::fan_out([()]).run(async |()| {
+        branch::write(&"é".repeat(6 << 20));
+        branch::log("the error comes last");
+        anyhow::Ok(())
+    }));
+    work.await.unwrap();
+    let (mut kept, mut left_out) = (String::new(), 0);
+    for event in events.collect::<Vec<_>>().await {
+        if let Kind::Output { text, omitted, .. } = event.kind {
+            kept += &text;
+            left_out += omitted as usize;
+        }
+    }
+    assert!(left_out > 0 && kept.ends_with("éthe error comes last\n"));
+    assert_eq!(
+        kept.len() + left_out,
+        (12 << 20) + "the error comes last\n".len()
+    );
+}
+
+#[tokio::test]
 async fn a_log_that_cannot_be_written_does_not_cost_the_results() {
     let doubled = fanview::fan_out([1, 2]).run(async |number| anyhow::Ok(number * 2));
     let Err(WatchError::Record { error, output }) =

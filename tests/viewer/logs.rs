@@ -177,7 +177,7 @@ fn a_file_with_no_events_is_refused_with_what_it_looks_like() {
     assert_refused("{\"fanview\":1}\n", "only a header");
     assert_refused(
         "{\"t\":1798761600000,\"event\":\"start\",\"branch\":1}",
-        "too large for a time in seconds",
+        "`t` is 1798761600000, but must be a time in seconds",
     );
 }
 

@@ -17,7 +17,7 @@ use crate::ui::rows::Row;
 use crate::ui::theme::{badge, bold};
 use crate::ui::{Explanation, Scene};
 
-const DEEPEST_INDENT: usize = 6;
+const DEEPEST_INDENT: u32 = 6;
 
 pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let (scene, window) = (&board.rows.scene, &board.window);
