@@ -24,3 +24,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/runtime.md")]
+struct Manual;
