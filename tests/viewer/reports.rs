@@ -6,7 +6,8 @@ use crate::figures::assert_like;
 use crate::support::{Log, assert_has, fanview, file, fixture, open, text_of};
 
 fn report(log: &Log) -> String {
-    fanview(&["report", &text_of(log.file())]).out
+    let file = log.file();
+    fanview(&["report", &text_of(&file)]).out
 }
 
 #[test]

@@ -132,7 +132,8 @@ fn long_output_is_shortened_on_screen_says_so_and_is_whole_in_the_output_command
         &screen(&run, "j Enter / b y t e s Enter"),
         &["left out", "bytes of output"],
     );
-    let printed = fanview(&["output", &text_of(log.file()), "a"]).out;
+    let file = log.file();
+    let printed = fanview(&["output", &text_of(&file), "a"]).out;
     assert!(printed.contains(&lines) && printed.contains(&"x".repeat(100_000)));
 }
 
