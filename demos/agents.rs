@@ -9,22 +9,8 @@ pub(crate) const ABOUT: &str = "Nested tool calls and token counters (simulated)
 type Tool = (&'static str, f64);
 
 const AGENTS: [(&str, &[Tool]); 4] = [
-    (
-        "researcher",
-        &[
-            ("search the web", 2.8),
-            ("fetch a paper", 5.6),
-            ("read notes", 1.2),
-        ],
-    ),
-    (
-        "coder",
-        &[
-            ("grep sources", 0.9),
-            ("run the tests", 7.4),
-            ("read the docs", 2.1),
-        ],
-    ),
+    ("researcher", &[("search the web", 2.8), ("fetch a paper", 5.6), ("read notes", 1.2)]),
+    ("coder", &[("grep sources", 0.9), ("run the tests", 7.4), ("read the docs", 2.1)]),
     ("reviewer", &[("git diff", 0.7), ("run the linter", 3.3)]),
     ("planner", &[]),
 ];
@@ -41,9 +27,7 @@ async fn think(demo: &Demo, about: &str, seconds: f64) {
 async fn agent(demo: &Demo, name: &str, tools: &[Tool]) -> anyhow::Result<()> {
     think(demo, "what to do", 0.3 * name.len() as f64).await;
     if !tools.is_empty() {
-        let calls = fanview::fan_out(tools)
-            .name("tools")
-            .label(|(tool, _)| *tool);
+        let calls = fanview::fan_out(tools).name("tools").label(|(tool, _)| *tool);
         calls
             .run(async |&(_, seconds)| {
                 demo.simulate(seconds).await;
@@ -61,10 +45,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         .name("agents")
         .label(|(name, _)| *name)
         .run(|(name, tools)| agent(&demo, name, tools));
-    fanview::watch(team)
-        .name("agents (simulated)")
-        .options(demo.watch.clone())
-        .await?;
+    fanview::watch(team).name("agents (simulated)").options(demo.watch.clone()).await?;
     Ok(())
 }
 

@@ -12,12 +12,7 @@ pub(crate) const ABOUT: &str = "A run pauses until you resume it (simulated)";
 
 type Site = (&'static str, f64);
 
-const SITES: [Site; 4] = [
-    ("preview", 0.8),
-    ("staging", 1.1),
-    ("canary", 1.4),
-    ("production", 2.4),
-];
+const SITES: [Site; 4] = [("preview", 0.8), ("staging", 1.1), ("canary", 1.4), ("production", 2.4)];
 
 pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
     let approved = Arc::new(AtomicBool::new(false));
@@ -36,11 +31,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         node
     };
     // Resuming evaluates the paused node again, so the gate is a node that does no work.
-    let (build, gate, deploy) = (
-        step("build", 1.0),
-        step("approve", 0.0),
-        step("deploy", 1.0),
-    );
+    let (build, gate, deploy) = (step("build", 1.0), step("approve", 0.0), step("deploy", 1.0));
     let plan = task.register_node_fn(|(): &()| Ok::<_, NodeError>(SITES));
     let count = task.register_node_fn(|sites: &JoinInput<Site>| Ok::<_, NodeError>(sites.len()));
     task.label_node(plan, "plan");
@@ -49,9 +40,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 
     task.starts_with(plan);
     task.register_transition(plan, move |sites| {
-        Transition::fan_out_each(&build, sites)
-            .name("release")
-            .join_with(count.join())
+        Transition::fan_out_each(&build, sites).name("release").join_with(count.join())
     })?;
     task.register_transition(build, move |site| gate.transitions_with(site))?;
     let is_approved = approved.clone();
@@ -72,10 +61,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         }
         Ok::<_, TaskError>(())
     };
-    fanview::watch(release)
-        .name("approval (simulated)")
-        .options(demo.watch)
-        .await?;
+    fanview::watch(release).name("approval (simulated)").options(demo.watch).await?;
     Ok(())
 }
 

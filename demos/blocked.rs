@@ -9,11 +9,7 @@ pub(crate) const ABOUT: &str = "A blocked thread, then its cure (simulated)";
 pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
     let length = demo.scaled(0.8);
     let blocking_call = move || std::thread::sleep(length);
-    let queries = |name| {
-        fanview::fan_out(1..=6)
-            .name(name)
-            .label(|query| format!("query {query}"))
-    };
+    let queries = |name| fanview::fan_out(1..=6).name(name).label(|query| format!("query {query}"));
 
     let both = async {
         let stalling = queries("on the shared thread").run(async |_| {
@@ -28,10 +24,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         });
         cured.await
     };
-    fanview::watch(both)
-        .name("blocked (simulated)")
-        .options(demo.watch)
-        .await?;
+    fanview::watch(both).name("blocked (simulated)").options(demo.watch).await?;
     Ok(())
 }
 

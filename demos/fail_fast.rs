@@ -19,11 +19,8 @@ const SUITES: [(&str, f64); 10] = [
 ];
 
 pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
-    let suites = fanview::fan_out(SUITES)
-        .name("test")
-        .label(|(name, _)| *name)
-        .limit(6)
-        .run(async |(name, seconds)| {
+    let suites = fanview::fan_out(SUITES).name("test").label(|(name, _)| *name).limit(6).run(
+        async |(name, seconds)| {
             branch::log(format_args!("running the {name} tests"));
             demo.simulate(seconds).await;
             if name == "payments" {
@@ -31,11 +28,9 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
                 anyhow::bail!("expected 1 refund, found 2");
             }
             Ok(())
-        });
-    fanview::watch(suites)
-        .name("fail fast (simulated)")
-        .options(demo.watch.clone())
-        .await?;
+        },
+    );
+    fanview::watch(suites).name("fail fast (simulated)").options(demo.watch.clone()).await?;
     Ok(())
 }
 

@@ -42,12 +42,8 @@ async fn serve(listener: TcpListener, demo: Demo) {
         tokio::spawn(async move {
             let (demo, visits) = &*shared;
             let service = hyper::service::service_fn(|request: Request<_>| async move {
-                let user = request
-                    .uri()
-                    .path()
-                    .trim_start_matches("/users/")
-                    .parse::<u16>()?
-                    .into();
+                let user =
+                    request.uri().path().trim_start_matches("/users/").parse::<u16>()?.into();
                 let visit = *visits
                     .lock()
                     .expect("no holder panics")
@@ -77,18 +73,13 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         // At a high --speed, the timeout must still leave time for a real request.
         .timeout(demo.scaled(4.0).max(Duration::from_millis(250)))
         .run(async |user| {
-            let response = client
-                .get(format!("http://{server}/users/{user}").parse()?)
-                .await?;
+            let response = client.get(format!("http://{server}/users/{user}").parse()?).await?;
             anyhow::ensure!(response.status().is_success(), "HTTP {}", response.status());
             let body = response.into_body().collect().await?.to_bytes();
             branch::count("bytes", body.len());
             Ok(body)
         });
-    fanview::watch(calls)
-        .name("flaky api (simulated faults)")
-        .options(demo.watch)
-        .await?;
+    fanview::watch(calls).name("flaky api (simulated faults)").options(demo.watch).await?;
     Ok(())
 }
 

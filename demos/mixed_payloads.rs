@@ -30,25 +30,13 @@ fn slow<T: fanview::NodeArg + Clone>(
 pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
     let mut task = Task::new().with_default_concurrency_model(ConcurrencyModel::Parallel);
     let trim = task.register_node_fn(|text: &String| Ok::<_, NodeError>(text.trim().to_owned()));
-    let words = slow(&mut task, ("count words", demo.scaled(1.2)), |text| {
-        text.split(' ').count()
-    });
-    let title = slow(
-        &mut task,
-        ("make a title", demo.scaled(2.6)),
-        str::to_uppercase,
-    );
-    let asks = slow(&mut task, ("spot a question", demo.scaled(1.9)), |text| {
-        text.ends_with('?')
-    });
+    let words = slow(&mut task, ("count words", demo.scaled(1.2)), |text| text.split(' ').count());
+    let title = slow(&mut task, ("make a title", demo.scaled(2.6)), str::to_uppercase);
+    let asks = slow(&mut task, ("spot a question", demo.scaled(1.9)), |text| text.ends_with('?'));
     let describe = task.register_node_fn(|parts: &AnyJoinInput| {
         let title: String = parts.iter::<String>().map(String::as_str).collect();
         let words: usize = parts.iter::<usize>().sum();
-        let kind = if parts.iter::<bool>().any(|&asks| asks) {
-            "question"
-        } else {
-            "statement"
-        };
+        let kind = if parts.iter::<bool>().any(|&asks| asks) { "question" } else { "statement" };
         Ok::<_, NodeError>(format!("{title} (a {kind} of {words} words)"))
     });
     task.label_node(trim, "trim");

@@ -7,21 +7,14 @@ pub(crate) const ABOUT: &str = "The same branches in turn, then at once (simulat
 
 type Page = (&'static str, f64);
 
-const PAGES: [Page; 4] = [
-    ("home", 0.7),
-    ("pricing", 0.5),
-    ("blog", 1.0),
-    ("docs", 0.8),
-];
+const PAGES: [Page; 4] = [("home", 0.7), ("pricing", 0.5), ("blog", 1.0), ("docs", 0.8)];
 
 fn crawler(
     demo: &Demo,
     name: &'static str,
     model: ConcurrencyModel,
 ) -> Result<Task<(), usize>, TaskError> {
-    let mut task = Task::new()
-        .with_name("crawl")
-        .with_default_concurrency_model(model);
+    let mut task = Task::new().with_name("crawl").with_default_concurrency_model(model);
     let mut step = |label: &str, share: f64| {
         let demo = demo.clone();
         let node = task.register_node_async_fn(move |&page: &Page| {
@@ -43,9 +36,7 @@ fn crawler(
 
     task.starts_with(start);
     task.register_transition(start, move |pages| {
-        Transition::fan_out_each(&download, pages)
-            .name(name)
-            .join_with(count.join())
+        Transition::fan_out_each(&download, pages).name(name).join_with(count.join())
     })?;
     task.register_transition(download, move |page| parse.transitions_with(page))?;
     task.register_transition(parse, count.join())?;
@@ -60,10 +51,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         in_turn.run(()).await?;
         at_once.run(()).await
     };
-    fanview::watch(both)
-        .name("sequential vs parallel (simulated)")
-        .options(demo.watch)
-        .await?;
+    fanview::watch(both).name("sequential vs parallel (simulated)").options(demo.watch).await?;
     Ok(())
 }
 

@@ -24,12 +24,7 @@ const fn analysed(
     retry_at: Option<f64>,
     tool_calls: u32,
 ) -> Crate {
-    Crate {
-        name,
-        seconds,
-        retry_at,
-        tool_calls,
-    }
+    Crate { name, seconds, retry_at, tool_calls }
 }
 
 const CRATES: [Crate; 10] = [
@@ -86,10 +81,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
     task.register_transition(analyse, collect.join())?;
     task.register_transition(collect, task.transitions_to_finish())?;
 
-    fanview::watch(task.run(()))
-        .name("showcase (simulated)")
-        .options(demo.watch)
-        .await?;
+    fanview::watch(task.run(())).name("showcase (simulated)").options(demo.watch).await?;
     Ok(())
 }
 

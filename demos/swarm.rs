@@ -14,23 +14,12 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         .retry(Retry::exponential(3).backoff(demo.scaled(0.8)))
         .run(async |shard| {
             let mut random = fastrand::Rng::with_seed(shard);
-            demo.simulate(if shard == 2417 {
-                14.0
-            } else {
-                0.3 + 0.7 * random.f64()
-            })
-            .await;
-            anyhow::ensure!(
-                shard % 1250 != 700 || branch::attempt() > 1,
-                "connection reset"
-            );
+            demo.simulate(if shard == 2417 { 14.0 } else { 0.3 + 0.7 * random.f64() }).await;
+            anyhow::ensure!(shard % 1250 != 700 || branch::attempt() > 1, "connection reset");
             branch::count("rows", random.u32(800..1200));
             Ok(())
         });
-    fanview::watch(shards)
-        .name("swarm (simulated)")
-        .options(demo.watch.clone())
-        .await?;
+    fanview::watch(shards).name("swarm (simulated)").options(demo.watch.clone()).await?;
     Ok(())
 }
 

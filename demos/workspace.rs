@@ -75,13 +75,7 @@ fn read_sources(root: &Path) -> io::Result<Sources> {
             {
                 let text = String::from_utf8_lossy(&std::fs::read(&path)?).into_owned();
                 let lines = text.lines().count();
-                let kinds = [
-                    "pub fn ",
-                    "pub async fn ",
-                    "pub struct ",
-                    "pub enum ",
-                    "pub trait ",
-                ];
+                let kinds = ["pub fn ", "pub async fn ", "pub struct ", "pub enum ", "pub trait "];
                 sources.files += 1;
                 sources.lines += lines;
                 sources.public_items += text
@@ -93,10 +87,7 @@ fn read_sources(root: &Path) -> io::Result<Sources> {
                     .ok()
                     .and_then(|inner| Path::new(inner.iter().next()?).file_stem())
                 {
-                    *sources
-                        .modules
-                        .entry(module.to_string_lossy().into())
-                        .or_default() += lines;
+                    *sources.modules.entry(module.to_string_lossy().into()).or_default() += lines;
                 }
             }
         }
@@ -108,22 +99,12 @@ fn read_sources(root: &Path) -> io::Result<Sources> {
 
 fn to_markdown(all: &JoinInput<(Crate, Sources)>) -> Result<String, std::fmt::Error> {
     let lines: usize = all.iter().map(|(_, sources)| sources.lines).sum();
-    let mut page = format!(
-        "# Architecture\n\nCrates read: {}. Lines of Rust: {lines}.\n",
-        all.len()
-    );
+    let mut page =
+        format!("# Architecture\n\nCrates read: {}. Lines of Rust: {lines}.\n", all.len());
     for (krate, sources) in all.iter().filter(|(krate, _)| krate.is_member) {
-        let Sources {
-            files,
-            lines,
-            public_items,
-            modules,
-        } = sources;
+        let Sources { files, lines, public_items, modules } = sources;
         let as_code = |name: &String| {
-            format!(
-                "`{}`",
-                name.replace(|c: char| c == '`' || c.is_control(), "?")
-            )
+            format!("`{}`", name.replace(|c: char| c == '`' || c.is_control(), "?"))
         };
         let dependencies: Vec<_> = krate.dependencies.iter().map(as_code).collect();
         writeln!(page, "\n## `{}` {}\n", krate.name, krate.version)?;
@@ -134,11 +115,7 @@ fn to_markdown(all: &JoinInput<(Crate, Sources)>) -> Result<String, std::fmt::Er
         writeln!(
             page,
             "Depends on: {}.\n",
-            if dependencies.is_empty() {
-                "nothing".into()
-            } else {
-                dependencies.join(", ")
-            }
+            if dependencies.is_empty() { "nothing".into() } else { dependencies.join(", ") }
         )?;
         for (module, lines) in modules {
             writeln!(page, "- {}: {lines} lines", as_code(module))?;
@@ -149,20 +126,8 @@ fn to_markdown(all: &JoinInput<(Crate, Sources)>) -> Result<String, std::fmt::Er
     if !others.is_empty() {
         page += "\n## Dependencies\n\n| Crate | Files | Lines | `pub` items |\n|:--|--:|--:|--:|\n";
     }
-    for (
-        Crate { name, version, .. },
-        Sources {
-            files,
-            lines,
-            public_items,
-            ..
-        },
-    ) in others
-    {
-        writeln!(
-            page,
-            "| `{name}` {version} | {files} | {lines} | {public_items} |"
-        )?;
+    for (Crate { name, version, .. }, Sources { files, lines, public_items, .. }) in others {
+        writeln!(page, "| `{name}` {version} | {files} | {lines} | {public_items} |")?;
     }
     Ok(page)
 }
@@ -193,10 +158,7 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
     task.register_transition(summarise, task.transitions_to_finish())?;
 
     let path = demo.path.unwrap_or_else(|| ".".into());
-    let outcome = fanview::watch(task.run(path))
-        .name("workspace")
-        .options(demo.watch)
-        .await?;
+    let outcome = fanview::watch(task.run(path)).name("workspace").options(demo.watch).await?;
     if let TaskRunOutcome::Completed(page) = outcome {
         io::stdout().write_all(page.as_bytes())?;
     }

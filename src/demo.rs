@@ -56,14 +56,12 @@ pub(crate) fn run_to_end<F: Future<Output = anyhow::Result<()>>>(
     run: impl FnOnce(Demo) -> F,
 ) -> ExitCode {
     demo.watch.keep_open = !demo.watch.inline;
-    let result = tokio::runtime::Runtime::new()
-        .map_err(anyhow::Error::from)
-        .and_then(|runtime| {
-            let result = runtime.block_on(run(demo));
-            // Blocking work that was abandoned must not hold up the exit.
-            runtime.shutdown_background();
-            result
-        });
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(run(demo));
+        // Blocking work that was abandoned must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
@@ -75,15 +73,9 @@ pub(crate) fn run_to_end<F: Future<Output = anyhow::Result<()>>>(
     }
     let code = (error.downcast_ref().map(WatchError::<TaskError>::exit_code))
         .or(error.downcast_ref().map(WatchError::<NodeError>::exit_code))
-        .or(error
-            .downcast_ref()
-            .map(WatchError::<anyhow::Error>::exit_code))
+        .or(error.downcast_ref().map(WatchError::<anyhow::Error>::exit_code))
         .unwrap_or(ExitCode::FAILURE);
-    writeln!(
-        std::io::stderr(),
-        "error: {}",
-        crate::report::printable(&format!("{error:#}"), 2000)
-    )
-    .ok();
+    writeln!(std::io::stderr(), "error: {}", crate::report::printable(&format!("{error:#}"), 2000))
+        .ok();
     code
 }

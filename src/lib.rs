@@ -5,12 +5,21 @@
 //! | run a list through an async closure | [`fan_out`] |
 //! | build a typed graph with fan-outs, joins and pauses | [`Task`] |
 //! | label, log and count from inside a branch | [`branch`] |
-//! | see it on the dashboard, and record it | [`watch`] |
-//! | test it with no terminal | [`capture`], [`Snapshot`], [`Run::figures`] |
-//! | follow its events yourself | [`observe`], [`Lanes`] |
+//! | follow its events yourself | [`observe`] |
+#![cfg_attr(
+    feature = "dashboard",
+    doc = "| see it on the dashboard, and record it | [`watch`] |\n\
+           | test it with no terminal | [`capture`], [`Snapshot`], [`Run::figures`] |\n\
+           | draw it in your own ratatui application | [`Lanes`] |"
+)]
 //!
 //! With `default-features = false` only the runtime is built. The feature `dashboard` adds
 //! watching, recording and snapshots, and `cli` the `fanview` command.
+
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "parts serve only the command")
+)]
 
 // The demos are built into the command as they are, and call this crate by its name.
 #[cfg(feature = "cli")]

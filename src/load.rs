@@ -39,21 +39,13 @@ struct Skipped {
 impl Skipped {
     fn add(&mut self, line: u64, reason: impl FnOnce() -> String) {
         self.count += 1;
-        self.first
-            .get_or_insert_with(|| (line, printable(&reason(), 200)));
+        self.first.get_or_insert_with(|| (line, printable(&reason(), 200)));
     }
 
     fn warning(&self, what: &str) -> Option<String> {
         let (line, reason) = self.first.as_ref()?;
-        let first = if self.count == 1 {
-            "on"
-        } else {
-            "the first on"
-        };
-        Some(format!(
-            "skipped {}, {first} line {line}: {reason}",
-            plural(self.count, what)
-        ))
+        let first = if self.count == 1 { "on" } else { "the first on" };
+        Some(format!("skipped {}, {first} line {line}: {reason}", plural(self.count, what)))
     }
 }
 
@@ -92,10 +84,7 @@ impl Loader {
         match self.reader.next().transpose() {
             // What came before the damage is still good.
             Err(Fault::Io(error))
-                if matches!(
-                    error.kind(),
-                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
-                ) =>
+                if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) =>
             {
                 self.damage = Some(format!("the gzip data is damaged or cut off ({error})"));
                 Ok(None)
@@ -114,25 +103,23 @@ impl Loader {
         for (number, line) in batch.into_lines() {
             match line {
                 Line::Event(event) => {
-                    let copy = accepted.as_mut().map(|accepted| (accepted, event.clone()));
-                    match (run.fold(event), copy) {
-                        (Ok(()), Some((accepted, event))) => accepted.push(event),
-                        (Ok(()), None) => {}
-                        (Err(impossible), _) => {
-                            self.impossible.add(number, || impossible.to_string());
-                        }
+                    if let Some(accepted) = &mut accepted {
+                        accepted.push(event.clone());
+                    }
+                    if let Err(impossible) = run.fold(event) {
+                        accepted.as_mut().and_then(|accepted| accepted.pop());
+                        self.impossible.add(number, || impossible.to_string());
                     }
                 }
                 Line::Header { version, .. } if version > VERSION => {
                     return Err(self.error(Fault::Newer(version)));
                 }
-                Line::Header {
-                    name: Some(name), ..
-                } => run.rename(&name),
+                Line::Header { name: Some(name), .. } => run.rename(&name),
                 Line::Header { .. } | Line::Unknown => {}
                 Line::Bad(reason) => self.unreadable.add(number, || reason),
             }
         }
+        run.settle_if_cheap();
         Ok(())
     }
 
@@ -146,35 +133,21 @@ impl Loader {
             let missing = plural(run.missing_parents(), "parent");
             format!("{missing} had no event, so the branches inside are shown at the top")
         });
-        let skipped = [
-            self.unreadable.warning("line"),
-            self.impossible.warning("impossible event"),
-        ];
-        let mut warnings = [self.damage.clone()]
-            .into_iter()
-            .chain(skipped)
-            .chain([orphans])
-            .flatten();
+        let skipped =
+            [self.unreadable.warning("line"), self.impossible.warning("impossible event")];
+        let mut warnings =
+            [self.damage.clone()].into_iter().chain(skipped).chain([orphans]).flatten();
         if run.events() == 0 {
-            let looks = self
-                .reader
-                .looks()
-                .filter(|_| self.damage.is_none())
-                .map(String::from);
+            let looks = self.reader.looks().filter(|_| self.damage.is_none()).map(String::from);
             let why = looks.or_else(|| warnings.next());
             let why =
                 why.unwrap_or_else(|| "it has only a header or events of unknown kinds".into());
             return Err(self.error(Fault::NoEvents(why)));
         }
-        Ok(warnings
-            .map(|warning| format!("{}: {warning}", self.name))
-            .collect())
+        Ok(warnings.map(|warning| format!("{}: {warning}", self.name)).collect())
     }
 
     fn error(&self, fault: Fault) -> ReadError {
-        ReadError {
-            name: self.name.clone(),
-            fault,
-        }
+        ReadError { name: self.name.clone(), fault }
     }
 }

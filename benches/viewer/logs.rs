@@ -30,21 +30,14 @@ pub fn write(folder: &Path, shape: Shape, events: usize) -> PathBuf {
         let Reverse(start) = free_at.pop().unwrap();
         let finish = start + random.u64(500_000..3_000_000);
         free_at.push(Reverse(finish));
-        let status = if random.u32(..1000) == 0 {
-            r#","status":"failed","error":"HTTP 503""#
-        } else {
-            ""
-        };
+        let status =
+            if random.u32(..1000) == 0 { r#","status":"failed","error":"HTTP 503""# } else { "" };
         let mut event = |t: u64, event: &str, fields: String| {
             lines.push((t, format!(r#""event":"{event}",{fields}"#)));
         };
         match shape {
             Shape::Limited => {
-                event(
-                    0,
-                    "queue",
-                    format!(r#""branch":{id},"label":"item-{id}","group":"fetch""#),
-                );
+                event(0, "queue", format!(r#""branch":{id},"label":"item-{id}","group":"fetch""#));
                 event(start, "start", format!(r#""branch":{id}"#));
                 event(finish, "finish", format!(r#""branch":{id}{status}"#));
             }
@@ -54,10 +47,7 @@ pub fn write(folder: &Path, shape: Shape, events: usize) -> PathBuf {
                 event(
                     finish,
                     "finish",
-                    format!(
-                        r#"{branch},"counters":{{"tokens":{}}}{status}"#,
-                        random.u32(..5000)
-                    ),
+                    format!(r#"{branch},"counters":{{"tokens":{}}}{status}"#, random.u32(..5000)),
                 );
             }
             Shape::Nested => {
@@ -85,21 +75,12 @@ pub fn write(folder: &Path, shape: Shape, events: usize) -> PathBuf {
         }
     }
     lines.sort_by_key(|(t, _)| *t);
-    let origin = if matches!(shape, Shape::Named) {
-        1_798_761_600
-    } else {
-        0
-    };
+    let origin = if matches!(shape, Shape::Named) { 1_798_761_600 } else { 0 };
     let path = folder.join(format!("{shape:?}.jsonl"));
     let mut file = BufWriter::new(File::create(&path).unwrap());
     for (t, fields) in lines {
-        writeln!(
-            file,
-            r#"{{"t":{}.{:06},{fields}}}"#,
-            origin + t / 1_000_000,
-            t % 1_000_000
-        )
-        .unwrap();
+        writeln!(file, r#"{{"t":{}.{:06},{fields}}}"#, origin + t / 1_000_000, t % 1_000_000)
+            .unwrap();
     }
     file.into_inner().unwrap().sync_all().unwrap();
     path

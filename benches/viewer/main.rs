@@ -21,10 +21,7 @@ fn main() {
         return programs::run(&program);
     }
     let folder = tempfile::tempdir().unwrap();
-    let wanted: Vec<_> = std::env::args()
-        .skip(1)
-        .filter(|arg| !arg.starts_with('-'))
-        .collect();
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let all = [
         ("load", load as fn(&Path)),
         ("start", start),
@@ -44,11 +41,8 @@ fn main() {
 }
 
 fn first_frame(log: &Path) -> (Duration, f64) {
-    let mut replay = Process::in_terminal(
-        FANVIEW,
-        &["replay", log.to_str().unwrap(), "--at", "30"],
-        "",
-    );
+    let mut replay =
+        Process::in_terminal(FANVIEW, &["replay", log.to_str().unwrap(), "--at", "30"], "");
     let took = replay.wait_for("speedup");
     (took, replay.peak_mib())
 }
@@ -67,9 +61,7 @@ input()";
             (python.wait_for("counted"), python.peak_mib())
         };
         let installed = process::succeeds("python3", &["-c", "import duckdb"]);
-        let rounds: Vec<_> = (0..7)
-            .map(|_| (first_frame(&log), installed.then(duckdb)))
-            .collect();
+        let rounds: Vec<_> = (0..7).map(|_| (first_frame(&log), installed.then(duckdb))).collect();
         let (ours, our_memory) = best_of(rounds.iter().map(|round| round.0));
         print!("  1,000,000 events, {shape:?}: {ours:.0?} and {our_memory:.0} MiB");
         if installed {
@@ -88,35 +80,22 @@ fn start(folder: &Path) {
     let time = |program, args: &[&str], text| {
         median((0..21).map(|_| Process::in_terminal(program, args, "").wait_for(text)))
     };
-    println!(
-        "  replay: {:.1?}",
-        median((0..21).map(|_| first_frame(&log).0))
-    );
-    println!(
-        "  demo: {:.1?}",
-        time(FANVIEW, &["demo", "showcase"], "speedup")
-    );
+    println!("  replay: {:.1?}", median((0..21).map(|_| first_frame(&log).0)));
+    println!("  demo: {:.1?}", time(FANVIEW, &["demo", "showcase"], "speedup"));
     if process::succeeds("mprocs", &["--version"]) {
-        println!(
-            "  mprocs: {:.1?}",
-            time("mprocs", &["sleep 1"], "Processes")
-        );
+        println!("  mprocs: {:.1?}", time("mprocs", &["sleep 1"], "Processes"));
     }
 }
 
 fn frames(folder: &Path) {
     for shape in [Shape::Limited, Shape::Named, Shape::Nested] {
         let open = |lanes: usize| {
-            Run::open(logs::write(folder, shape, lanes * shape.events_per_lane()))
-                .unwrap()
-                .0
+            Run::open(logs::write(folder, shape, lanes * shape.events_per_lane())).unwrap().0
         };
         let (few, many) = (open(50), open(1_000_000));
-        for (what, keys) in [
-            ("frame at any moment", ""),
-            ("seek and frame", "Right"),
-            ("zoom and frame", "+"),
-        ] {
+        for (what, keys) in
+            [("frame at any moment", ""), ("seek and frame", "Right"), ("zoom and frame", "+")]
+        {
             let time = |run: &Run| {
                 median((1..200).map(|step| {
                     let snapshot = Snapshot::new(run)
@@ -138,11 +117,7 @@ fn frames(folder: &Path) {
 }
 
 fn embedded(program: &str) -> Process {
-    Process::in_terminal(
-        std::env::current_exe().unwrap().to_str().unwrap(),
-        &[],
-        program,
-    )
+    Process::in_terminal(std::env::current_exe().unwrap().to_str().unwrap(), &[], program)
 }
 
 fn keys(_: &Path) {
@@ -171,10 +146,7 @@ fn idle(_: &Path) {
         sleepers.drain(Duration::from_millis(500));
         let (before, length) = (sleepers.cpu(), Duration::from_secs(10));
         let bytes = sleepers.drain(length);
-        let share = sleepers
-            .cpu()
-            .saturating_sub(before)
-            .div_duration_f64(length);
+        let share = sleepers.cpu().saturating_sub(before).div_duration_f64(length);
         println!(
             "  500 sleeping branches, {state}: {:.3}% of a core, {bytes} bytes in {length:?}",
             share * 100.0
@@ -203,17 +175,11 @@ fn output(_: &Path) {
 }
 
 fn what_if(_: &Path) {
-    let predicted = programs::naps(16)
-        .figures_with_limits(&[2, 4, 8])
-        .fan_outs
-        .remove(0)
-        .what_if
-        .unwrap();
+    let predicted =
+        programs::naps(16).figures_with_limits(&[2, 4, 8]).fan_outs.remove(0).what_if.unwrap();
     for what_if in predicted {
-        let (predicted, real) = (
-            what_if.wall.secs(),
-            programs::naps(what_if.limit).wall().as_secs_f64(),
-        );
+        let (predicted, real) =
+            (what_if.wall.secs(), programs::naps(what_if.limit).wall().as_secs_f64());
         println!(
             "  limit {}: predicted {predicted:.3}s, took {real:.3}s; off by {:.2}%",
             what_if.limit,

@@ -20,11 +20,7 @@ pub struct Process {
 impl Process {
     pub fn in_terminal(program: &str, args: &[&str], bench_program: &str) -> Self {
         let pair = native_pty_system()
-            .openpty(PtySize {
-                rows: 50,
-                cols: 200,
-                ..PtySize::default()
-            })
+            .openpty(PtySize { rows: 50, cols: 200, ..PtySize::default() })
             .unwrap();
         let mut command = CommandBuilder::new(program);
         command.args(args);
@@ -37,9 +33,7 @@ impl Process {
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(read @ 1..) = reader.read(&mut buffer)
-                && sender
-                    .send((Instant::now(), buffer[..read].to_vec()))
-                    .is_ok()
+                && sender.send((Instant::now(), buffer[..read].to_vec())).is_ok()
             {}
         });
         let keyboard = pair.master.take_writer().unwrap();
@@ -57,10 +51,7 @@ impl Process {
     pub fn wait_for(&mut self, text: &str) -> Duration {
         loop {
             let Ok((arrived, bytes)) = self.output.recv_timeout(Duration::from_secs(60)) else {
-                panic!(
-                    "never saw {text:?} in\n{}",
-                    self.terminal.screen().contents()
-                );
+                panic!("never saw {text:?} in\n{}", self.terminal.screen().contents());
             };
             self.terminal.process(&bytes);
             // Some programs wait to hear what the terminal is.
@@ -128,11 +119,8 @@ impl Drop for Process {
 }
 
 pub fn succeeds(program: &str, args: &[&str]) -> bool {
-    let status = Command::new(program)
-        .args(args)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status();
+    let status =
+        Command::new(program).args(args).stdout(Stdio::null()).stderr(Stdio::null()).status();
     status.is_ok_and(|status| status.success())
 }
 

@@ -5,11 +5,7 @@ use std::time::Duration;
 use fanview::{Run, branch};
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .build()
-        .unwrap()
-        .block_on(future)
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
 }
 
 async fn print(bytes: usize, text: &str) {
@@ -37,21 +33,15 @@ pub fn run(program: &str) {
         anyhow::Ok(())
     });
     let watched = fanview::watch(work).keep_open();
-    block_on(if program.starts_with("recorded") {
-        watched.record("/dev/null")
-    } else {
-        watched
-    })
-    .ok();
+    block_on(if program.starts_with("recorded") { watched.record("/dev/null") } else { watched })
+        .ok();
 }
 
 /// The same 64 sleeps, on the real clock.
 pub fn naps(limit: usize) -> Run {
     let naps = fanview::fan_out(0..64).limit(limit).run(async |seed| {
-        tokio::time::sleep(Duration::from_millis(
-            fastrand::Rng::with_seed(seed).u64(20..200),
-        ))
-        .await;
+        tokio::time::sleep(Duration::from_millis(fastrand::Rng::with_seed(seed).u64(20..200)))
+            .await;
         anyhow::Ok(())
     });
     block_on(fanview::capture(naps)).1

@@ -65,16 +65,12 @@ pub(super) fn run(args: Args) -> Outcome {
         }
         return print(&list).map(|()| ExitCode::SUCCESS);
     }
-    let mut chosen = DEMOS
-        .iter()
-        .position(|entry| Some(entry.name) == args.name.as_deref());
+    let mut chosen = DEMOS.iter().position(|entry| Some(entry.name) == args.name.as_deref());
     if chosen.is_none()
         && let Some(mut stage) = Stage::open(args.demo.watch.plain, Run::default())?
     {
-        let choices = DEMOS.iter().map(|entry| Choice {
-            name: entry.name.into(),
-            about: entry.about.into(),
-        });
+        let choices =
+            DEMOS.iter().map(|entry| Choice { name: entry.name.into(), about: entry.about.into() });
         chosen = stage.pick(
             "choose a demo",
             choices.collect(),

@@ -21,10 +21,7 @@ pub(super) fn warn(warnings: &[String]) {
 }
 
 pub(super) fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds
         .or(humantime::parse_duration(text).ok())
         .ok_or("give a time such as 20, 20s, 1.5s, 250ms or 2m")
@@ -34,8 +31,5 @@ pub(super) fn parse_time(text: &str) -> Result<Duration, &'static str> {
 pub(super) fn stdout_width() -> usize {
     let columns =
         rustix::termios::tcgetwinsize(std::io::stdout()).map(|size| usize::from(size.ws_col));
-    columns
-        .ok()
-        .filter(|&columns| columns > 0)
-        .map_or(usize::MAX, |columns| columns.min(120))
+    columns.ok().filter(|&columns| columns > 0).map_or(usize::MAX, |columns| columns.min(120))
 }

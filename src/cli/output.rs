@@ -32,15 +32,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
     let write = |entry: Entry| {
         if written.is_ok() {
-            written = write!(
-                out,
-                "{}",
-                if coloured {
-                    colour(&entry, run)
-                } else {
-                    entry.to_text(run)
-                }
-            );
+            written =
+                write!(out, "{}", if coloured { colour(&entry, run) } else { entry.to_text(run) });
         }
     };
     let mut history = History::new(run, Some(lane), run.end(), usize::MAX, write);
@@ -52,12 +45,7 @@ pub(super) fn run(args: &Args) -> Outcome {
             for (_, line) in batch.into_lines() {
                 if let Line::Event(Event {
                     t,
-                    kind:
-                        Kind::Output {
-                            branch: Some(branch),
-                            text,
-                            omitted,
-                        },
+                    kind: Kind::Output { branch: Some(branch), text, omitted },
                 }) = line
                     && run.find(&branch) == Some(lane)
                 {
@@ -78,18 +66,11 @@ pub(super) fn run(args: &Args) -> Outcome {
 }
 
 fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
-    let labelled: Vec<_> = run
-        .lanes()
-        .filter(|(_, lane)| lane.label == label)
-        .map(|(id, _)| id)
-        .collect();
+    let labelled: Vec<_> =
+        run.lanes().filter(|(_, lane)| lane.label == label).map(|(id, _)| id).collect();
     if let [first, _, ..] = labelled[..] {
-        let ids: Vec<_> = labelled
-            .iter()
-            .skip(1)
-            .take(8)
-            .map(|&lane| run.id_of(lane).to_string())
-            .collect();
+        let ids: Vec<_> =
+            labelled.iter().skip(1).take(8).map(|&lane| run.id_of(lane).to_string()).collect();
         tell(
             "warning",
             &format!(
@@ -100,27 +81,17 @@ fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
         );
         return Ok(first);
     }
-    labelled
-        .first()
-        .copied()
-        .or_else(|| run.find(&label.into()))
-        .ok_or_else(|| {
-            let (wanted, labels) = (label.to_ascii_lowercase(), || {
-                run.lanes().map(|(_, lane)| lane.label.as_str())
-            });
-            let mut like: Vec<_> = labels()
-                .filter(|known| find(known, &wanted).is_some())
-                .take(8)
-                .collect();
-            if like.is_empty() {
-                like.extend(labels().take(8));
-            }
-            let like: Vec<_> = like.into_iter().map(|known| printable(known, 80)).collect();
-            Failure::Input(format!(
-                "no branch is labelled {label}. Some labels: {}",
-                like.join(", ")
-            ))
-        })
+    labelled.first().copied().or_else(|| run.find(&label.into())).ok_or_else(|| {
+        let (wanted, labels) =
+            (label.to_ascii_lowercase(), || run.lanes().map(|(_, lane)| lane.label.as_str()));
+        let mut like: Vec<_> =
+            labels().filter(|known| find(known, &wanted).is_some()).take(8).collect();
+        if like.is_empty() {
+            like.extend(labels().take(8));
+        }
+        let like: Vec<_> = like.into_iter().map(|known| printable(known, 80)).collect();
+        Failure::Input(format!("no branch is labelled {label}. Some labels: {}", like.join(", ")))
+    })
 }
 
 fn colour(entry: &Entry, run: &Run) -> String {
@@ -131,9 +102,5 @@ fn colour(entry: &Entry, run: &Run) -> String {
     for &(at, ink) in entry.line.inks.iter().rev() {
         text.insert_str(at, &sgr(ink.into()));
     }
-    if entry.line.inks.is_empty() {
-        text
-    } else {
-        text + &sgr(Style::new())
-    }
+    if entry.line.inks.is_empty() { text } else { text + &sgr(Style::new()) }
 }

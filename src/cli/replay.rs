@@ -51,21 +51,12 @@ pub(super) fn run(args: &Args) -> Outcome {
             "name a log to replay, or pipe one in. `fanview demo --record FILE` makes one".into(),
         ));
     }
-    let baseline = args
-        .baseline
-        .as_deref()
-        .map(open)
-        .transpose()?
-        .map(Baseline::new);
+    let baseline = args.baseline.as_deref().map(open).transpose()?.map(Baseline::new);
     let source = Source::open(path, args.follow)?;
     // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
     let streams = source.size.is_none() && args.speed.is_none() && args.at.is_none();
     let (name, size, read) = (source.name.clone(), source.size, source.position.clone());
-    let reading = Reading {
-        loader: Loader::new(source),
-        streams,
-        until_end: args.follow,
-    };
+    let reading = Reading { loader: Loader::new(source), streams, until_end: args.follow };
     let Some(mut stage) = Stage::open(args.plain, reading.loader.empty_run())? else {
         return reading.print(args.at, baseline);
     };
@@ -102,17 +93,10 @@ pub(super) fn run(args: &Args) -> Outcome {
         stage.show(&mut dashboard)?;
     }
     let code = stage.close();
-    warn(
-        &result
-            .or_else(|| loaded.try_recv().ok())
-            .transpose()?
-            .unwrap_or_default(),
-    );
+    warn(&result.or_else(|| loaded.try_recv().ok()).transpose()?.unwrap_or_default());
     let run = &live.lock().run;
     if run.events() > 0 {
-        std::io::stderr()
-            .write_all(to_text(&summary(run, run.end()), usize::MAX).as_bytes())
-            .ok();
+        std::io::stderr().write_all(to_text(&summary(run, run.end()), usize::MAX).as_bytes()).ok();
     }
     // Freeing a million lanes would only delay the exit.
     std::mem::forget(live.clone());
@@ -200,9 +184,7 @@ impl Reading {
         let mut blocks = summary(&run, at);
         blocks.splice(
             2..2,
-            baseline
-                .map(|baseline| comparison(&run, at, baseline))
-                .unwrap_or_default(),
+            baseline.map(|baseline| comparison(&run, at, baseline)).unwrap_or_default(),
         );
         print(&to_text(&blocks, stdout_width()))?;
         Ok(ExitCode::SUCCESS)

@@ -46,29 +46,18 @@ struct Json<'a> {
 
 pub(super) fn run(args: &Args) -> Outcome {
     let run = open(&args.file)?;
-    let baseline = args
-        .baseline
-        .as_deref()
-        .map(open)
-        .transpose()?
-        .map(Baseline::new);
+    let baseline = args.baseline.as_deref().map(open).transpose()?.map(Baseline::new);
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let missed = missed_gates(run, args);
     let printed = print(&if args.json {
         let baseline = baseline.map(|baseline| baseline.compare(run, run.end()));
-        let json = Json {
-            name: run.name(),
-            figures: run.measure(run.end(), &limits),
-            baseline,
-        };
+        let json = Json { name: run.name(), figures: run.measure(run.end(), &limits), baseline };
         serde_json::to_string_pretty(&json).expect("every key is a string") + "\n"
     } else if args.markdown {
         let mut blocks = report(run, run.end(), &limits, baseline);
         blocks.splice(
             2..2,
-            missed
-                .iter()
-                .map(|why| Block::Line(Tone::Bad, format!("Gate failed: {why}."))),
+            missed.iter().map(|why| Block::Line(Tone::Bad, format!("Gate failed: {why}."))),
         );
         to_markdown(&blocks)
     } else {
@@ -89,15 +78,10 @@ fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
     if args.min_speedup.is_none() && args.max_wall.is_none() {
         return Vec::new();
     }
-    let (progress, branches) = (
-        run.progress(run.end()),
-        Branches::from(&run.tally(run.end())),
-    );
+    let (progress, branches) = (run.progress(run.end()), Branches::from(&run.tally(run.end())));
     let mut missed = Vec::new();
     let outcome = run.outcome(run.end()).map(|outcome| outcome.status);
-    let step_failed = run
-        .lanes()
-        .any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
+    let step_failed = run.lanes().any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
     if progress.open || outcome == Some(Status::Cancelled) || run.is_cut_short() {
         missed.push(format!("the run was cut short ({})", counts(branches)));
     } else if branches.ok < branches.total || step_failed || outcome == Some(Status::Failed) {

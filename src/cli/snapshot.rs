@@ -47,9 +47,8 @@ enum Format {
 
 fn parse_size(text: &str) -> Result<(u16, u16), String> {
     let side = |side: &str| side.parse().ok().filter(|&side| side <= MOST_PER_SIDE);
-    let size = text
-        .split_once(['x', 'X'])
-        .and_then(|(columns, rows)| side(columns).zip(side(rows)));
+    let size =
+        text.split_once(['x', 'X']).and_then(|(columns, rows)| side(columns).zip(side(rows)));
     size.ok_or_else(|| format!("give columns and rows, each up to {MOST_PER_SIDE}, such as 100x30"))
 }
 
@@ -81,10 +80,7 @@ pub(super) fn run(args: Args) -> Outcome {
         .as_ref()
         .and_then(|path| path.extension())
         .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    let picture = match args
-        .format
-        .unwrap_or(if named_svg { Format::Svg } else { Format::Text })
-    {
+    let picture = match args.format.unwrap_or(if named_svg { Format::Svg } else { Format::Text }) {
         Format::Text => snapshot.text(),
         Format::Ansi => snapshot.ansi(),
         Format::Svg => snapshot.svg(),

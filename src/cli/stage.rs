@@ -31,17 +31,9 @@ impl Stage {
             caught.store(signal, Ordering::Release);
             closing.close();
         })?;
-        let terminal = (!plain)
-            .then(|| Screen::take(false))
-            .flatten()
-            .map(Terminal::new)
-            .transpose()?;
-        Ok(terminal.map(|terminal| Self {
-            terminal,
-            _signals: signals,
-            signal,
-            live,
-        }))
+        let terminal =
+            (!plain).then(|| Screen::take(false)).flatten().map(Terminal::new).transpose()?;
+        Ok(terminal.map(|terminal| Self { terminal, _signals: signals, signal, live }))
     }
 
     pub fn show(&mut self, app: &mut impl App) -> io::Result<()> {
@@ -58,17 +50,8 @@ impl Stage {
         choices: Vec<Choice>,
         theme: Theme,
     ) -> io::Result<Option<usize>> {
-        let picker = Picker {
-            title,
-            choices,
-            selected: 0,
-            theme,
-        };
-        let mut picking = Picking {
-            picker,
-            live: self.live.clone(),
-            picked: None,
-        };
+        let picker = Picker { title, choices, selected: 0, theme };
+        let mut picking = Picking { picker, live: self.live.clone(), picked: None };
         self.show(&mut picking)?;
         Ok(match picking.picked {
             Some(Picked::Choice(choice)) => Some(choice),

@@ -1,12 +1,9 @@
 use std::fmt;
 
-use serde::Serialize;
-
 use super::Text;
 
 /// Names a branch within its run.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
-#[serde(untagged)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Id {
     /// A number, as the runtime gives.
     Number(u64),

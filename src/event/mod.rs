@@ -1,12 +1,10 @@
 //! What happened in a run: the one type that every source makes and every view reads.
 //!
-//! An [`Event`] serialises to one line of the event log.
+//! With the feature `dashboard`, an [`Event`] displays as its line in the event log.
 
 mod id;
 mod sink;
 mod time;
-
-use serde::Serialize;
 
 pub use id::Id;
 pub use sink::{Events, Sink, channel};
@@ -16,32 +14,23 @@ pub use time::Time;
 pub type Text = compact_str::CompactString;
 
 /// One thing that happened, and when.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Event {
     /// When it happened, from any origin.
     pub t: Time,
     /// What happened.
-    #[serde(flatten)]
     pub kind: Kind,
 }
 
 /// The kinds of event. The manual's page on the event log describes each field.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are those of the log format")]
 pub enum Kind {
     /// The run begins.
     Begin,
     /// A fan-out opens, with at most `limit` branches running at once.
-    FanOut {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        group: Option<Text>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        parent: Option<Id>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        limit: Option<u32>,
-    },
+    FanOut { group: Option<Text>, parent: Option<Id>, limit: Option<u32> },
     /// A branch exists and waits for a slot.
     Queue(Branch),
     /// A branch begins to work.
@@ -51,12 +40,9 @@ pub enum Kind {
     /// An attempt failed, and work goes on after `backoff`.
     Retry {
         branch: Id,
-        #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<Text>,
-        #[serde(skip_serializing_if = "is_default")]
         backoff: Time,
         /// Only the last part of the attempt is redone.
-        #[serde(skip_serializing_if = "is_default")]
         partial: bool,
     },
     /// A branch stops until the run is resumed.
@@ -73,79 +59,51 @@ pub enum Kind {
     Count { branch: Id, counters: Counters },
     /// Text that a branch, or the program itself, printed. Lines end in `\n`.
     Output {
-        #[serde(skip_serializing_if = "Option::is_none")]
         branch: Option<Id>,
         text: String,
         /// Bytes left out just before `text`.
-        #[serde(skip_serializing_if = "is_default")]
         omitted: u64,
     },
     /// A branch ends.
     Finish {
         branch: Id,
-        #[serde(skip_serializing_if = "is_default")]
         status: Status,
-        #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Text>,
-        #[serde(skip_serializing_if = "is_default")]
         counters: Counters,
         /// It was cancelled, but its blocking work could not be stopped.
-        #[serde(skip_serializing_if = "is_default")]
         abandoned: bool,
     },
     /// A fan-out is complete.
-    Join {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        group: Option<Text>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        parent: Option<Id>,
-    },
+    Join { group: Option<Text>, parent: Option<Id> },
     /// The run is over.
-    End {
-        #[serde(skip_serializing_if = "is_default")]
-        status: Status,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        error: Option<Text>,
-    },
+    End { status: Status, error: Option<Text> },
 }
 
 /// A branch as it is queued or started. All but `id` counts on its first event only.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Branch {
     /// Unique in the run.
-    #[serde(rename = "branch")]
     pub id: Id,
     /// What to call it; the id by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<Text>,
     /// The name of its fan-out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Text>,
     /// The branch inside which it runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<Id>,
     /// It is a task's main lane, which holds the steps outside any fan-out.
-    #[serde(skip_serializing_if = "is_default")]
     pub main: bool,
 }
 
 impl Branch {
     /// A branch with nothing but its id.
     pub fn new(id: impl Into<Id>) -> Self {
-        Self {
-            id: id.into(),
-            label: None,
-            group: None,
-            parent: None,
-            main: false,
-        }
+        Self { id: id.into(), label: None, group: None, parent: None, main: false }
     }
 }
 
 /// How a branch or a run ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Status {
     /// It did its work.
     #[default]
@@ -159,13 +117,3 @@ pub enum Status {
 /// Named amounts, such as tokens or tool calls.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Counters(pub Vec<(Text, f64)>);
-
-impl Serialize for Counters {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, amount)| (name, amount)))
-    }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use futures::Stream;
 use tokio::time::Instant;
@@ -25,10 +27,7 @@ pub fn channel() -> (Sink, Events) {
         next_id: AtomicU64::new(1),
         queue: Mutex::default(),
     });
-    let events = Events {
-        shared: shared.clone(),
-        taken: VecDeque::new(),
-    };
+    let events = Events { shared: shared.clone(), taken: VecDeque::new() };
     (Sink(shared), events)
 }
 
@@ -52,18 +51,15 @@ struct Queue {
     /// Per branch, the position in `events` of the note that counts its dropped output.
     omissions: HashMap<Option<Id>, usize>,
     reader: Option<Waker>,
+    /// The reader is woken once there are this many events.
+    enough: usize,
     closed: bool,
 }
 
 impl Queue {
     #[inline]
     fn push(&mut self, event: Event) {
-        if let Kind::Output {
-            branch,
-            text,
-            omitted,
-        } = &event.kind
-        {
+        if let Kind::Output { branch, text, omitted } = &event.kind {
             if self.output_bytes >= OUTPUT_BACKLOG {
                 return self.omit(event.t, branch.as_ref(), text, *omitted);
             }
@@ -73,18 +69,11 @@ impl Queue {
     }
 
     fn omit(&mut self, t: Time, branch: Option<&Id>, more: &str, omitted_before: u64) {
-        let index = *self
-            .omissions
-            .entry(branch.cloned())
-            .or_insert_with_key(|branch| {
-                let kind = Kind::Output {
-                    branch: branch.clone(),
-                    text: String::new(),
-                    omitted: 0,
-                };
-                self.events.push(Event { t, kind });
-                self.events.len() - 1
-            });
+        let index = *self.omissions.entry(branch.cloned()).or_insert_with_key(|branch| {
+            let kind = Kind::Output { branch: branch.clone(), text: String::new(), omitted: 0 };
+            self.events.push(Event { t, kind });
+            self.events.len() - 1
+        });
         let note = &mut self.events[index];
         let Kind::Output { text, omitted, .. } = &mut note.kind else {
             return;
@@ -92,11 +81,7 @@ impl Queue {
         let end =
             |text: &str, length: usize| text.ceil_char_boundary(text.len().saturating_sub(length));
         let skipped = end(more, KEPT_END);
-        let room = if skipped > 0 || omitted_before > 0 {
-            0
-        } else {
-            KEPT_END - more.len()
-        };
+        let room = if skipped > 0 || omitted_before > 0 { 0 } else { KEPT_END - more.len() };
         let dropped = text.drain(..end(text, room)).as_str().len();
         text.push_str(&more[skipped..]);
         *omitted += omitted_before + (dropped + skipped) as u64;
@@ -136,11 +121,7 @@ impl Sink {
         self.send(|queue| {
             while !text.is_empty() && queue.output_bytes < OUTPUT_BACKLOG {
                 let (piece, rest) = text.split_at(text.floor_char_boundary(OUTPUT_PIECE));
-                let kind = Kind::Output {
-                    branch: branch.cloned(),
-                    text: piece.into(),
-                    omitted: 0,
-                };
+                let kind = Kind::Output { branch: branch.cloned(), text: piece.into(), omitted: 0 };
                 queue.push(Event { t, kind });
                 text = rest;
             }
@@ -161,7 +142,8 @@ impl Sink {
             return;
         }
         change(&mut queue);
-        let reader = queue.reader.take();
+        let ready = queue.closed || queue.events.len() >= queue.enough;
+        let reader = queue.reader.take_if(|_| ready);
         drop(queue);
         if let Some(reader) = reader {
             reader.wake();
@@ -185,16 +167,31 @@ impl Events {
         !batch.is_empty() || std::future::poll_fn(|cx| self.poll_batch(cx, batch)).await
     }
 
-    /// Whether nothing more will be sent.
-    pub fn is_closed(&self) -> bool {
-        self.shared.queue().closed
+    /// Blocks this thread for `length`, or until `enough` events are waiting or the stream ends.
+    /// A reader that does this between batches spares the run a wake-up for each event.
+    pub fn gather(&self, length: Duration, enough: usize) {
+        struct Unpark(Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+
+        let mut queue = self.shared.queue();
+        if !queue.closed && queue.events.len() < enough {
+            (queue.reader, queue.enough) =
+                (Some(Arc::new(Unpark(thread::current())).into()), enough);
+            drop(queue);
+            thread::park_timeout(length);
+        }
     }
 
     /// Swaps buffers with the queue, so that a steady run allocates nothing.
     fn poll_batch(&self, cx: &Context<'_>, empty: &mut Vec<Event>) -> Poll<bool> {
         let mut queue = self.shared.queue();
         if queue.events.is_empty() && !queue.closed {
-            queue.reader = Some(cx.waker().clone());
+            (queue.reader, queue.enough) = (Some(cx.waker().clone()), 0);
             return Poll::Pending;
         }
         std::mem::swap(&mut queue.events, empty);

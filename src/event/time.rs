@@ -2,8 +2,6 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, Sub};
 use std::time::Duration;
 
-use serde::Serialize;
-
 /// A moment or a length of time, to the microsecond. It serialises as seconds.
 ///
 /// Arithmetic saturates, so no log can make it overflow.
@@ -104,7 +102,8 @@ impl Sum for Time {
     }
 }
 
-impl Serialize for Time {
+#[cfg(feature = "dashboard")]
+impl serde::Serialize for Time {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(self.secs())
     }

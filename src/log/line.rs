@@ -59,14 +59,9 @@ struct Faulty(Field);
 type Decoded<T> = Result<T, Faulty>;
 
 pub(super) fn parse(line: &str) -> Line {
-    let mut fields = Fields {
-        line,
-        places: Default::default(),
-    };
+    let mut fields = Fields { line, places: Default::default() };
     match fields.locate() {
-        Ok(()) => fields
-            .to_line()
-            .unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
+        Ok(()) => fields.to_line().unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
         Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
         Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
@@ -113,10 +108,7 @@ fn each_member<K>(
 /// tells the reader what went wrong.
 #[inline]
 fn with_text<T>(json: &str, make: impl FnOnce(&str) -> T) -> T {
-    if json
-        .bytes()
-        .fold(false, |escapes, byte| escapes | (byte == b'\\'))
-    {
+    if memchr::memchr(b'\\', json.as_bytes()).is_some() {
         make(Jiter::new(json.as_bytes()).next_str().unwrap_or(json))
     } else {
         make(unquoted(json))
@@ -125,20 +117,12 @@ fn with_text<T>(json: &str, make: impl FnOnce(&str) -> T) -> T {
 
 fn counter_name(key: &[u8]) -> Text {
     let key = Text::from_utf8_lossy(key);
-    if key.contains('\\') {
-        with_text(&format!("\"{key}\""), |name| name.into())
-    } else {
-        key
-    }
+    if key.contains('\\') { with_text(&format!("\"{key}\""), |name| name.into()) } else { key }
 }
 
 #[inline]
 fn unquoted(json: &str) -> &str {
-    if json.starts_with('"') {
-        &json[1..json.len() - 1]
-    } else {
-        json
-    }
+    if json.starts_with('"') { &json[1..json.len() - 1] } else { json }
 }
 
 impl<'a> Fields<'a> {
@@ -179,15 +163,12 @@ impl<'a> Fields<'a> {
         field: Field,
         decode: impl FnOnce(&str) -> Option<T>,
     ) -> Decoded<Option<T>> {
-        self.json(field)
-            .map(|json| decode(unquoted(json)).ok_or(Faulty(field)))
-            .transpose()
+        self.json(field).map(|json| decode(unquoted(json)).ok_or(Faulty(field))).transpose()
     }
 
     #[inline]
     fn text(&self, field: Field) -> Option<Text> {
-        self.json(field)
-            .map(|json| with_text(json, |text| text.into()))
+        self.json(field).map(|json| with_text(json, |text| text.into()))
     }
 
     fn flag(&self, field: Field) -> bool {
@@ -201,9 +182,7 @@ impl<'a> Fields<'a> {
     #[inline]
     fn seconds(&self, field: Field, least: f64) -> Decoded<Option<Time>> {
         let seconds = |text: &str| {
-            text.parse()
-                .ok()
-                .filter(|seconds| (least..MOST_SECONDS).contains(seconds))
+            text.parse().ok().filter(|seconds| (least..MOST_SECONDS).contains(seconds))
         };
         self.optional(field, |text| seconds(text).map(Time::from_secs))
     }
@@ -267,10 +246,7 @@ impl<'a> Fields<'a> {
     fn to_line(&self) -> Decoded<Line> {
         let Some(name) = self.json(Field::Event) else {
             let version = self.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
-            return Ok(Line::Header {
-                version,
-                name: self.text(Field::Name),
-            });
+            return Ok(Line::Header { version, name: self.text(Field::Name) });
         };
         let kind = match unquoted(name) {
             "queue" => Kind::Queue(self.new_branch()?),
@@ -288,10 +264,9 @@ impl<'a> Fields<'a> {
                 backoff: self.seconds(Field::Backoff, 0.0)?.unwrap_or_default(),
                 partial: self.flag(Field::Partial),
             },
-            "join" => Kind::Join {
-                group: self.text(Field::Group),
-                parent: self.id(Field::Parent)?,
-            },
+            "join" => {
+                Kind::Join { group: self.text(Field::Group), parent: self.id(Field::Parent)? }
+            }
             "fan_out" => Kind::FanOut {
                 group: self.text(Field::Group),
                 parent: self.id(Field::Parent)?,
@@ -301,44 +276,28 @@ impl<'a> Fields<'a> {
                 branch: self.branch()?,
                 node: self.text(Field::Node).ok_or(Faulty(Field::Node))?,
             },
-            "pause" => Kind::Pause {
-                branch: self.branch()?,
-            },
-            "wait" => Kind::Wait {
-                branch: self.branch()?,
-            },
-            "resume" => Kind::Resume {
-                branch: self.branch()?,
-            },
+            "pause" => Kind::Pause { branch: self.branch()? },
+            "wait" => Kind::Wait { branch: self.branch()? },
+            "resume" => Kind::Resume { branch: self.branch()? },
             "stall" => Kind::Stall {
                 branch: self.branch()?,
-                length: self
-                    .seconds(Field::Length, 0.0)?
-                    .ok_or(Faulty(Field::Length))?,
+                length: self.seconds(Field::Length, 0.0)?.ok_or(Faulty(Field::Length))?,
             },
             "label" => Kind::Label {
                 branch: self.branch()?,
                 label: self.text(Field::Label).ok_or(Faulty(Field::Label))?,
             },
-            "count" => Kind::Count {
-                branch: self.branch()?,
-                counters: self.counters(),
-            },
+            "count" => Kind::Count { branch: self.branch()?, counters: self.counters() },
             "output" => Kind::Output {
                 branch: self.id(Field::Branch)?,
                 text: self.text(Field::Text).unwrap_or_default().into(),
                 omitted: self.count(Field::Omitted)?.unwrap_or(0),
             },
             "begin" => Kind::Begin,
-            "end" => Kind::End {
-                status: self.status()?,
-                error: self.text(Field::Error),
-            },
+            "end" => Kind::End { status: self.status()?, error: self.text(Field::Error) },
             _ => return Ok(Line::Unknown),
         };
-        let t = self
-            .seconds(Field::T, -MOST_SECONDS)?
-            .ok_or(Faulty(Field::T))?;
+        let t = self.seconds(Field::T, -MOST_SECONDS)?.ok_or(Faulty(Field::T))?;
         Ok(Line::Event(Event { t, kind }))
     }
 }

@@ -1,5 +1,6 @@
 //! Reading and writing event logs.
 
+mod encode;
 mod error;
 mod line;
 mod read;

@@ -58,12 +58,7 @@ impl Reader {
                 send(Err(fault));
             }
         });
-        Self {
-            parsers,
-            batches: 0,
-            lines: 0,
-            looks,
-        }
+        Self { parsers, batches: 0, lines: 0, looks }
     }
 
     /// What the source looks like, if that is anything but lines of JSON.
@@ -76,18 +71,13 @@ impl Iterator for Reader {
     type Item = Result<Batch, Fault>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let parsed = self.parsers[self.batches % self.parsers.len()]
-            .recv()
-            .ok()?;
+        let parsed = self.parsers[self.batches % self.parsers.len()].recv().ok()?;
         self.batches += 1;
         let first_line = self.lines + 1;
         Some(match parsed {
             Ok(batch) => {
                 self.lines += u64::from(batch.length);
-                Ok(Batch {
-                    first_line,
-                    ..batch
-                })
+                Ok(Batch { first_line, ..batch })
             }
             Err(Fault::LongLine(_)) => Err(Fault::LongLine(first_line)),
             Err(fault) => Err(fault),
@@ -127,20 +117,14 @@ fn cut(source: Source, send: &mut impl FnMut(Chunk) -> bool) -> Result<(), Fault
 fn spawn_parser() -> (SyncSender<Chunk>, Receiver<Result<Batch, Fault>>) {
     let ((input, chunks), (output, batches)) = (sync_channel::<Chunk>(2), sync_channel(2));
     thread::spawn(move || {
-        chunks
-            .into_iter()
-            .try_for_each(|chunk| output.send(chunk.map(|bytes| parse(&bytes))))
+        chunks.into_iter().try_for_each(|chunk| output.send(chunk.map(|bytes| parse(&bytes))))
     });
     (input, batches)
 }
 
 fn parse(bytes: &[u8]) -> Batch {
     let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
-    let mut batch = Batch {
-        first_line: 0,
-        lines: Vec::with_capacity(bytes.len() / 48),
-        length: 0,
-    };
+    let mut batch = Batch { first_line: 0, lines: Vec::with_capacity(bytes.len() / 48), length: 0 };
     let mut start = 0;
     let unended = (!text.ends_with('\n')).then_some(text.len());
     for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended) {

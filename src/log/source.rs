@@ -31,42 +31,22 @@ impl Source {
         let position = Arc::default();
         if path == Path::new("-") {
             let (name, bytes) = ("standard input".into(), Box::new(io::stdin()));
-            return Ok(Self {
-                name,
-                size: None,
-                position,
-                bytes,
-            });
+            return Ok(Self { name, size: None, position, bytes });
         }
         let name = path.display().to_string();
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
         let (regular, file) = match opened {
             Ok((metadata, _)) if metadata.len() > MOST_BYTES => {
-                return Err(ReadError {
-                    name,
-                    fault: Fault::TooLarge,
-                });
+                return Err(ReadError { name, fault: Fault::TooLarge });
             }
             Ok((metadata, file)) => (metadata.is_file().then_some(metadata.len()), file),
             Err(error) => {
-                return Err(ReadError {
-                    name,
-                    fault: error.into(),
-                });
+                return Err(ReadError { name, fault: error.into() });
             }
         };
         let follow = follow && regular.is_some();
-        let bytes = Box::new(Tracked {
-            file,
-            follow,
-            position: position.clone(),
-        });
-        Ok(Self {
-            name,
-            size: regular.filter(|_| !follow),
-            position,
-            bytes,
-        })
+        let bytes = Box::new(Tracked { file, follow, position: position.clone() });
+        Ok(Self { name, size: regular.filter(|_| !follow), position, bytes })
     }
 
     /// Waits for the first bytes, which say whether it is gzipped.
@@ -75,15 +55,9 @@ impl Source {
         self.bytes.by_ref().take(2).read_to_end(&mut magic)?;
         let gzipped = magic == [0x1f, 0x8b];
         let bytes = io::Cursor::new(magic).chain(self.bytes);
-        let bytes: Box<dyn Read> = if gzipped {
-            Box::new(MultiGzDecoder::new(bytes))
-        } else {
-            Box::new(bytes)
-        };
-        Ok(DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes))
+        let bytes: Box<dyn Read> =
+            if gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+        Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
     }
 }
 

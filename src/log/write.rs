@@ -1,14 +1,13 @@
 //! Records events to a file.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::Serialize;
-
-use crate::event::{Event, Time};
+use super::encode::Json;
+use crate::event::{Event, Kind, Time};
 
 /// Large enough to make writes cheap, and small enough to stay in the cache.
 const WRITE_SIZE: usize = 128 << 10;
@@ -27,80 +26,79 @@ fn explain(cause: &io::Error) -> String {
     match cause.kind() {
         io::ErrorKind::AlreadyExists => "the file exists. Remove it, or choose another name".into(),
         io::ErrorKind::NotFound => "its folder does not exist. Create that first".into(),
+        io::ErrorKind::PermissionDenied => "its folder may not be written to".into(),
         _ => cause.to_string(),
     }
-}
-
-#[derive(Serialize)]
-struct Header<'a> {
-    fanview: u64,
-    name: &'a str,
-    /// Unix time.
-    started: Time,
 }
 
 pub(crate) struct Recorder {
     path: PathBuf,
     file: File,
     buffer: Vec<u8>,
+    /// The first write that failed. Nothing is written after it.
+    failure: Option<io::Error>,
+}
+
+/// The first line of a log. `started` is in Unix time.
+pub(crate) fn header(name: &str, started: Option<Time>) -> Vec<u8> {
+    let mut line = format!("{{\"fanview\":{},\"name\":", super::VERSION).into_bytes();
+    name.write(&mut line);
+    if let Some(started) = started {
+        line.extend(b",\"started\":");
+        started.write(&mut line);
+    }
+    line.extend(b"}\n");
+    line
 }
 
 impl Recorder {
     /// Creates a log that only its owner can read. An existing file is never overwritten.
-    pub fn create(path: &Path, name: &str) -> Result<Self, RecordError> {
+    ///
+    /// It appears under its name with the header, the `begin` event and the `preamble` already
+    /// in it, so it opens whenever the process is killed.
+    pub fn create(path: &Path, name: &str, preamble: &str) -> Result<Self, RecordError> {
+        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let mut first = header(name, Some(started.into()));
+        first.extend(format!("{}\n{preamble}", Event { t: Time::ZERO, kind: Kind::Begin }).bytes());
         // A pipe or a device holds nothing that could be lost.
-        let is_stream = path.metadata().is_ok_and(|existing| {
+        let is_stream = |existing: Metadata| {
             existing.file_type().is_fifo() || existing.file_type().is_char_device()
-        });
-        let opened = OpenOptions::new()
-            .write(true)
-            .create_new(!is_stream)
-            .mode(0o600)
-            .open(path);
-        let path = path.to_owned();
-        let file = match opened {
-            Ok(file) => file,
-            Err(cause) => return Err(RecordError { path, cause }),
         };
-        let mut recorder = Self {
-            path,
-            file,
-            buffer: Vec::new(),
+        let create = || {
+            if path.metadata().is_ok_and(is_stream) {
+                let mut stream = OpenOptions::new().write(true).open(path)?;
+                return Ok((stream.write_all(&first).err(), stream));
+            }
+            let folder = path.parent().unwrap_or(path);
+            let mut unnamed =
+                tempfile::Builder::new().prefix(".fanview-").append(true).tempfile_in(folder)?;
+            let failure = unnamed.as_file_mut().write_all(&first).err();
+            Ok((failure, unnamed.persist_noclobber(path)?))
         };
-        let started = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .into();
-        recorder.push(&Header {
-            fanview: super::VERSION,
-            name,
-            started,
-        });
-        Ok(recorder)
+        let (failure, file) = create().map_err(|cause| RecordError { path: path.into(), cause })?;
+        Ok(Self { path: path.into(), file, buffer: Vec::new(), failure })
     }
 
     /// Hands the events to the system, so that they outlive the process.
-    pub fn record(&mut self, events: &[Event]) -> Result<(), RecordError> {
-        for event in events {
-            self.push(event);
+    pub fn record(&mut self, events: &[Event]) {
+        for event in events.iter().filter(|event| !matches!(event.kind, Kind::Begin)) {
+            event.write(&mut self.buffer);
+            self.buffer.push(b'\n');
             if self.buffer.len() >= WRITE_SIZE {
-                self.flush()?;
+                self.flush();
             }
         }
-        self.flush()
+        self.flush();
     }
 
-    fn push(&mut self, line: &impl Serialize) {
-        serde_json::to_writer(&mut self.buffer, line).expect("every key is a string");
-        self.buffer.push(b'\n');
+    pub fn finish(self) -> Result<(), RecordError> {
+        self.failure.map_or(Ok(()), |cause| Err(RecordError { path: self.path, cause }))
     }
 
-    fn flush(&mut self) -> Result<(), RecordError> {
-        let written = self.file.write_all(&self.buffer);
+    fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.file.write_all(&self.buffer).err();
+        }
         self.buffer.clear();
-        written.map_err(|cause| RecordError {
-            path: self.path.clone(),
-            cause,
-        })
     }
 }

@@ -45,13 +45,8 @@ pub(crate) struct Changed {
 fn branches(run: &Run) -> impl DoubleEndedIterator<Item = (LaneId, (&str, &str))> {
     let fan_outs = run.groups(Time::MAX).filter(|(_, group)| !group.main);
     fan_outs.flat_map(move |(_, group)| {
-        let parent = group
-            .parent
-            .map_or("", |parent| run.lane(parent).label.as_str());
-        group
-            .lanes
-            .iter()
-            .map(move |&lane| (lane, (run.lane(lane).label.as_str(), parent)))
+        let parent = group.parent.map_or("", |parent| run.lane(parent).label.as_str());
+        group.lanes.iter().map(move |&lane| (lane, (run.lane(lane).label.as_str(), parent)))
     })
 }
 
@@ -79,12 +74,7 @@ impl<'a> Baseline<'a> {
         };
         let changed = |label: &Text, before: Option<Time>, after: Option<Time>| {
             let change = after.unwrap_or_default() - before.unwrap_or_default();
-            Changed {
-                label: label.clone(),
-                before,
-                after,
-                change,
-            }
+            Changed { label: label.clone(), before, after, change }
         };
         let (matches, removed) = self.matches(run);
         for (id, _) in branches(run).filter(|&(id, _)| run.lane(id).created <= at) {
@@ -102,22 +92,15 @@ impl<'a> Baseline<'a> {
             }
             // A branch that was cut short is not faster, nor is one slower than such a branch.
             if after > before && earlier.succeeded(Time::MAX) {
-                all.slower
-                    .push(changed(&lane.label, Some(before), Some(after)));
+                all.slower.push(changed(&lane.label, Some(before), Some(after)));
             } else if after < before && lane.succeeded(at) {
-                all.faster
-                    .push(changed(&lane.label, Some(before), Some(after)));
+                all.faster.push(changed(&lane.label, Some(before), Some(after)));
             }
         }
         let removed = removed.into_iter().map(|lane| self.run.lane(lane));
         all.removed
             .extend(removed.map(|lane| changed(&lane.label, lane.elapsed(self.run.end()), None)));
-        for list in [
-            &mut all.slower,
-            &mut all.faster,
-            &mut all.added,
-            &mut all.removed,
-        ] {
+        for list in [&mut all.slower, &mut all.faster, &mut all.added, &mut all.removed] {
             list.sort_by_key(|changed| Reverse(changed.change.micros().saturating_abs()));
         }
         all

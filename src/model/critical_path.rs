@@ -105,18 +105,9 @@ impl Run {
                 _ => continue,
             };
             if working && note.t > stretch.from {
-                into.push(Stretch {
-                    to: note.t,
-                    owns: (stretch.owns.0, note.t),
-                    ..stretch
-                });
+                into.push(Stretch { to: note.t, owns: (stretch.owns.0, note.t), ..stretch });
             }
-            stretch = Stretch {
-                label,
-                from: note.t,
-                owns: (note.t, Time::MAX),
-                ..stretch
-            };
+            stretch = Stretch { label, from: note.t, owns: (note.t, Time::MAX), ..stretch };
             working = works;
         }
         if working && finish > stretch.from {

@@ -152,9 +152,8 @@ impl Run {
                 fan_outs[index].on_critical_path = true;
             }
         }
-        let explained = critical_path
-            .as_ref()
-            .map(|path| path.iter().map(|entry| entry.time).sum());
+        let explained =
+            critical_path.as_ref().map(|path| path.iter().map(|entry| entry.time).sum());
         Figures {
             wall: progress.wall,
             work: progress.work,
@@ -176,9 +175,7 @@ impl Run {
             *totals[counter].get_or_insert(0.0) += amount;
         }
         let named = self.counters.iter().zip(totals);
-        named
-            .filter_map(|(name, total)| Some((name.clone(), total?)))
-            .collect()
+        named.filter_map(|(name, total)| Some((name.clone(), total?))).collect()
     }
 
     /// A fan-out's started lanes, dealt out to the slots that they ran in.
@@ -190,11 +187,7 @@ impl Run {
         let started =
             |&lane: &LaneId| Some((self.lane(lane).started(Time::MAX)?, finish(lane), lane));
         fill_slots(
-            lanes
-                .iter()
-                .filter_map(started)
-                .filter(|(start, finish, _)| start <= finish)
-                .collect(),
+            lanes.iter().filter_map(started).filter(|(start, finish, _)| start <= finish).collect(),
         )
     }
 
@@ -208,10 +201,8 @@ impl Run {
     ) -> FanOutFigures {
         let (group, members) = (self.group(id), self.members(id, at));
         let cost = |&lane: &LaneId| self.lane(lane).retry_cost(reach.of(lane));
-        let (restarts, partial) = members
-            .iter()
-            .map(cost)
-            .fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
+        let (restarts, partial) =
+            members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
             });
         let mut figures = FanOutFigures {
@@ -228,14 +219,8 @@ impl Run {
             retry_cost: restarts + partial,
             partial_retry_cost: partial,
             retry_delay: None,
-            queue_wait: members
-                .iter()
-                .map(|&lane| self.lane(lane).queue_wait(at))
-                .sum(),
-            turn_wait: members
-                .iter()
-                .map(|&lane| self.lane(lane).held_for(&Noted::Wait, at))
-                .sum(),
+            queue_wait: members.iter().map(|&lane| self.lane(lane).queue_wait(at)).sum(),
+            turn_wait: members.iter().map(|&lane| self.lane(lane).held_for(&Noted::Wait, at)).sum(),
             stalled: progress.stalled,
             on_critical_path: false,
             what_if: None,
@@ -262,9 +247,7 @@ impl Run {
         let lengths: Vec<Time> = members.iter().map(length).collect();
         let mut longest_first = lengths.clone();
         longest_first.sort_unstable_by_key(|&length| Reverse(length));
-        figures.ceiling = longest_first
-            .first()
-            .and_then(|&longest| figures.work.ratio(longest));
+        figures.ceiling = longest_first.first().and_then(|&longest| figures.work.ratio(longest));
         figures.straggler = self.straggler(members, reach);
 
         figures.retry_delay = Some(if figures.retry_cost == Time::ZERO {
@@ -291,10 +274,7 @@ impl Run {
     fn straggler(&self, members: &[LaneId], reach: &Reach) -> Option<Straggler> {
         // Of equal elements `max_by_key` takes the last, which here is the one created first.
         let &last = members.iter().rev().max_by_key(|&&lane| reach.of(lane))?;
-        let others = members
-            .iter()
-            .filter(|&&lane| lane != last)
-            .map(|&lane| reach.of(lane));
+        let others = members.iter().filter(|&&lane| lane != last).map(|&lane| reach.of(lane));
         let alone_from = others.fold(self.lane(last).started, Time::max);
         Some(Straggler {
             label: self.lane(last).label.clone(),

@@ -29,11 +29,7 @@ impl Run {
     pub(crate) fn fold(&mut self, Event { t, kind }: Event) -> Result<(), Impossible> {
         match kind {
             Kind::Begin => self.begun = true,
-            Kind::FanOut {
-                group,
-                parent,
-                limit,
-            } => {
+            Kind::FanOut { group, parent, limit } => {
                 let key = self.key(group, parent, t);
                 self.sweep.open(t, key, limit);
             }
@@ -44,23 +40,10 @@ impl Run {
                 self.hold(lane, t, None);
                 self.note(lane, t, Noted::Step(node));
             }
-            Kind::Retry {
-                branch,
-                reason,
-                backoff,
-                partial,
-            } => {
+            Kind::Retry { branch, reason, backoff, partial } => {
                 let lane = self.running(&branch, t)?;
                 let reason = reason.unwrap_or_default();
-                self.note(
-                    lane,
-                    t,
-                    Noted::Retry(Box::new(Retry {
-                        reason,
-                        backoff,
-                        partial,
-                    })),
-                );
+                self.note(lane, t, Noted::Retry(Box::new(Retry { reason, backoff, partial })));
                 self.sweep.mark(t, Act::Retry(lane));
             }
             Kind::Pause { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Pause)),
@@ -68,29 +51,15 @@ impl Run {
             Kind::Resume { branch } => self.hold(self.running(&branch, t)?, t, None),
             Kind::Stall { branch, length } => {
                 let lane = self.running(&branch, t)?;
-                self.note(
-                    lane,
-                    t,
-                    Noted::Stall(length.min(t - self.lane(lane).started)),
-                );
+                self.note(lane, t, Noted::Stall(length.min(t - self.lane(lane).started)));
             }
             Kind::Label { branch, label } => self.relabel(self.known(&branch)?, Some(label)),
             Kind::Count { branch, counters } => self.count(self.known(&branch)?, t, counters),
-            Kind::Output {
-                branch,
-                text,
-                omitted,
-            } => {
+            Kind::Output { branch, text, omitted } => {
                 let lane = branch.map(|branch| self.known(&branch)).transpose()?;
                 self.output.add(lane, t, &text, omitted);
             }
-            Kind::Finish {
-                branch,
-                status,
-                error,
-                counters,
-                abandoned,
-            } => {
+            Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
                     Status::Ok => self.running(&branch, t)?,
                     Status::Failed | Status::Cancelled => self.unfinished(&branch, t)?,
@@ -123,11 +92,16 @@ impl Run {
         self.sweep.settle(&self.lanes, &self.keys.all);
     }
 
+    /// Settles while the new events are still in the cache, unless that would redo much.
+    pub(crate) fn settle_if_cheap(&mut self) {
+        if self.sweep.is_nearly_in_order() {
+            self.settle();
+        }
+    }
+
     #[inline]
     pub(crate) fn find(&self, id: &Id) -> Option<LaneId> {
-        self.ids
-            .get(id, &self.lanes)
-            .filter(|&lane| self.lane(lane).seen())
+        self.ids.get(id, &self.lanes).filter(|&lane| self.lane(lane).seen())
     }
 
     pub(crate) fn id_of(&self, lane: LaneId) -> Id {
@@ -173,13 +147,7 @@ impl Run {
         branch: Branch,
         named_as_parent: Option<LaneId>,
     ) -> Result<LaneId, Impossible> {
-        let Branch {
-            id,
-            label,
-            group,
-            parent,
-            main,
-        } = branch;
+        let Branch { id, label, group, parent, main } = branch;
         let is_own_parent = parent.as_ref() == Some(&id);
         let key = self.key(group, parent.filter(|_| !is_own_parent), t);
         if is_own_parent
@@ -240,10 +208,7 @@ impl Run {
         if record.finished != Time::MAX {
             Err(Impossible::new(id, "has already finished"))
         } else if t < record.latest() {
-            Err(Impossible::new(
-                id,
-                "has an event timed before its previous one",
-            ))
+            Err(Impossible::new(id, "has an event timed before its previous one"))
         } else {
             Ok(lane)
         }

@@ -85,19 +85,8 @@ pub(super) struct Subtotal {
 
 impl Subtotal {
     pub fn of(group: &Group, at: Time) -> Self {
-        let Tally {
-            work,
-            stalled,
-            changed,
-            open,
-            ..
-        } = group.tally(at);
-        Self {
-            work,
-            stalled,
-            changed,
-            open: open > 0,
-        }
+        let Tally { work, stalled, changed, open, .. } = group.tally(at);
+        Self { work, stalled, changed, open: open > 0 }
     }
 
     pub fn add(&mut self, other: Self) {
@@ -108,20 +97,10 @@ impl Subtotal {
     }
 
     pub fn progress(self, group: &Group, at: Time) -> Progress {
-        let Self {
-            work,
-            stalled,
-            changed,
-            open,
-        } = self;
+        let Self { work, stalled, changed, open } = self;
         let ended = group.joined(at).unwrap_or(group.began).max(changed);
         let wall = if open { at } else { ended } - group.began;
-        Progress {
-            work,
-            stalled,
-            wall,
-            open,
-        }
+        Progress { work, stalled, wall, open }
     }
 }
 
@@ -136,29 +115,19 @@ impl Run {
 
     /// How deeply the groups nest, where the outermost are at 0.
     pub(crate) fn deepest(&self) -> usize {
-        self.sweep
-            .groups
-            .last()
-            .map_or(0, |group| group.deepest_yet as usize)
+        self.sweep.groups.last().map_or(0, |group| group.deepest_yet as usize)
     }
 
     /// The groups that have begun, nested ones included.
     pub(crate) fn groups(&self, at: Time) -> impl DoubleEndedIterator<Item = (GroupId, &Group)> {
         let groups = &self.sweep.groups;
         let begun = &groups[..groups.partition_point(|group| group.began <= at)];
-        begun
-            .iter()
-            .enumerate()
-            .map(|(index, group)| (GroupId(index as u32), group))
+        begun.iter().enumerate().map(|(index, group)| (GroupId(index as u32), group))
     }
 
     /// The groups that have begun directly inside a lane, or at the top of the run.
     pub(crate) fn groups_in(&self, parent: Option<LaneId>, at: Time) -> &[GroupId] {
-        let groups = self
-            .sweep
-            .children
-            .get(&parent)
-            .map_or(&[][..], SmallVec::as_slice);
+        let groups = self.sweep.children.get(&parent).map_or(&[][..], SmallVec::as_slice);
         &groups[..groups.partition_point(|&group| self.group(group).began <= at)]
     }
 
@@ -183,28 +152,14 @@ impl Run {
     }
 
     pub(crate) fn progress(&self, at: Time) -> Progress {
-        let Tally {
-            work,
-            stalled,
-            open,
-            ..
-        } = self.tally(at);
-        Progress {
-            work,
-            stalled,
-            wall: at - self.start(),
-            open: open > 0,
-        }
+        let Tally { work, stalled, open, .. } = self.tally(at);
+        Progress { work, stalled, wall: at - self.start(), open: open > 0 }
     }
 
     pub(crate) fn group_progress(&self, id: GroupId, at: Time) -> Progress {
         let group = self.group(id);
         let mut subtotal = Subtotal::of(group, at);
-        let mut pending = if group.root == id {
-            Vec::new()
-        } else {
-            group.nested.to_vec()
-        };
+        let mut pending = if group.root == id { Vec::new() } else { group.nested.to_vec() };
         while let Some(nested) = pending.pop() {
             subtotal.add(Subtotal::of(self.group(nested), at));
             pending.extend(&self.group(nested).nested);
@@ -223,9 +178,7 @@ impl Run {
             }
         }
         let groups = self.groups(at).zip(subtotals);
-        groups
-            .map(|((_, group), subtotal)| subtotal.progress(group, at))
-            .collect()
+        groups.map(|((_, group), subtotal)| subtotal.progress(group, at)).collect()
     }
 
     /// The outermost fan-out that began last.
@@ -243,10 +196,7 @@ impl Run {
 
     /// Whether the latest news is a pause, and nothing is going on beside it.
     pub(crate) fn is_paused(&self) -> bool {
-        let (tally, latest) = (
-            self.tally(self.end()),
-            self.happenings_before(self.end()).next(),
-        );
+        let (tally, latest) = (self.tally(self.end()), self.happenings_before(self.end()).next());
         tally.working == 0
             && tally.unfinished() == tally.count(State::Paused) + tally.count(State::Queued)
             && latest.is_some_and(|(_, lane, what)| {
@@ -256,14 +206,10 @@ impl Run {
 
     /// The lane that started last or, if that was long ago, the one with the latest news.
     pub(crate) fn frontier(&self, at: Time) -> Option<LaneId> {
-        let of_branches = || {
-            self.happenings_before(at)
-                .filter(|&(_, lane, _)| !self.lane(lane).main)
-        };
+        let of_branches =
+            || self.happenings_before(at).filter(|&(_, lane, _)| !self.lane(lane).main);
         let started = of_branches().find(|(_, _, what)| *what == Happened::Start);
-        started
-            .or_else(|| of_branches().next())
-            .map(|(_, lane, _)| lane)
+        started.or_else(|| of_branches().next()).map(|(_, lane, _)| lane)
     }
 
     /// What has happened to lanes lately, latest first.

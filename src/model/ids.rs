@@ -51,9 +51,7 @@ impl Ids {
                 let is_it = |&(hash, lane): &(u32, LaneId)| {
                     hash == wanted && self.name(lane, lanes) == name
                 };
-                self.named
-                    .find(spread(wanted), is_it)
-                    .map(|&(_, lane)| lane)
+                self.named.find(spread(wanted), is_it).map(|&(_, lane)| lane)
             }
         }
     }
@@ -77,8 +75,7 @@ impl Ids {
             Id::Number(number) => drop(self.numbered.insert(number, lane)),
             Id::Name(name) => {
                 let hash = hash(&name);
-                self.named
-                    .insert_unique(spread(hash), (hash, lane), |&(hash, _)| spread(hash));
+                self.named.insert_unique(spread(hash), (hash, lane), |&(hash, _)| spread(hash));
                 (record.label, record.label_is_name) = (name, true);
             }
         }
@@ -90,19 +87,15 @@ impl Ids {
     pub fn relabel(&mut self, lane: LaneId, record: &mut Lane, label: Text) {
         let before = std::mem::replace(&mut record.label, label);
         if std::mem::take(&mut record.label_is_name) {
-            self.hidden
-                .resize(self.hidden.len().max(lane.index() + 1), None);
+            self.hidden.resize(self.hidden.len().max(lane.index() + 1), None);
             self.hidden[lane.index()] = Some(before);
         }
     }
 
     /// Goes through every id.
     pub fn of(&self, wanted: LaneId, lanes: &[Lane]) -> Id {
-        let counted = self
-            .counted
-            .iter()
-            .position(|&lane| lane == Some(wanted))
-            .map(|number| number as u64);
+        let counted =
+            self.counted.iter().position(|&lane| lane == Some(wanted)).map(|number| number as u64);
         let number =
             counted.or_else(|| Some(*self.numbered.iter().find(|&(_, &lane)| lane == wanted)?.0));
         number.map_or_else(|| Id::Name(self.name(wanted, lanes).clone()), Id::Number)
@@ -133,11 +126,7 @@ impl PartialEq for Keys {
 impl Keys {
     #[inline]
     pub fn number(&mut self, key: Key) -> u32 {
-        let Self {
-            all,
-            numbers,
-            latest,
-        } = self;
+        let Self { all, numbers, latest } = self;
         if all.get(*latest as usize) != Some(&key) {
             let hash_of = |&number: &u32| FxBuildHasher.hash_one(&all[number as usize]);
             let entry = numbers.entry(

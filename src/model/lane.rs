@@ -71,12 +71,8 @@ impl Note {
     /// How this note changes its lane's condition, and when.
     pub(super) fn shifts(&self) -> impl Iterator<Item = (Time, Shift)> + use<> {
         let t = self.t;
-        let during = |hold, from, to| {
-            [
-                Some((from, Shift::Hold(hold))),
-                Some((to, Shift::Release(hold))),
-            ]
-        };
+        let during =
+            |hold, from, to| [Some((from, Shift::Hold(hold))), Some((to, Shift::Release(hold)))];
         let shifts = match &self.what {
             Noted::Retry(retry) if retry.backoff > Time::ZERO => {
                 during(Hold::Backoff, t, t + retry.backoff)
@@ -115,13 +111,8 @@ impl Lane {
 
     /// The time that its next event may not precede. Counts can come from other threads.
     pub(super) fn latest(&self) -> Time {
-        let ordered = self
-            .notes
-            .iter()
-            .rfind(|note| !matches!(note.what, Noted::Count(..)));
-        ordered.map_or(self.started(Time::MAX).unwrap_or(self.created), |note| {
-            note.t
-        })
+        let ordered = self.notes.iter().rfind(|note| !matches!(note.what, Noted::Count(..)));
+        ordered.map_or(self.started(Time::MAX).unwrap_or(self.created), |note| note.t)
     }
 
     pub fn started(&self, at: Time) -> Option<Time> {

@@ -71,10 +71,7 @@ pub(crate) struct Outcome {
 impl Run {
     /// A run in which nothing has happened yet.
     pub fn new(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     /// What the run is called.
@@ -144,9 +141,7 @@ impl Run {
     /// Every lane that has had an event.
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
         let numbered = self.lanes.iter().enumerate();
-        numbered
-            .filter(|(_, lane)| lane.seen())
-            .map(|(index, lane)| (LaneId::new(index), lane))
+        numbered.filter(|(_, lane)| lane.seen()).map(|(index, lane)| (LaneId::new(index), lane))
     }
 
     /// How many branches were named as a parent but never had an event.

@@ -38,19 +38,13 @@ impl Output {
             return 0;
         }
         let fitting = |pieces: &mut dyn Iterator<Item = &Piece>, mut room: usize| {
-            let fits = |piece: &&Piece| {
-                room.checked_sub(piece.cost())
-                    .map(|left| room = left)
-                    .is_some()
-            };
+            let fits =
+                |piece: &&Piece| room.checked_sub(piece.cost()).map(|left| room = left).is_some();
             pieces.take_while(fits).count()
         };
         let head = fitting(&mut self.pieces.iter(), allowance / 4);
         // An earlier gap may lie in the head, and only one is wanted.
-        let head = self.pieces[..head]
-            .iter()
-            .take_while(|piece| piece.omitted == 0)
-            .count();
+        let head = self.pieces[..head].iter().take_while(|piece| piece.omitted == 0).count();
         let tail = self.pieces.len() - fitting(&mut self.pieces.iter().rev(), allowance / 2);
         let cut = &self.pieces[head..tail];
         let gap = Piece {
@@ -83,11 +77,7 @@ impl Outputs {
         let t = output.pieces.last().map_or(t, |last| last.t.max(t));
         while !text.is_empty() || omitted > 0 {
             let (first, rest) = text.split_at(text.floor_char_boundary(PIECE));
-            let piece = Piece {
-                t,
-                omitted: std::mem::take(&mut omitted),
-                text: first.into(),
-            };
+            let piece = Piece { t, omitted: std::mem::take(&mut omitted), text: first.into() };
             output.cost += piece.cost();
             self.cost += piece.cost();
             output.pieces.push(piece);
@@ -107,11 +97,7 @@ impl Outputs {
 impl Run {
     /// What a lane, or with `None` the program itself, has printed by `at`.
     pub(crate) fn output(&self, lane: Option<LaneId>, at: Time) -> &[Piece] {
-        let pieces = self
-            .output
-            .by_lane
-            .get(&lane)
-            .map_or(&[][..], |output| &output.pieces);
+        let pieces = self.output.by_lane.get(&lane).map_or(&[][..], |output| &output.pieces);
         &pieces[..pieces.partition_point(|piece| piece.t <= at)]
     }
 }

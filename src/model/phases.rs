@@ -32,10 +32,8 @@ impl Run {
     /// What a lane has done up to `at`, and its state then.
     pub(crate) fn segments(&self, id: LaneId, at: Time) -> (Vec<Segment>, State) {
         let lane = self.lane(id);
-        let mut shifts = vec![
-            (lane.started, Shift::Start),
-            (lane.finished, Shift::Finish(lane.status)),
-        ];
+        let mut shifts =
+            vec![(lane.started, Shift::Start), (lane.finished, Shift::Finish(lane.status))];
         shifts.extend(lane.notes.iter().flat_map(super::Note::shifts));
         for &group in self.groups_in(Some(id), at) {
             let (group, tally) = (self.group(group), self.group(group).tally(at));
@@ -45,12 +43,7 @@ impl Run {
             }
         }
         // Holding and releasing at once changes nothing, but cuts the segment there.
-        let cut = |t| {
-            [
-                (t, Shift::Hold(Hold::Stall)),
-                (t, Shift::Release(Hold::Stall)),
-            ]
-        };
+        let cut = |t| [(t, Shift::Hold(Hold::Stall)), (t, Shift::Release(Hold::Stall))];
         shifts.extend(lane.retries(at).flat_map(|(t, _)| cut(t)));
         shifts.retain(|&(t, _)| t <= at);
         shifts.sort_by_key(|&(t, _)| t);

@@ -36,11 +36,7 @@ impl Activity {
         if index >= self.0.len() {
             self.0.resize(
                 index + 1,
-                Block {
-                    first_start: Time::MAX,
-                    last_finish: Time::MIN,
-                    running: 0,
-                },
+                Block { first_start: Time::MAX, last_finish: Time::MIN, running: 0 },
             );
         }
         let block = &mut self.0[index];
@@ -83,11 +79,7 @@ pub(crate) struct Problems<'a> {
 
 impl<'a> Problems<'a> {
     pub fn new(run: &'a Run, at: Time) -> Self {
-        Self {
-            run,
-            at,
-            usual: std::cell::RefCell::default(),
-        }
+        Self { run, at, usual: std::cell::RefCell::default() }
     }
 
     pub fn of(&self, id: LaneId) -> Option<Problem> {
@@ -96,13 +88,11 @@ impl<'a> Problems<'a> {
             return (State::from(status) == State::Failed && !lane.main).then_some(Problem::Failed);
         }
         let length = lane.elapsed(self.at)? - lane.idle(self.at);
-        let usual = (length > LEAST_STUCK)
-            .then(|| self.usual(self.run.place(id).0))
-            .flatten();
+        let usual = (length > LEAST_STUCK).then(|| self.usual(self.run.place(id).0)).flatten();
         match usual {
-            Some(usual) if length > usual.stuck_after => Some(Problem::Stuck {
-                usual: usual.median,
-            }),
+            Some(usual) if length > usual.stuck_after => {
+                Some(Problem::Stuck { usual: usual.median })
+            }
             _ => lane.retries(self.at).next().map(|_| Problem::Retrying),
         }
     }
@@ -114,21 +104,13 @@ impl<'a> Problems<'a> {
 
     /// Stuck lanes, oldest first, then the ones that retried most recently.
     pub fn ongoing(&self) -> Vec<(LaneId, Problem)> {
-        let mut retried: Vec<_> = self
-            .run
-            .retries(self.at)
-            .iter()
-            .rev()
-            .take(EXAMINED)
-            .map(|&(_, lane)| lane)
-            .collect();
+        let mut retried: Vec<_> =
+            self.run.retries(self.at).iter().rev().take(EXAMINED).map(|&(_, lane)| lane).collect();
         retried.sort_unstable();
         retried.dedup();
         let judged = |lane| Some((lane, self.of(lane)?));
-        let stuck = self
-            .running()
-            .filter_map(judged)
-            .filter(|(_, problem)| *problem != Problem::Retrying);
+        let stuck =
+            self.running().filter_map(judged).filter(|(_, problem)| *problem != Problem::Retrying);
         let retrying = retried
             .into_iter()
             .filter_map(judged)
@@ -149,11 +131,7 @@ impl<'a> Problems<'a> {
         {
             return None;
         }
-        Some(
-            usual
-                .mean
-                .scaled(f64::from(queued) / f64::from(running) + 1.0),
-        )
+        Some(usual.mean.scaled(f64::from(queued) / f64::from(running) + 1.0))
     }
 
     fn running(&self) -> impl Iterator<Item = LaneId> {
@@ -161,12 +139,7 @@ impl<'a> Problems<'a> {
         let active = move |block: &Block| {
             block.first_start < at - LEAST_STUCK && (block.running > 0 || block.last_finish > at)
         };
-        let blocks = run
-            .activity
-            .0
-            .iter()
-            .enumerate()
-            .filter(move |(_, block)| active(block));
+        let blocks = run.activity.0.iter().enumerate().filter(move |(_, block)| active(block));
         let lanes =
             blocks.flat_map(|(block, _)| block * BLOCK..run.lanes.len().min((block + 1) * BLOCK));
         let running = lanes
@@ -178,11 +151,7 @@ impl<'a> Problems<'a> {
         *self.usual.borrow_mut().entry(id).or_insert_with(|| {
             let (group, tally) = (self.run.group(id), self.run.group(id).tally(self.at));
             let succeeded = &group.succeeded[..tally.count(State::Ok) as usize];
-            let latest = succeeded
-                .iter()
-                .rev()
-                .take(SAMPLE)
-                .map(|&lane| self.run.lane(lane));
+            let latest = succeeded.iter().rev().take(SAMPLE).map(|&lane| self.run.lane(lane));
             let mut lengths: Vec<_> = latest
                 .filter_map(|lane| Some(lane.elapsed(self.at)? - lane.idle(self.at)))
                 .collect();
@@ -195,16 +164,8 @@ impl<'a> Problems<'a> {
             let judged = tally.finished() >= tally.unfinished() - tally.count(State::Queued);
             Some(Usual {
                 median,
-                mean: lengths
-                    .iter()
-                    .copied()
-                    .sum::<Time>()
-                    .scaled(1.0 / lengths.len() as f64),
-                stuck_after: if judged {
-                    (median * 3).max(slow * 2)
-                } else {
-                    Time::MAX
-                },
+                mean: lengths.iter().copied().sum::<Time>().scaled(1.0 / lengths.len() as f64),
+                stuck_after: if judged { (median * 3).max(slow * 2) } else { Time::MAX },
             })
         })
     }

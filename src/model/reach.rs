@@ -16,11 +16,7 @@ impl Reach {
         let mut finishes: Vec<_> = run.lanes.iter().map(own).collect();
         for (id, group) in run.groups(at).rev() {
             if let Some(parent) = group.parent {
-                let last = run
-                    .members(id, at)
-                    .iter()
-                    .map(|lane| finishes[lane.index()])
-                    .max();
+                let last = run.members(id, at).iter().map(|lane| finishes[lane.index()]).max();
                 let finish = &mut finishes[parent.index()];
                 *finish = last.map_or(*finish, |last| last.max(*finish));
             }

@@ -14,11 +14,7 @@ pub(super) fn wall_at_limit(lengths: &[Time], limit: usize) -> Time {
             soonest.0 += length;
         }
     }
-    free_at
-        .into_iter()
-        .map(|Reverse(t)| t)
-        .max()
-        .unwrap_or_default()
+    free_at.into_iter().map(|Reverse(t)| t).max().unwrap_or_default()
 }
 
 /// Deals out items, each with its start and finish, to the lowest slot that is free.

@@ -106,13 +106,24 @@ impl Sweep {
         self.stale_after = Some(self.stale_after.map_or(after, |stale| stale.min(after)));
     }
 
+    /// Whether settling now would take back no more marks than it adds.
+    pub fn is_nearly_in_order(&self) -> bool {
+        self.stale_after.is_some_and(|stale_after| {
+            self.swept - self.kept(stale_after) <= self.marks.len() - self.swept
+        })
+    }
+
+    fn kept(&self, stale_after: Time) -> usize {
+        self.marks[..self.swept].partition_point(|mark| mark.t <= stale_after)
+    }
+
     pub fn settle(&mut self, lanes: &[Lane], keys: &[Key]) {
         let Some(stale_after) = self.stale_after.take() else {
             return;
         };
         self.places.resize(lanes.len(), Place::default());
         self.latest.resize(keys.len(), None);
-        let kept = self.marks[..self.swept].partition_point(|mark| mark.t <= stale_after);
+        let kept = self.kept(stale_after);
         for index in (kept..self.swept).rev() {
             Pass::new(self, lanes, keys, index).backward();
         }
@@ -131,27 +142,20 @@ impl Sweep {
     /// Latest first, looking back only as far as a frame can afford.
     pub fn happenings_before(&self, at: Time) -> impl Iterator<Item = (Time, LaneId, Happened)> {
         let marks = &self.marks[..self.marks[..self.swept].partition_point(|mark| mark.t <= at)];
-        marks
-            .iter()
-            .rev()
-            .take(2048)
-            .filter_map(|&Mark { t, act }| match act {
-                Act::Shift(lane, Shift::Start) => Some((t, lane, Happened::Start)),
-                Act::Shift(lane, Shift::Hold(Hold::Pause)) => Some((t, lane, Happened::Pause)),
-                Act::Shift(lane, Shift::Finish(_)) => Some((t, lane, Happened::Finish)),
-                Act::Retry(lane) => Some((t, lane, Happened::Retry)),
-                _ => None,
-            })
+        marks.iter().rev().take(2048).filter_map(|&Mark { t, act }| match act {
+            Act::Shift(lane, Shift::Start) => Some((t, lane, Happened::Start)),
+            Act::Shift(lane, Shift::Hold(Hold::Pause)) => Some((t, lane, Happened::Pause)),
+            Act::Shift(lane, Shift::Finish(_)) => Some((t, lane, Happened::Finish)),
+            Act::Retry(lane) => Some((t, lane, Happened::Retry)),
+            _ => None,
+        })
     }
 
     pub fn marks_around(&self, at: Time) -> (Time, Time) {
         let marks = &self.marks[..self.swept];
         let before = marks[..marks.partition_point(|mark| mark.t < at)].last();
         let after = marks.get(marks.partition_point(|mark| mark.t <= at));
-        (
-            before.map_or(Time::MIN, |mark| mark.t),
-            after.map_or(Time::MAX, |mark| mark.t),
-        )
+        (before.map_or(Time::MIN, |mark| mark.t), after.map_or(Time::MAX, |mark| mark.t))
     }
 }
 
@@ -168,14 +172,7 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     fn new(sweep: &'a mut Sweep, lanes: &'a [Lane], keys: &'a [Key], index: usize) -> Self {
         let t = sweep.marks[index].t;
-        Self {
-            sweep,
-            lanes,
-            keys,
-            index: index as u32,
-            t,
-            undoing: false,
-        }
+        Self { sweep, lanes, keys, index: index as u32, t, undoing: false }
     }
 
     fn forward(mut self) {
@@ -222,9 +219,7 @@ impl<'a> Pass<'a> {
             }
             Act::Join(key) => {
                 if let Some(group) = self.sweep.latest[key as usize] {
-                    self.sweep.groups[group.index()]
-                        .join
-                        .take_if(|(_, by)| *by == self.index);
+                    self.sweep.groups[group.index()].join.take_if(|(_, by)| *by == self.index);
                 }
             }
         }
@@ -236,9 +231,7 @@ impl<'a> Pass<'a> {
 
     /// A parent that has had no event leaves its children at the top.
     fn parent(&self, key: u32) -> Option<LaneId> {
-        self.keys[key as usize]
-            .parent
-            .filter(|parent| self.lanes[parent.index()].seen())
+        self.keys[key as usize].parent.filter(|parent| self.lanes[parent.index()].seen())
     }
 
     fn unjoined(&self, key: u32) -> Option<GroupId> {
@@ -268,9 +261,7 @@ impl<'a> Pass<'a> {
 
     fn remove_with_ancestors(&mut self, mut next: Option<LaneId>) {
         while let Some(lane) = next {
-            let Place {
-                group, placed_by, ..
-            } = self.sweep.places[lane.index()];
+            let Place { group, placed_by, .. } = self.sweep.places[lane.index()];
             if placed_by != self.index {
                 break;
             }
@@ -302,11 +293,7 @@ impl<'a> Pass<'a> {
             parent,
             main,
             depth,
-            deepest_yet: sweep
-                .groups
-                .last()
-                .map_or(0, |last| last.deepest_yet)
-                .max(depth),
+            deepest_yet: sweep.groups.last().map_or(0, |last| last.deepest_yet).max(depth),
             began: self.t,
             key,
             root,
@@ -343,19 +330,12 @@ impl<'a> Pass<'a> {
         if from == to {
             return;
         }
-        let Group {
-            parent, main, root, ..
-        } = sweep.groups[id.index()];
+        let Group { parent, main, root, .. } = sweep.groups[id.index()];
         let record = |timeline: &mut Timeline, member| {
             if self.undoing {
                 timeline.pop();
             } else {
-                timeline.push(Change {
-                    t: self.t,
-                    from,
-                    to,
-                    member,
-                });
+                timeline.push(Change { t: self.t, from, to, member });
             }
         };
         record(&mut sweep.timeline, !main);
@@ -371,14 +351,8 @@ impl<'a> Pass<'a> {
             _ => {}
         }
         if let Some(parent) = parent.filter(|_| from.is_open() != to.is_open()) {
-            let shift = if to.is_open() {
-                Shift::Hold
-            } else {
-                Shift::Release
-            };
-            sweep.places[parent.index()]
-                .condition
-                .apply(shift(Hold::Child));
+            let shift = if to.is_open() { Shift::Hold } else { Shift::Release };
+            sweep.places[parent.index()].condition.apply(shift(Hold::Child));
             self.refresh(parent);
         }
     }

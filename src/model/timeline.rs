@@ -38,8 +38,7 @@ impl Timeline {
 
     pub fn pop(&mut self) {
         self.changes.pop();
-        self.checkpoints
-            .truncate(self.changes.len() / CHECKPOINT_EVERY);
+        self.checkpoints.truncate(self.changes.len() / CHECKPOINT_EVERY);
     }
 
     pub fn at(&self, t: Time) -> Tally {
@@ -53,10 +52,7 @@ impl Timeline {
 
     fn after(&self, changes: usize) -> Tally {
         let passed = (changes / CHECKPOINT_EVERY).min(self.checkpoints.len());
-        let mut tally = self.checkpoints[..passed]
-            .last()
-            .copied()
-            .unwrap_or_default();
+        let mut tally = self.checkpoints[..passed].last().copied().unwrap_or_default();
         for change in &self.changes[passed * CHECKPOINT_EVERY..changes] {
             tally.apply(change);
         }
@@ -111,15 +107,7 @@ impl Tally {
         self.total() - self.finished()
     }
 
-    fn apply(
-        &mut self,
-        &Change {
-            t,
-            from,
-            to,
-            member,
-        }: &Change,
-    ) {
+    fn apply(&mut self, &Change { t, from, to, member }: &Change) {
         // Within one instant the order of changes means nothing, so no peak is taken there.
         if t > self.changed {
             self.hold_until(t);

@@ -80,31 +80,23 @@ fn wrap(text: &str, tone: Tone, indent: &str, columns: usize) -> Vec<Spans> {
         textwrap::Options::new(columns.saturating_sub(indent.len()).max(1))
             .word_splitter(textwrap::WordSplitter::NoHyphenation),
     );
-    lines
-        .into_iter()
-        .map(|line| vec![(tone, indent.into()), (tone, line.into())])
-        .collect()
+    lines.into_iter().map(|line| vec![(tone, indent.into()), (tone, line.into())]).collect()
 }
 
 impl Table {
     fn layout(&self, columns: usize) -> Vec<Spans> {
         let header: Vec<String> = self.header.iter().map(|&title| title.into()).collect();
-        let rows = || {
-            std::iter::once(&header)
-                .filter(|header| !header.is_empty())
-                .chain(&self.rows)
-        };
+        let rows =
+            || std::iter::once(&header).filter(|header| !header.is_empty()).chain(&self.rows);
         let column_width = |column: usize| rows().map(|row| width(&row[column])).max().unwrap_or(0);
-        let mut widths: Vec<_> = (0..self.rows.first().map_or(0, Vec::len))
-            .map(column_width)
-            .collect();
+        let mut widths: Vec<_> =
+            (0..self.rows.first().map_or(0, Vec::len)).map(column_width).collect();
         let figures: usize = widths.iter().skip(1).map(|width| width + 2).sum();
         if let Some(first) = widths.first_mut() {
             *first = columns.saturating_sub(figures + 2).max(8).min(*first);
         }
-        let room = columns
-            .saturating_sub(figures + widths.first().unwrap_or(&0) + 4)
-            .min(LONGEST_BAR);
+        let room =
+            columns.saturating_sub(figures + widths.first().unwrap_or(&0) + 4).min(LONGEST_BAR);
         let first_row = usize::from(!header.is_empty());
         let line = |(index, row): (usize, &Vec<String>)| {
             let cell = |(column, (text, &columns)): (usize, (&String, &usize))| {
@@ -116,15 +108,8 @@ impl Table {
                     format!("  {padding}{text}")
                 }
             };
-            let tone = if index < first_row {
-                Tone::Faint
-            } else {
-                Tone::Plain
-            };
-            let mut spans = vec![(
-                tone,
-                row.iter().zip(&widths).enumerate().map(cell).collect(),
-            )];
+            let tone = if index < first_row { Tone::Faint } else { Tone::Plain };
+            let mut spans = vec![(tone, row.iter().zip(&widths).enumerate().map(cell).collect())];
             let chart = index
                 .checked_sub(first_row)
                 .and_then(|row| self.bars.get(row))

@@ -71,11 +71,7 @@ fn blocks(heading: String, tone: Tone, groups: &[Alike<'_>]) -> Vec<Block> {
             message if message.is_empty() => "no reason given".into(),
             message => message,
         };
-        let mut labels: Vec<_> = group
-            .labels
-            .iter()
-            .map(|label| printable(label, 80))
-            .collect();
+        let mut labels: Vec<_> = group.labels.iter().map(|label| printable(label, 80)).collect();
         if let Some(one_too_many) = labels.get_mut(MOST_LABELS) {
             *one_too_many = "…".into();
         }
@@ -83,11 +79,7 @@ fn blocks(heading: String, tone: Tone, groups: &[Alike<'_>]) -> Vec<Block> {
             tone,
             match group.count {
                 1 => format!("{}: {message}", labels[0]),
-                count => format!(
-                    "{} × {message} ({})",
-                    amount(count as f64),
-                    labels.join(", ")
-                ),
+                count => format!("{} × {message} ({})", amount(count as f64), labels.join(", ")),
             },
         )
     };
@@ -95,19 +87,12 @@ fn blocks(heading: String, tone: Tone, groups: &[Alike<'_>]) -> Vec<Block> {
     let more =
         (more > 0).then(|| Block::Item(Tone::Faint, format!("and {}", plural(more, "more kind"))));
     let heading = (!groups.is_empty()).then_some(Block::Heading(heading));
-    heading
-        .into_iter()
-        .chain(groups.iter().take(MOST_KINDS).map(line))
-        .chain(more)
-        .collect()
+    heading.into_iter().chain(groups.iter().take(MOST_KINDS).map(line)).chain(more).collect()
 }
 
 pub(super) fn failures(run: &Run, at: Time) -> Vec<Block> {
-    let mut failed: Vec<_> = Problems::new(run, at)
-        .failed()
-        .iter()
-        .map(|&lane| run.lane(lane))
-        .collect();
+    let mut failed: Vec<_> =
+        Problems::new(run, at).failed().iter().map(|&lane| run.lane(lane)).collect();
     if failed.is_empty() {
         // A main lane mostly repeats a branch's error, so it is news only when no branch failed.
         let main = run
@@ -116,16 +101,14 @@ pub(super) fn failures(run: &Run, at: Time) -> Vec<Block> {
             .map(|(_, group)| run.lane(group.lanes[0]));
         failed.extend(main.filter(|lane| lane.error(at).is_some()));
     }
-    let errors = failed
-        .iter()
-        .map(|lane| (lane.label.as_str(), lane.error(at).unwrap_or_default()));
+    let errors =
+        failed.iter().map(|lane| (lane.label.as_str(), lane.error(at).unwrap_or_default()));
     blocks("Failed".into(), Tone::Bad, &group(errors))
 }
 
 pub(super) fn retried(run: &Run, at: Time) -> Vec<Block> {
     let reasons = run.lanes().flat_map(|(_, lane)| {
-        lane.retries(at)
-            .map(|(_, retry)| (lane.label.as_str(), retry.reason.as_str()))
+        lane.retries(at).map(|(_, retry)| (lane.label.as_str(), retry.reason.as_str()))
     });
     blocks("Retried".into(), Tone::Warning, &group(reasons))
 }

@@ -25,17 +25,10 @@ pub(crate) fn report(
     let mut blocks = headline(run, at);
     let findings = why(run, &figures);
     if !findings.is_empty() {
-        blocks.push(Block::Heading(format!(
-            "Why it took {}",
-            duration(figures.wall)
-        )));
+        blocks.push(Block::Heading(format!("Why it took {}", duration(figures.wall))));
         blocks.extend(findings);
     }
-    blocks.extend(
-        baseline
-            .map(|baseline| comparison(run, at, baseline))
-            .unwrap_or_default(),
-    );
+    blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
     for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
         blocks.extend(fan_out_blocks(fan_out));
     }
@@ -47,10 +40,8 @@ pub(crate) fn report(
     }
     blocks.extend(critical_path(&figures));
     if !figures.counters.is_empty() {
-        let rows = figures
-            .counters
-            .iter()
-            .map(|(name, &total)| vec![printable(name, 60), amount(total)]);
+        let rows =
+            figures.counters.iter().map(|(name, &total)| vec![printable(name, 60), amount(total)]);
         blocks.push(Block::Heading("Counters".into()));
         blocks.extend(table(vec!["counter", "total"], rows.collect(), Vec::new()));
     }
@@ -75,45 +66,25 @@ fn table(
     rows.truncate(MOST_ROWS);
     let more =
         (more > 0).then(|| Block::Line(Tone::Faint, format!("and {} more", amount(more as f64))));
-    [Block::Table(Table { header, rows, bars })]
-        .into_iter()
-        .chain(more)
-        .collect()
+    [Block::Table(Table { header, rows, bars })].into_iter().chain(more).collect()
 }
 
 fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
     let time = |name: &str, time: Option<Time>| {
-        time.filter(|&time| time > Time::ZERO)
-            .map(|time| format!("{name} {}", duration(time)))
+        time.filter(|&time| time > Time::ZERO).map(|time| format!("{name} {}", duration(time)))
     };
-    let bound = if fan_out.partial_retry_cost > Time::ZERO {
-        " at most"
-    } else {
-        ""
-    };
+    let bound = if fan_out.partial_retry_cost > Time::ZERO { " at most" } else { "" };
     let straggler = fan_out.straggler.as_ref().filter(|_| fan_out.branches > 1);
     let facts = [
-        Some(format!(
-            "{} of work in {}",
-            duration(fan_out.work),
-            duration(fan_out.wall)
-        )),
-        fan_out
-            .speedup
-            .map(|ratio| format!("speedup {}", speedup(Some(ratio)))),
-        fan_out
-            .ceiling
-            .map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
+        Some(format!("{} of work in {}", duration(fan_out.work), duration(fan_out.wall))),
+        fan_out.speedup.map(|ratio| format!("speedup {}", speedup(Some(ratio)))),
+        fan_out.ceiling.map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
         time("queue wait", Some(fan_out.queue_wait)),
         time("stalled", Some(fan_out.stalled)),
         time(&format!("retry cost{bound}"), Some(fan_out.retry_cost)),
         time(&format!("retry delay{bound}"), fan_out.retry_delay),
         straggler.map(|last| {
-            format!(
-                "straggler {}, alone for {}",
-                printable(&last.label, 60),
-                duration(last.alone)
-            )
+            format!("straggler {}, alone for {}", printable(&last.label, 60), duration(last.alone))
         }),
     ];
     let mut blocks = vec![
@@ -123,17 +94,10 @@ fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
             plural(fan_out.branches, "branch"),
             plural(fan_out.slots, "slot")
         )),
-        Block::Line(
-            Tone::Plain,
-            facts.into_iter().flatten().collect::<Vec<_>>().join("; "),
-        ),
+        Block::Line(Tone::Plain, facts.into_iter().flatten().collect::<Vec<_>>().join("; ")),
     ];
     if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
-        let slowest = what_ifs
-            .iter()
-            .map(|what_if| what_if.wall)
-            .max()
-            .unwrap_or_default();
+        let slowest = what_ifs.iter().map(|what_if| what_if.wall).max().unwrap_or_default();
         let (rows, bars) = what_ifs
             .iter()
             .map(|what_if| {
@@ -150,10 +114,7 @@ fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
                 (row, (what_if.wall.ratio(slowest).unwrap_or(0.0), tone))
             })
             .unzip();
-        blocks.push(Block::Line(
-            Tone::Faint,
-            format!("Wall time by limit, {ESTIMATE}:"),
-        ));
+        blocks.push(Block::Line(Tone::Faint, format!("Wall time by limit, {ESTIMATE}:")));
         blocks.push(Block::Table(Table {
             header: vec!["limit", "longest first", "in order"],
             rows,
@@ -164,26 +125,18 @@ fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
 }
 
 fn critical_path(figures: &Figures) -> Vec<Block> {
-    let Some(path) = figures
-        .critical_path
-        .as_ref()
-        .filter(|path| !path.is_empty())
-    else {
+    let Some(path) = figures.critical_path.as_ref().filter(|path| !path.is_empty()) else {
         return Vec::new();
     };
-    let mut entries: Vec<_> = path
-        .iter()
-        .map(|entry| (entry.label.as_str(), entry.time, Tone::Accent))
-        .collect();
+    let mut entries: Vec<_> =
+        path.iter().map(|entry| (entry.label.as_str(), entry.time, Tone::Accent)).collect();
     let mut heading = String::from("Critical path");
     if entries.len() >= MOST_ROWS {
         heading += &format!(": the longest of {}", plural(entries.len(), "entry"));
         entries.sort_by_key(|&(_, time, _)| Reverse(time));
         entries.truncate(MOST_ROWS - 1);
     }
-    let unexplained = figures
-        .unexplained
-        .filter(|&time| time > figures.wall.scaled(0.001));
+    let unexplained = figures.unexplained.filter(|&time| time > figures.wall.scaled(0.001));
     entries.extend(unexplained.map(|time| ("(unexplained)", time, Tone::Faint)));
     let row = |(label, time, tone): (&str, Time, Tone)| {
         (
@@ -231,17 +184,10 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
                 signed(change.change),
             ]
         });
-        blocks.extend(table(
-            vec![kind, "before", "now", "change"],
-            rows.collect(),
-            Vec::new(),
-        ));
+        blocks.extend(table(vec![kind, "before", "now", "change"], rows.collect(), Vec::new()));
     }
     if blocks.len() == 2 {
-        blocks.push(Block::Line(
-            Tone::Faint,
-            "No branch changed noticeably.".into(),
-        ));
+        blocks.push(Block::Line(Tone::Faint, "No branch changed noticeably.".into()));
     }
     blocks
 }

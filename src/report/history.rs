@@ -22,16 +22,8 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn new(t: Time, word: &'static str, tone: Tone, text: &str) -> Self {
-        let line = Printed {
-            text: printable(text, LONGEST_MESSAGE),
-            ..Printed::default()
-        };
-        Self {
-            t,
-            word,
-            tone,
-            line,
-        }
+        let line = Printed { text: printable(text, LONGEST_MESSAGE), ..Printed::default() };
+        Self { t, word, tone, line }
     }
 
     /// As a line of a file or the clipboard. Output stands bare, so that it can be used again.
@@ -41,13 +33,9 @@ impl Entry {
             "" if line.continues => line.text.clone(),
             "" => line.text.clone() + "\n",
             _ => {
-                format!(
-                    "[{:>7}] {word} {}",
-                    duration(self.t - run.start()),
-                    line.text
-                )
-                .trim_end()
-                .to_owned()
+                format!("[{:>7}] {word} {}", duration(self.t - run.start()), line.text)
+                    .trim_end()
+                    .to_owned()
                     + "\n"
             }
         }
@@ -82,9 +70,9 @@ impl Entry {
             Status::Cancelled if lane.abandoned => ("abandoned", Tone::Faint, "after"),
             Status::Cancelled => ("cancelled", Tone::Faint, "after"),
         };
-        let mut text = lane.elapsed(at).map_or("before it started".into(), |time| {
-            format!("{timed} {}", duration(time))
-        });
+        let mut text = lane
+            .elapsed(at)
+            .map_or("before it started".into(), |time| format!("{timed} {}", duration(time)));
         let counted = |(counter, total): (usize, f64)| {
             format!("{} {}", amount(total), run.counters()[counter])
         };
@@ -113,10 +101,7 @@ impl Entry {
                 (entry, gap)
             }
         };
-        entry
-            .line
-            .text
-            .insert_str(0, &(printable(&lane.label, 200) + gap));
+        entry.line.text.insert_str(0, &(printable(&lane.label, 200) + gap));
         Some(entry)
     }
 }
@@ -134,29 +119,15 @@ impl<F: FnMut(Entry)> History<F> {
     pub fn new(run: &Run, lane: Option<LaneId>, at: Time, notes: usize, each: F) -> Self {
         let mut events = VecDeque::new();
         if let Some(lane) = lane.map(|lane| run.lane(lane)) {
-            events.extend(
-                lane.notes(at)
-                    .iter()
-                    .rev()
-                    .filter_map(Entry::of_note)
-                    .take(notes),
-            );
-            events.extend(
-                lane.started(at)
-                    .map(|t| Entry::new(t, "started", Tone::Plain, "")),
-            );
+            events.extend(lane.notes(at).iter().rev().filter_map(Entry::of_note).take(notes));
+            events.extend(lane.started(at).map(|t| Entry::new(t, "started", Tone::Plain, "")));
             if lane.queue_wait(at) > Time::ZERO {
                 events.push_back(Entry::new(lane.created, "queued", Tone::Faint, ""));
             }
             events.make_contiguous().reverse();
             events.extend(Entry::of_finish(run, lane, at));
         }
-        Self {
-            events,
-            printer: Printer::default(),
-            printed_at: Time::MIN,
-            each,
-        }
+        Self { events, printer: Printer::default(), printed_at: Time::MIN, each }
     }
 
     pub fn feed(&mut self, t: Time, omitted: u64, text: &str) {
@@ -178,12 +149,7 @@ impl<F: FnMut(Entry)> History<F> {
             (self.each)(Entry::new(t, "left out", Tone::Warning, &text));
         }
         self.printer.feed(text, |line| {
-            (self.each)(Entry {
-                t,
-                word: "",
-                tone: Tone::Plain,
-                line,
-            });
+            (self.each)(Entry { t, word: "", tone: Tone::Plain, line });
         });
     }
 
@@ -195,12 +161,7 @@ impl<F: FnMut(Entry)> History<F> {
     fn end_line(&mut self) {
         let t = self.printed_at;
         self.printer.flush(|line| {
-            (self.each)(Entry {
-                t,
-                word: "",
-                tone: Tone::Plain,
-                line,
-            });
+            (self.each)(Entry { t, word: "", tone: Tone::Plain, line });
         });
     }
 }
@@ -237,13 +198,7 @@ pub(crate) fn history_tail(run: &Run, lane: Option<LaneId>, at: Time, count: usi
         newlines += piece.text.bytes().filter(|&byte| byte == b'\n').count();
         needed
     });
-    let mut entries = collect(
-        run,
-        lane,
-        at,
-        count,
-        &pieces[pieces.len() - needed.count()..],
-    );
+    let mut entries = collect(run, lane, at, count, &pieces[pieces.len() - needed.count()..]);
     entries.split_off(entries.len().saturating_sub(count))
 }
 
@@ -260,15 +215,11 @@ pub(crate) fn find(text: &str, needle: &str) -> Option<usize> {
 
 /// Whether a lane's steps, errors or output hold `needle`.
 pub(crate) fn mentions(run: &Run, lane: LaneId, at: Time, needle: &str) -> bool {
-    let noted = run
-        .lane(lane)
-        .notes(at)
-        .iter()
-        .filter_map(|note| match &note.what {
-            Noted::Step(text) | Noted::Error(text) => Some(text),
-            Noted::Retry(retry) => Some(&retry.reason),
-            _ => None,
-        });
+    let noted = run.lane(lane).notes(at).iter().filter_map(|note| match &note.what {
+        Noted::Step(text) | Noted::Error(text) => Some(text),
+        Noted::Retry(retry) => Some(&retry.reason),
+        _ => None,
+    });
     let pieces = run.output(Some(lane), at);
     let printed = || {
         collect(run, None, at, 0, pieces)
@@ -280,9 +231,8 @@ pub(crate) fn mentions(run: &Run, lane: LaneId, at: Time, needle: &str) -> bool 
 
 /// The last `count` things that happened to any branch, and the program's own prints.
 pub(crate) fn recent(run: &Run, at: Time, count: usize) -> Vec<Entry> {
-    let happened = run
-        .happenings_before(at)
-        .filter_map(|(t, lane, what)| Entry::labelled(run, t, lane, what));
+    let happened =
+        run.happenings_before(at).filter_map(|(t, lane, what)| Entry::labelled(run, t, lane, what));
     let mut entries: Vec<_> = happened.take(count).collect();
     entries.reverse();
     entries.extend(history_tail(run, None, at, count));

@@ -14,13 +14,8 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
     for Event { t, kind } in events {
         let mut write = |group: Option<GroupId>, word: &str, text: &str| {
             let name = group.and_then(|group| run.group_name(group));
-            let name = name
-                .map(|name| printable(name, 40) + "  ")
-                .unwrap_or_default();
-            let line = format!(
-                "[{:>7.1}s] {name}{word:<9} {text}",
-                (*t - run.start()).secs()
-            );
+            let name = name.map(|name| printable(name, 40) + "  ").unwrap_or_default();
+            let line = format!("[{:>7.1}s] {name}{word:<9} {text}", (*t - run.start()).secs());
             writeln!(lines, "{}", line.trim_end()).ok();
         };
         let (branch, what) = match kind {
@@ -34,19 +29,12 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                     write(
                         Some(group),
                         "join",
-                        &format!(
-                            "{branches}; {}",
-                            work_in_wall(&run.group_progress(group, *t))
-                        ),
+                        &format!("{branches}; {}", work_in_wall(&run.group_progress(group, *t))),
                     );
                 }
                 continue;
             }
-            Kind::Output {
-                branch,
-                text,
-                omitted,
-            } => {
+            Kind::Output { branch, text, omitted } => {
                 let lane = branch.as_ref().and_then(|branch| run.find(branch));
                 let label = lane
                     .map(|lane| printable(&run.lane(lane).label, 200) + ": ")

@@ -140,10 +140,7 @@ impl Perform for Row {
     }
 
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _: bool, action: char) {
-        let first = params
-            .iter()
-            .next()
-            .map_or(0, |param| usize::from(param[0]));
+        let first = params.iter().next().map_or(0, |param| usize::from(param[0]));
         match (action, first) {
             _ if !intermediates.is_empty() => {}
             ('m', _) => self.set_ink(params),

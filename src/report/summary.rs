@@ -8,11 +8,7 @@ use crate::model::{Branches, Progress, Run};
 
 /// Such as `231s of work in 40.5s, 5.7x`.
 pub(crate) fn work_in_wall(progress: &Progress) -> String {
-    let text = format!(
-        "{} of work in {}",
-        duration(progress.work),
-        duration(progress.wall)
-    );
+    let text = format!("{} of work in {}", duration(progress.work), duration(progress.wall));
     match progress.speedup() {
         None => text,
         ratio => format!("{text}, {}", speedup(ratio)),
@@ -21,59 +17,31 @@ pub(crate) fn work_in_wall(progress: &Progress) -> String {
 
 /// Such as `24 branches: 22 ok, 2 failed`.
 pub(crate) fn counts(branches: Branches) -> String {
-    let Branches {
-        total,
-        ok,
-        failed,
-        cancelled,
-        unfinished,
-    } = branches;
-    let kinds = [
-        (ok, "ok"),
-        (failed, "failed"),
-        (cancelled, "cancelled"),
-        (unfinished, "unfinished"),
-    ];
+    let Branches { total, ok, failed, cancelled, unfinished } = branches;
+    let kinds =
+        [(ok, "ok"), (failed, "failed"), (cancelled, "cancelled"), (unfinished, "unfinished")];
     let present = kinds.iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = present
-        .map(|(count, kind)| format!("{} {kind}", amount(*count)))
-        .collect();
+    let parts: Vec<_> = present.map(|(count, kind)| format!("{} {kind}", amount(*count))).collect();
     let total = plural(total as usize, "branch");
-    if parts.is_empty() {
-        total
-    } else {
-        format!("{total}: {}", parts.join(", "))
-    }
+    if parts.is_empty() { total } else { format!("{total}: {}", parts.join(", ")) }
 }
 
 /// The run's name and its main figures.
 pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     let tally = run.tally(at);
-    let mut facts = vec![
-        counts(Branches::from(&tally)),
-        format!("peak concurrency {}", amount(tally.peak)),
-    ];
+    let mut facts =
+        vec![counts(Branches::from(&tally)), format!("peak concurrency {}", amount(tally.peak))];
     if !run.retries(at).is_empty() {
         facts.push(plural(run.retries(at).len(), "retry"));
     }
-    if run
-        .outcome(at)
-        .is_some_and(|outcome| outcome.status == Status::Cancelled)
-    {
+    if run.outcome(at).is_some_and(|outcome| outcome.status == Status::Cancelled) {
         facts.push("stopped early".into());
     }
     if at == run.end() && run.is_cut_short() {
         facts.push("cut short".into());
     }
-    let title = format!(
-        "{}: {}",
-        printable(run.name(), 60),
-        work_in_wall(&run.progress(at))
-    );
-    vec![
-        Block::Title(title),
-        Block::Line(Tone::Plain, facts.join("; ")),
-    ]
+    let title = format!("{}: {}", printable(run.name(), 60), work_in_wall(&run.progress(at)));
+    vec![Block::Title(title), Block::Line(Tone::Plain, facts.join("; "))]
 }
 
 /// The headline, with the failures last so that they are what the eye finds.
@@ -81,10 +49,7 @@ pub(crate) fn summary(run: &Run, at: Time) -> Vec<Block> {
     let mut blocks = headline(run, at);
     let progress = run.progress(at);
     if progress.mostly_stalled() {
-        blocks.push(Block::Line(
-            Tone::Warning,
-            super::why::stall(progress.stalled),
-        ));
+        blocks.push(Block::Line(Tone::Warning, super::why::stall(progress.stalled)));
     }
     blocks.extend(failures(run, at));
     blocks

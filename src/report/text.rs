@@ -42,8 +42,5 @@ pub(crate) fn printable(text: &str, columns: usize) -> String {
         used += grapheme.width();
         used < columns
     };
-    line.graphemes(true)
-        .take_while(fits)
-        .chain((columns > 0).then_some("…"))
-        .collect()
+    line.graphemes(true).take_while(fits).chain((columns > 0).then_some("…")).collect()
 }

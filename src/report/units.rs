@@ -48,10 +48,7 @@ pub(crate) fn amount(value: impl Into<f64>) -> String {
     if decimals > 0 {
         return text.trim_end_matches('0').trim_end_matches('.').into();
     }
-    for comma in (usize::from(value < 0.0) + 1..text.len().saturating_sub(2))
-        .rev()
-        .step_by(3)
-    {
+    for comma in (usize::from(value < 0.0) + 1..text.len().saturating_sub(2)).rev().step_by(3) {
         text.insert(comma, ',');
     }
     text

@@ -30,17 +30,10 @@ pub(super) fn stall(stalled: Time) -> String {
 
 /// The fan-outs that took longest, in the order they began.
 pub(super) fn longest(figures: &Figures, most: usize) -> Vec<&FanOutFigures> {
-    let mut fan_outs: Vec<_> = figures
-        .fan_outs
-        .iter()
-        .filter(|fan_out| fan_out.branches > 0)
-        .collect();
+    let mut fan_outs: Vec<_> =
+        figures.fan_outs.iter().filter(|fan_out| fan_out.branches > 0).collect();
     fan_outs.sort_by_key(|fan_out| {
-        (
-            fan_out.branches == 1,
-            !fan_out.on_critical_path,
-            Reverse(fan_out.wall),
-        )
+        (fan_out.branches == 1, !fan_out.on_critical_path, Reverse(fan_out.wall))
     });
     fan_outs.truncate(most);
     fan_outs.sort_by_key(|fan_out| fan_out.group);
@@ -79,60 +72,35 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
         }));
     }
     findings.sort_by_key(|finding| Reverse(finding.worth));
-    findings
-        .into_iter()
-        .map(|finding| Block::Item(finding.tone, finding.text))
-        .collect()
+    findings.into_iter().map(|finding| Block::Item(finding.tone, finding.text)).collect()
 }
 
 fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut tell = |worth, tone, text| findings.push(Finding { worth, tone, text });
     let branches = figures.branches;
-    let of_all = |count: u32| {
-        format!(
-            "{} of {}",
-            amount(count),
-            plural(branches.total as usize, "branch")
-        )
-    };
+    let of_all =
+        |count: u32| format!("{} of {}", amount(count), plural(branches.total as usize, "branch"));
     if branches.failed > 0 {
-        tell(
-            Time::MAX,
-            Tone::Bad,
-            format!("{} failed.", of_all(branches.failed)),
-        );
+        tell(Time::MAX, Tone::Bad, format!("{} failed.", of_all(branches.failed)));
     }
-    for (count, fate) in [
-        (branches.unfinished, "had not finished"),
-        (branches.cancelled, "got cancelled"),
-    ] {
+    for (count, fate) in
+        [(branches.unfinished, "had not finished"), (branches.cancelled, "got cancelled")]
+    {
         if count > 0 {
             tell(
                 Time::MAX,
                 Tone::Faint,
-                format!(
-                    "{} {fate}, so their fan-out has no estimates.",
-                    of_all(count)
-                ),
+                format!("{} {fate}, so their fan-out has no estimates.", of_all(count)),
             );
         }
     }
     if figures.stalled > figures.work.scaled(0.1) && figures.stalled >= least {
         tell(figures.stalled, Tone::Warning, stall(figures.stalled));
     }
-    let steps = || {
-        figures
-            .critical_path
-            .iter()
-            .flatten()
-            .filter(|entry| run.lane(entry.lane).main)
-    };
+    let steps = || figures.critical_path.iter().flatten().filter(|entry| run.lane(entry.lane).main);
     let serial: Time = steps().map(|entry| entry.time).sum();
-    if let Some(step) = steps()
-        .max_by_key(|entry| entry.time)
-        .filter(|_| serial >= least * 3)
-    {
+    if let Some(step) = steps().max_by_key(|entry| entry.time).filter(|_| serial >= least * 3) {
         let (label, time) = (printable(&step.label, 40), duration(step.time));
         tell(
             serial,
@@ -163,22 +131,14 @@ fn straggler(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
         printable(&straggler.label, 60),
         duration(straggler.alone)
     );
-    Some(Finding {
-        worth: straggler.alone,
-        tone: Tone::Accent,
-        text,
-    })
+    Some(Finding { worth: straggler.alone, tone: Tone::Accent, text })
 }
 
 fn retries(fan_out: &FanOutFigures) -> Option<Finding> {
     if fan_out.retry_cost == Time::ZERO {
         return None;
     }
-    let bound = if fan_out.partial_retry_cost > Time::ZERO {
-        "at most "
-    } else {
-        ""
-    };
+    let bound = if fan_out.partial_retry_cost > Time::ZERO { "at most " } else { "" };
     let wall = match fan_out.retry_delay {
         Some(Time::ZERO) => " but no wall time".into(),
         Some(delay) => format!(" and {} of wall time", duration(delay)),
@@ -188,11 +148,7 @@ fn retries(fan_out: &FanOutFigures) -> Option<Finding> {
         "Retries cost {bound}{} of branch time{wall}. Failed attempts count as work.",
         duration(fan_out.retry_cost)
     );
-    Some(Finding {
-        worth: fan_out.retry_delay.unwrap_or_default(),
-        tone: Tone::Warning,
-        text,
-    })
+    Some(Finding { worth: fan_out.retry_delay.unwrap_or_default(), tone: Tone::Warning, text })
 }
 
 fn took_turns(fan_out: &FanOutFigures) -> bool {
@@ -201,23 +157,13 @@ fn took_turns(fan_out: &FanOutFigures) -> bool {
 
 /// The estimate for the concurrency that the fan-out had.
 pub(super) fn as_run(fan_out: &FanOutFigures) -> Option<&WhatIf> {
-    let limit = if took_turns(fan_out) {
-        1
-    } else {
-        fan_out.slots
-    };
-    fan_out
-        .what_if
-        .as_ref()?
-        .iter()
-        .find(|what_if| what_if.limit == limit)
+    let limit = if took_turns(fan_out) { 1 } else { fan_out.slots };
+    fan_out.what_if.as_ref()?.iter().find(|what_if| what_if.limit == limit)
 }
 
 fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
-    let (what_ifs, now) = (
-        fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?,
-        as_run(fan_out)?,
-    );
+    let (what_ifs, now) =
+        (fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?, as_run(fan_out)?);
     let best = what_ifs.last()?.wall;
     if now.wall - best < least {
         let text = match (now.limit == fan_out.branches, now.wall == best) {
@@ -231,16 +177,11 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
                 duration(best)
             ),
         };
-        return Some(Finding {
-            worth: Time::ZERO,
-            tone: Tone::Faint,
-            text,
-        });
+        return Some(Finding { worth: Time::ZERO, tone: Tone::Faint, text });
     }
     // The smallest limit that wins nine tenths of what there is to win.
-    let enough = what_ifs
-        .iter()
-        .find(|what_if| what_if.wall - best <= (now.wall - best).scaled(0.1))?;
+    let enough =
+        what_ifs.iter().find(|what_if| what_if.wall - best <= (now.wall - best).scaled(0.1))?;
     let cause = match now.limit {
         1 => "Branches ran one at a time.".into(),
         slots if fan_out.queue_wait > Time::ZERO => format!(
@@ -249,31 +190,19 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
         ),
         slots => format!("At most {slots} branches ran at once."),
     };
-    let (limit, wall, was) = (
-        amount(enough.limit as f64),
-        duration(enough.wall),
-        duration(now.wall),
-    );
+    let (limit, wall, was) =
+        (amount(enough.limit as f64), duration(enough.wall), duration(now.wall));
     let text =
         format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.");
-    Some(Finding {
-        worth: now.wall - enough.wall,
-        tone: Tone::Active,
-        text,
-    })
+    Some(Finding { worth: now.wall - enough.wall, tone: Tone::Active, text })
 }
 
 fn order(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
-    let gain = as_run(fan_out)
-        .map(|now| now.wall - now.longest_first)
-        .filter(|&gain| gain >= least)?;
+    let gain =
+        as_run(fan_out).map(|now| now.wall - now.longest_first).filter(|&gain| gain >= least)?;
     let text = format!(
         "Starting the longest branches first would save an estimated {} at the same limit.",
         duration(gain)
     );
-    Some(Finding {
-        worth: gain,
-        tone: Tone::Active,
-        text,
-    })
+    Some(Finding { worth: gain, tone: Tone::Active, text })
 }

@@ -110,12 +110,14 @@ pub fn cancelled() -> impl Future<Output = ()> + Send + 'static {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let stop = Attempt::stop_token().map_or_else(CancellationToken::new, |stop| stop.child_token());
     let _stop_when_dropped = stop.clone().drop_guard();
-    let attempt = Attempt {
-        number: attempt(),
-        stop: Some(stop),
+    let attempt = Attempt { number: attempt(), stop: Some(stop) };
+    let (span, subscriber) =
+        (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
+    let work = move || {
+        tracing::dispatcher::with_default(&subscriber, || {
+            span.in_scope(|| attempt.sync_scope(work))
+        })
     };
-    let span = tracing::Span::current();
-    let work = move || span.in_scope(|| attempt.sync_scope(work));
     let watched = report::current().map(BlockingWork::new);
     let thread = tokio::task::spawn_blocking(move || match watched {
         Some(watched) => watched.run(work),
@@ -143,10 +145,7 @@ impl Handle {
 
     /// See [`set_label`].
     pub fn set_label(&self, label: impl Display) {
-        self.0.send(|branch| Kind::Label {
-            branch,
-            label: label.to_compact_string(),
-        });
+        self.0.send(|branch| Kind::Label { branch, label: label.to_compact_string() });
     }
 
     /// See [`log`].

@@ -33,16 +33,9 @@ pub(crate) fn sgr(style: Style) -> String {
         (_, Some(index @ ..16)) => Some((base + 52 + index).to_string()),
         (_, index) => Some(format!("{};5;{}", base + 8, index?)),
     };
-    let attributes = ATTRIBUTES
-        .iter()
-        .filter(|(_, modifier)| style.add_modifier.contains(*modifier));
-    let codes = [0]
-        .iter()
-        .chain(attributes.map(|(code, _)| code))
-        .map(u16::to_string);
-    let codes: Vec<_> = codes
-        .chain(colour(style.fg, 30))
-        .chain(colour(style.bg, 40))
-        .collect();
+    let attributes =
+        ATTRIBUTES.iter().filter(|(_, modifier)| style.add_modifier.contains(*modifier));
+    let codes = [0].iter().chain(attributes.map(|(code, _)| code)).map(u16::to_string);
+    let codes: Vec<_> = codes.chain(colour(style.fg, 30)).chain(colour(style.bg, 40)).collect();
     format!("\x1b[{}m", codes.join(";"))
 }

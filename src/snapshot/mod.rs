@@ -26,10 +26,7 @@ pub async fn capture<F: Future>(future: F) -> (F::Output, Run) {
     let work = async {
         sink.emit(Kind::Begin);
         let output = crate::report_to(sink.clone(), future).await;
-        sink.emit(Kind::End {
-            status: Status::Ok,
-            error: None,
-        });
+        sink.emit(Kind::End { status: Status::Ok, error: None });
         sink.close();
         output
     };
@@ -79,18 +76,12 @@ impl<'a> Snapshot<'a> {
 
     /// Shows the moment `elapsed` into the run.
     pub fn at(self, elapsed: Duration) -> Self {
-        Self {
-            elapsed: Some(elapsed),
-            ..self
-        }
+        Self { elapsed: Some(elapsed), ..self }
     }
 
     /// Sets the size of the screen.
     pub fn size(self, columns: u16, rows: u16) -> Self {
-        Self {
-            area: Rect::new(0, 0, columns, rows),
-            ..self
-        }
+        Self { area: Rect::new(0, 0, columns, rows), ..self }
     }
 
     /// Presses keys first, such as `"j j Enter"`.
@@ -109,53 +100,30 @@ impl<'a> Snapshot<'a> {
 
     /// Compares with an earlier run.
     pub fn baseline(self, earlier: &'a Run) -> Self {
-        Self {
-            baseline: Some(Baseline::new(earlier)),
-            ..self
-        }
+        Self { baseline: Some(Baseline::new(earlier)), ..self }
     }
 
     /// Whether to use colour. The default is yes, whatever the environment says.
     pub fn color(self, colour: bool) -> Self {
-        Self {
-            theme: Theme {
-                colour,
-                ..self.theme
-            },
-            ..self
-        }
+        Self { theme: Theme { colour, ..self.theme }, ..self }
     }
 
     /// Whether to draw with ASCII characters only. The default is no.
     pub fn ascii(self, ascii: bool) -> Self {
-        Self {
-            theme: Theme {
-                ascii,
-                ..self.theme
-            },
-            ..self
-        }
+        Self { theme: Theme { ascii, ..self.theme }, ..self }
     }
 
     /// The characters alone.
     pub fn text(&self) -> String {
         let buffer = self.draw();
-        let line = |y| {
-            cells(&buffer, y)
-                .map(|(_, cell)| cell.symbol())
-                .collect::<String>()
-        };
-        (0..buffer.area.height)
-            .map(|y| line(y).trim_end().to_owned() + "\n")
-            .collect()
+        let line = |y| cells(&buffer, y).map(|(_, cell)| cell.symbol()).collect::<String>();
+        (0..buffer.area.height).map(|y| line(y).trim_end().to_owned() + "\n").collect()
     }
 
     /// With colour codes, for `cat` or a snapshot test of the colours.
     pub fn ansi(&self) -> String {
         let buffer = self.draw();
-        (0..buffer.area.height)
-            .map(|y| ansi::row(&buffer, y) + "\n")
-            .collect()
+        (0..buffer.area.height).map(|y| ansi::row(&buffer, y) + "\n").collect()
     }
 
     /// A picture that needs no other file.
@@ -164,19 +132,11 @@ impl<'a> Snapshot<'a> {
     }
 
     fn draw(&self) -> Buffer {
-        let subject = Subject {
-            baseline: self.baseline,
-            ..Subject::complete(self.run, self.theme)
-        };
-        let at = self
-            .elapsed
-            .map(|elapsed| self.run.moment(elapsed))
-            .filter(|&at| at < self.run.end());
-        let mut view = View::playing(Playhead {
-            at,
-            playing: at.is_none(),
-            ..Playhead::default()
-        });
+        let subject =
+            Subject { baseline: self.baseline, ..Subject::complete(self.run, self.theme) };
+        let at =
+            self.elapsed.map(|elapsed| self.run.moment(elapsed)).filter(|&at| at < self.run.end());
+        let mut view = View::playing(Playhead { at, playing: at.is_none(), ..Playhead::default() });
         for &key in &self.keys {
             view.press(key, subject, self.area);
         }

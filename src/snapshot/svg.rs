@@ -57,27 +57,15 @@ fn draw_run(svg: &mut String, run: &[(u16, &Cell)], top: f64) {
     if cell.modifier.contains(Modifier::REVERSED) {
         std::mem::swap(&mut ink, &mut paper);
     }
-    let dimming = if cell.modifier.contains(Modifier::DIM) {
-        0.55
-    } else {
-        1.0
-    };
+    let dimming = if cell.modifier.contains(Modifier::DIM) { 0.55 } else { 1.0 };
     let opacity = |opacity: f64| {
-        if opacity < 1.0 {
-            format!(" opacity=\"{opacity:.2}\"")
-        } else {
-            String::new()
-        }
+        if opacity < 1.0 { format!(" opacity=\"{opacity:.2}\"") } else { String::new() }
     };
     let mut rect = |shape: Shape, fill: &str| {
-        let (x, y) = (
-            left + (shape.left * CELL_WIDTH).round(),
-            top + (shape.top * CELL_HEIGHT).round(),
-        );
-        let (wide, high) = (
-            (shape.width * length).round(),
-            (shape.bottom * CELL_HEIGHT).round() + top - y,
-        );
+        let (x, y) =
+            (left + (shape.left * CELL_WIDTH).round(), top + (shape.top * CELL_HEIGHT).round());
+        let (wide, high) =
+            ((shape.width * length).round(), (shape.bottom * CELL_HEIGHT).round() + top - y);
         let opacity = opacity(shape.opacity * dimming);
         write!(svg, "<rect x=\"{x}\" y=\"{y}\" width=\"{wide}\" height=\"{high}\" fill=\"{fill}\"{opacity}/>").ok();
     };
@@ -102,11 +90,8 @@ fn draw_run(svg: &mut String, run: &[(u16, &Cell)], top: f64) {
             _ => format!("x=\"{left}\" textLength=\"{length}\""),
         };
         let (y, text, opacity) = (top + 16.0, escape(&text), opacity(dimming));
-        write!(
-            svg,
-            "<text {place} y=\"{y}\" fill=\"{ink}\"{attributes}{opacity}>{text}</text>"
-        )
-        .ok();
+        write!(svg, "<text {place} y=\"{y}\" fill=\"{ink}\"{attributes}{opacity}>{text}</text>")
+            .ok();
     }
 }
 
@@ -122,21 +107,11 @@ struct Shape {
 
 impl Shape {
     fn rows(top: f64, bottom: f64) -> Self {
-        Self {
-            left: 0.0,
-            width: 1.0,
-            top,
-            bottom,
-            opacity: 1.0,
-        }
+        Self { left: 0.0, width: 1.0, top, bottom, opacity: 1.0 }
     }
 
     fn columns(left: f64, width: f64, top: f64) -> Self {
-        Self {
-            left,
-            width,
-            ..Self::rows(top, 1.0)
-        }
+        Self { left, width, ..Self::rows(top, 1.0) }
     }
 }
 
@@ -144,14 +119,8 @@ fn shape(symbol: &str) -> Option<Shape> {
     Some(match symbol.parse().ok()? {
         block @ '▁'..='█' => Shape::rows(f64::from('█' as u32 - block as u32) / 8.0, 1.0),
         '▀' => Shape::rows(0.0, 0.5),
-        '▒' => Shape {
-            opacity: 0.45,
-            ..Shape::rows(0.25, 1.0)
-        },
-        '░' => Shape {
-            opacity: 0.2,
-            ..Shape::rows(0.25, 1.0)
-        },
+        '▒' => Shape { opacity: 0.45, ..Shape::rows(0.25, 1.0) },
+        '░' => Shape { opacity: 0.2, ..Shape::rows(0.25, 1.0) },
         '━' => Shape::rows(0.45, 0.65),
         '─' => Shape::rows(0.55, 0.6),
         '▌' => Shape::columns(0.0, 0.5, 0.0),
@@ -169,18 +138,14 @@ fn colour(colour: Color, default: &str) -> String {
         (Color::Rgb(r, g, b), _) => (r, g, b),
         (_, None) => return default.into(),
         (_, Some(index @ ..16)) => return PALETTE[usize::from(index)].into(),
-        (_, Some(index @ 16..232)) => (
-            cube((index - 16) / 36),
-            cube((index - 16) / 6 % 6),
-            cube((index - 16) % 6),
-        ),
+        (_, Some(index @ 16..232)) => {
+            (cube((index - 16) / 36), cube((index - 16) / 6 % 6), cube((index - 16) % 6))
+        }
         (_, Some(index)) => [8 + 10 * (index - 232); 3].into(),
     };
     format!("#{r:02x}{g:02x}{b:02x}")
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

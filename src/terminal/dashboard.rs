@@ -12,7 +12,7 @@ use crate::model::Baseline;
 use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
 
 /// How often a live run is drawn when nothing happens in it but time.
-const LIVE_TICK: Duration = Duration::from_millis(140);
+const LIVE_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Dashboard<'a> {
     live: &'a Live,
@@ -50,10 +50,7 @@ impl<'a> Dashboard<'a> {
     where
         'a: 's,
     {
-        let question = state
-            .questions
-            .first()
-            .map(|(question, _)| question.as_str());
+        let question = state.questions.first().map(|(question, _)| question.as_str());
         Subject {
             run: &state.run,
             feed: state.feed(),
@@ -74,10 +71,8 @@ impl App for Dashboard<'_> {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
         (self.before_frame)();
         let mut state = self.live.lock();
-        if let Some(frozen) = self
-            .frozen
-            .as_ref()
-            .filter(|frozen| frozen.area == area && !state.complete)
+        if let Some(frozen) =
+            self.frozen.as_ref().filter(|frozen| frozen.area == area && !state.complete)
         {
             buffer.clone_from(frozen);
             return None;

@@ -20,9 +20,13 @@ const SHORTEST_FRAME: Duration = Duration::from_millis(33);
 /// However dear a frame is, drawing takes at most one part in this many of a core.
 const DRAWING_SHARE: u32 = 4;
 
+/// When only time passes, a large screen is drawn less often, to keep to this part of a core.
+const IDLE_SHARE: u32 = 200;
+const LONGEST_TICK: Duration = Duration::from_millis(250);
+
 /// Something that has the screen for a while.
 pub(crate) trait App {
-    /// Draws a frame, and says how soon it will look different by itself.
+    /// Draws a frame, and says how soon it will look different by itself. Zero is an animation.
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration>;
 
     /// Returns text for the clipboard, if the key asks for that.
@@ -45,32 +49,19 @@ pub(crate) struct Terminal {
 impl Terminal {
     /// The loop has a runtime of its own, so that it goes on when the program's is blocked.
     pub fn new(screen: Screen) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .build()?;
-        Ok(Self {
-            input: EventStream::new(),
-            runtime,
-            screen,
-        })
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        Ok(Self { input: EventStream::new(), runtime, screen })
     }
 
     /// Shows `app` until it is over. `news` is notified when it has more to show.
     pub fn show(&mut self, app: &mut impl App, news: &Notify) -> io::Result<()> {
-        let Self {
-            input,
-            runtime,
-            screen,
-        } = self;
+        let Self { input, runtime, screen } = self;
         let mut frame = Buffer::default();
         runtime.block_on(async {
             loop {
                 let (began, size) = (Instant::now(), screen.size());
-                let height = if screen.is_inline() {
-                    app.inline_height(size.height)
-                } else {
-                    size.height
-                };
+                let height =
+                    if screen.is_inline() { app.inline_height(size.height) } else { size.height };
                 let area = Rect::new(0, 0, size.width, height);
                 // Read first, so that the last frame shows the end.
                 let over = app.is_over();
@@ -79,6 +70,8 @@ impl Terminal {
                 let tick = app.draw(area, &mut frame);
                 let earliest = began + SHORTEST_FRAME.max(began.elapsed() * DRAWING_SHARE);
                 screen.draw(&mut frame)?;
+                let thrifty = (began.elapsed() * IDLE_SHARE).min(LONGEST_TICK);
+                let tick = tick.map(|tick| if tick.is_zero() { tick } else { tick.max(thrifty) });
                 if over {
                     return Ok(());
                 }
@@ -114,15 +107,8 @@ fn handle(event: &Event, app: &mut impl App, area: Rect, screen: &mut Screen) ->
             screen.forget();
             return Ok(());
         }
-        Event::Key(KeyEvent {
-            kind: KeyEventKind::Release,
-            ..
-        }) => return Ok(()),
-        Event::Key(KeyEvent {
-            code,
-            modifiers: KeyModifiers::CONTROL,
-            ..
-        }) => match code {
+        Event::Key(KeyEvent { kind: KeyEventKind::Release, .. }) => return Ok(()),
+        Event::Key(KeyEvent { code, modifiers: KeyModifiers::CONTROL, .. }) => match code {
             KeyCode::Char('c') => Key::Interrupt,
             KeyCode::Char('h') => Key::Backspace,
             KeyCode::Char('j') => Key::Enter,
@@ -150,6 +136,56 @@ fn handle(event: &Event, app: &mut impl App, area: Rect, screen: &mut Screen) ->
         },
         _ => return Ok(()),
     };
-    app.press(key, area)
-        .map_or(Ok(()), |text| screen.copy(&text))
+    app.press(key, area).map_or(Ok(()), |text| screen.copy(&text))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    /// No run makes the dashboard panic, so this stands in for a fault of ours.
+    struct BreaksOnSecondFrame(u8);
+
+    impl App for BreaksOnSecondFrame {
+        fn draw(&mut self, _: Rect, _: &mut Buffer) -> Option<Duration> {
+            self.0 += 1;
+            assert!(self.0 < 2, "drawing broke");
+            Some(Duration::ZERO)
+        }
+
+        fn press(&mut self, _: Key, _: Rect) -> Option<String> {
+            None
+        }
+
+        fn is_over(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_panic_while_drawing_restores_the_terminal_before_it_prints() {
+        if std::env::var_os("IN_TERMINAL").is_some() {
+            let mut terminal = Terminal::new(Screen::take(false).unwrap()).unwrap();
+            return terminal.show(&mut BreaksOnSecondFrame(0), &Notify::new()).unwrap();
+        }
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_while_drawing"]);
+        command.env("IN_TERMINAL", "1");
+        command.env("TERM", "xterm");
+        let pair = native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        drop(pair.slave);
+        let mut shown = String::new();
+        pair.master.try_clone_reader().unwrap().read_to_string(&mut shown).unwrap();
+        assert!(!child.wait().unwrap().success());
+        let (during, after) = shown.split_once("\x1b[?1049l").unwrap();
+        assert!(
+            !during.contains("drawing broke") && after.contains("drawing broke\r\n"),
+            "{shown:?}"
+        );
+    }
 }

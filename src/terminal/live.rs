@@ -53,12 +53,7 @@ impl State {
 
 impl Live {
     pub fn new(run: Run) -> Arc<Self> {
-        let state = State {
-            run,
-            complete: false,
-            clock: None,
-            questions: Vec::new(),
-        };
+        let state = State { run, complete: false, clock: None, questions: Vec::new() };
         Arc::new(Self {
             state: FairMutex::new(state),
             closed: AtomicBool::new(false),

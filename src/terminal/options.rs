@@ -30,16 +30,10 @@ impl Theme {
     /// Honours `NO_COLOR`, and a locale that names an encoding other than UTF-8.
     pub(crate) fn from_environment(ascii: bool) -> Self {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
-            .into_iter()
-            .find_map(set)
-            .unwrap_or_default();
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set).unwrap_or_default();
         let other_encoding = locale
             .split_once('.')
             .is_some_and(|(_, encoding)| !encoding.to_ascii_lowercase().starts_with("utf"));
-        Self {
-            colour: set("NO_COLOR").is_none(),
-            ascii: ascii || other_encoding,
-        }
+        Self { colour: set("NO_COLOR").is_none(), ascii: ascii || other_encoding }
     }
 }

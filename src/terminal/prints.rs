@@ -44,10 +44,8 @@ impl Drop for Redirect {
     fn drop(&mut self) {
         let mut prints = Prints::new(self.spool.clone());
         let mut give_back = || {
-            while prints
-                .read(false)
-                .is_some_and(|bytes| (&self.stderr).write_all(&bytes).is_ok())
-            {}
+            while prints.read(false).is_some_and(|bytes| (&self.stderr).write_all(&bytes).is_ok()) {
+            }
         };
         // Once before the switch, to keep the order, and once after, for what came in between.
         give_back();
@@ -87,20 +85,11 @@ impl Prints {
     }
 
     fn read(&mut self, whole_lines: bool) -> Option<Vec<u8>> {
-        let waiting = self
-            .spool
-            .metadata()
-            .ok()?
-            .len()
-            .saturating_sub(self.offset);
+        let waiting = self.spool.metadata().ok()?.len().saturating_sub(self.offset);
         let mut bytes = vec![0; READ_SIZE.min(waiting as usize)];
         self.spool.read_exact_at(&mut bytes, self.offset).ok()?;
         if whole_lines {
-            let endless_line = if bytes.len() == READ_SIZE {
-                READ_SIZE
-            } else {
-                0
-            };
+            let endless_line = if bytes.len() == READ_SIZE { READ_SIZE } else { 0 };
             bytes.truncate(
                 memchr::memrchr2(b'\n', b'\r', &bytes).map_or(endless_line, |end| end + 1),
             );

@@ -11,9 +11,18 @@ use crate::event::{Event, Events, Sink, channel};
 use crate::log::{RecordError, Recorder};
 use crate::report::plain_lines;
 
-/// How long events gather between batches. Waking for each one would slow the run.
-const LOG_GATHER: Duration = Duration::from_millis(2);
-const VIEW_GATHER: Duration = Duration::from_millis(8);
+/// Between batches, events gather for `length`, or `rest` times as long as the last batch took,
+/// unless there are `enough`.
+#[derive(Clone, Copy)]
+struct Pace {
+    length: Duration,
+    rest: u32,
+    enough: usize,
+}
+
+const LOG_GATHER: Pace = Pace { length: Duration::from_millis(1), rest: 0, enough: 256 };
+/// The rest leaves a core for the keys when output floods in.
+const VIEW_GATHER: Pace = Pace { length: Duration::from_millis(8), rest: 6, enough: 1 << 14 };
 /// How long the model is locked at a time, unless settling it takes longer.
 const SLICE: Duration = Duration::from_micros(250);
 
@@ -26,79 +35,67 @@ pub(super) struct Viewer {
 
 pub(super) struct Pump {
     log: Option<JoinHandle<Result<(), RecordError>>>,
-    view: Option<JoinHandle<()>>,
+    view: JoinHandle<()>,
 }
 
 impl Pump {
     pub fn start(
         mut events: Events,
         recorder: Option<Recorder>,
-        viewer: Option<Viewer>,
+        viewer: Viewer,
     ) -> io::Result<Self> {
         // The log comes first and on its own, so neither a large model nor a frozen terminal delays it.
         let log = recorder.map(|recorder| {
             let (onward, later) = channel();
-            let (first, onward) = (
-                std::mem::replace(&mut events, later),
-                viewer.is_some().then_some(onward),
-            );
+            let first = std::mem::replace(&mut events, later);
             thread::Builder::new()
                 .name("fanview-log".into())
-                .spawn(move || record(first, recorder, onward.as_ref()))
+                .spawn(move || record(first, recorder, Some(&onward)))
         });
-        let view = viewer.map(|viewer| {
-            thread::Builder::new()
-                .name("fanview-model".into())
-                .spawn(move || viewer.view(events))
-        });
-        Ok(Self {
-            log: log.transpose()?,
-            view: view.transpose()?,
-        })
+        let view = thread::Builder::new()
+            .name("fanview-model".into())
+            .spawn(move || viewer.view(events))?;
+        Ok(Self { log: log.transpose()?, view })
     }
 
     /// Waits until the sink is closed and everything is delivered.
     pub fn finish(self) -> Result<(), RecordError> {
         let recorded = self.log.map_or(Ok(()), join);
-        self.view.map(join);
+        join(self.view);
         recorded
     }
 }
 
 fn join<T>(thread: JoinHandle<T>) -> T {
-    thread.thread().unpark();
-    thread
-        .join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn each_batch(mut events: Events, gather: Duration, mut deliver: impl FnMut(&mut Vec<Event>)) {
+fn each_batch(
+    mut events: Events,
+    Pace { length, rest, enough }: Pace,
+    mut deliver: impl FnMut(&mut Vec<Event>),
+) {
     let mut batch = Vec::new();
     while futures::executor::block_on(events.next_batch(&mut batch)) {
         let began = Instant::now();
         deliver(&mut batch);
-        if !events.is_closed() {
-            thread::park_timeout(gather.saturating_sub(began.elapsed()));
-        }
+        events.gather(length.max(began.elapsed() * rest), enough);
     }
 }
 
-fn record(
+pub(super) fn record(
     events: Events,
     mut recorder: Recorder,
     onward: Option<&Sink>,
 ) -> Result<(), RecordError> {
-    let mut recorded = Ok(());
     each_batch(events, LOG_GATHER, |batch| {
-        if recorded.is_ok() {
-            recorded = recorder.record(batch);
-        }
+        recorder.record(batch);
         if let Some(onward) = onward {
             onward.emit_all(batch.drain(..));
         }
     });
     onward.inspect(|onward| onward.close());
-    recorded
+    recorder.finish()
 }
 
 impl Viewer {

@@ -43,11 +43,7 @@ impl Drop for Taken {
 
 /// Gives the terminal back, unless it is so frozen that a frame cannot get through.
 pub(super) extern "C" fn restore() {
-    drop(
-        TAKEN
-            .try_lock_for(Duration::from_secs(1))
-            .and_then(|mut taken| taken.take()),
-    );
+    drop(TAKEN.try_lock_for(Duration::from_secs(1)).and_then(|mut taken| taken.take()));
 }
 
 pub(crate) struct Screen {
@@ -66,16 +62,8 @@ impl Screen {
             return None;
         }
         let opened = duplicate_stderr().and_then(|tty| Ok((tty, new_spool()?)));
-        let (tty, spool) = opened
-            .inspect_err(|_| CLAIMED.store(false, Ordering::Release))
-            .ok()?;
-        let mut screen = Self {
-            inline,
-            tty,
-            spool,
-            shown: None,
-            greeted: false,
-        };
+        let (tty, spool) = opened.inspect_err(|_| CLAIMED.store(false, Ordering::Release)).ok()?;
+        let mut screen = Self { inline, tty, spool, shown: None, greeted: false };
         io::stdout().flush().ok();
         screen.enter().ok()?;
         Some(screen)
@@ -118,9 +106,7 @@ impl Screen {
         let size = rustix::termios::tcgetwinsize(&self.tty)
             .map(|size| Size::new(size.ws_col, size.ws_row));
         // A serial line, or a pseudo-terminal that nobody has sized, reports zeroes.
-        size.ok()
-            .filter(|size| *size != Size::ZERO)
-            .unwrap_or(Size::new(80, 24))
+        size.ok().filter(|size| *size != Size::ZERO).unwrap_or(Size::new(80, 24))
     }
 
     /// Ctrl-Z: hands the terminal to the shell, and takes it again on `fg`.
@@ -167,12 +153,7 @@ impl Screen {
             let before = shown.get_or_insert_with(|| Buffer::empty(frame.area));
             CrosstermBackend::new(&mut out).draw(before.diff_iter(frame))?;
             // Cleared first, for terminals that have no second screen to leave.
-            queue!(
-                farewell,
-                Clear(ClearType::All),
-                MoveTo(0, 0),
-                LeaveAlternateScreen
-            )?;
+            queue!(farewell, Clear(ClearType::All), MoveTo(0, 0), LeaveAlternateScreen)?;
         }
         queue!(out, EndSynchronizedUpdate)?;
         queue!(farewell, EnableLineWrap, Show)?;
@@ -220,15 +201,11 @@ fn draw_inline(out: &mut Vec<u8>, shown: Option<&Buffer>, frame: &Buffer) -> io:
 /// Stderr is a capable terminal that is ours to use, and stdout feeds no program that may want it.
 fn is_drawable() -> bool {
     let piped = |stdout: rustix::fs::Stat| {
-        matches!(
-            FileType::from_raw_mode(stdout.st_mode),
-            FileType::Fifo | FileType::Socket
-        )
+        matches!(FileType::from_raw_mode(stdout.st_mode), FileType::Fifo | FileType::Socket)
     };
     let in_foreground = || {
-        rustix::termios::tcgetpgrp(io::stderr()).map_or(io::stdin().is_terminal(), |group| {
-            group == rustix::process::getpgrp()
-        })
+        rustix::termios::tcgetpgrp(io::stderr())
+            .map_or(io::stdin().is_terminal(), |group| group == rustix::process::getpgrp())
     };
     io::stderr().is_terminal()
         && !rustix::fs::fstat(io::stdout()).is_ok_and(piped)

@@ -16,10 +16,10 @@ use super::event_loop::Terminal;
 use super::live::Live;
 use super::options::WatchOptions;
 use super::prints::{Prints, duplicate_stderr};
-use super::pump::{Pump, Viewer};
+use super::pump::{Pump, Viewer, record};
 use super::screen::{Screen, restore};
 use super::signals::{Signals, die_of};
-use crate::event::{Kind, Sink, Status, Text, channel};
+use crate::event::{Event, Events, Kind, Sink, Status, Text, Time, channel};
 use crate::log::{RecordError, Recorder};
 use crate::model::Run;
 use crate::report::{summary, to_text};
@@ -35,14 +35,8 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn name(&self) -> String {
-        let program = || {
-            Some(
-                Path::new(&std::env::args_os().next()?)
-                    .file_name()?
-                    .to_string_lossy()
-                    .into(),
-            )
-        };
+        let program =
+            || Some(Path::new(&std::env::args_os().next()?).file_name()?.to_string_lossy().into());
         self.name.clone().or_else(program).unwrap_or_default()
     }
 }
@@ -60,15 +54,10 @@ pub(super) struct Stop {
 impl Stop {
     /// Returns whether the run has been left to stop by itself.
     fn request(&self, signal: i32) -> bool {
-        let first = self
-            .signal
-            .compare_exchange(0, signal, Ordering::AcqRel, Ordering::Acquire)
-            .is_ok();
+        let first =
+            self.signal.compare_exchange(0, signal, Ordering::AcqRel, Ordering::Acquire).is_ok();
         // A closing terminal sends SIGHUP more than once, which is no sign of impatience.
-        let gently = self
-            .gently
-            .as_ref()
-            .filter(|_| first || signal == libc::SIGHUP);
+        let gently = self.gently.as_ref().filter(|_| first || signal == libc::SIGHUP);
         gently.unwrap_or(&self.now).cancel();
         gently.is_some()
     }
@@ -89,49 +78,44 @@ pub(super) struct Session {
 
 impl Session {
     pub fn start(settings: &Settings, recorder: Option<Recorder>) -> io::Result<Self> {
-        let &Settings {
-            ref options, quiet, ..
-        } = settings;
+        let ((sink, events), (done, finished)) = (channel(), oneshot::channel());
         let live = Live::new(Run::new(&settings.name()));
-        let stop = Arc::new(Stop {
-            gently: settings.gently.clone(),
-            ..Stop::default()
+        let stop = Arc::new(Stop { gently: settings.gently.clone(), ..Stop::default() });
+        let mut session = Self { sink, stop, live, prints: Arc::default(), finished, thread: None };
+        session.sink.emit_all([Event { t: Time::ZERO, kind: Kind::Begin }]);
+        let thread = thread::Builder::new().name("fanview-watch".into());
+        session.thread = Some(if settings.quiet {
+            thread.spawn(move || {
+                drop(done.send(recorder.map_or(Ok(()), |recorder| record(events, recorder, None))));
+            })?
+        } else {
+            let show = session.prepare_to_show(settings, events, recorder)?;
+            thread.spawn(move || drop(done.send(show())))?
         });
-        let signals = (!quiet)
-            .then(|| listen(live.clone(), stop.clone()))
-            .transpose()?;
-        let screen = (!quiet && !options.plain)
-            .then(|| Screen::take(options.inline))
-            .flatten();
-        let prints = Arc::new(Mutex::new(screen.as_ref().map(Screen::prints)));
+        Ok(session)
+    }
+
+    /// Takes the terminal before the future can print, and returns the rest of the work.
+    fn prepare_to_show(
+        &self,
+        settings: &Settings,
+        events: Events,
+        recorder: Option<Recorder>,
+    ) -> io::Result<impl FnOnce() -> Result<(), RecordError> + use<>> {
+        let (live, stop, sink, prints) =
+            (self.live.clone(), self.stop.clone(), self.sink.clone(), self.prints.clone());
+        let options = &settings.options;
+        let (theme, keep_open) = (Theme::from_environment(options.ascii), options.keep_open);
+        let signals = listen(live.clone(), stop.clone())?;
+        let screen = (!options.plain).then(|| Screen::take(options.inline)).flatten();
+        *prints.lock() = screen.as_ref().map(Screen::prints);
         if screen.is_some() {
             live.take_questions();
         }
-        let (sink, events) = channel();
         live.lock().set_clock(sink.now());
-        let viewer = (!quiet).then(|| Viewer {
-            live: live.clone(),
-            plain: screen.is_none(),
-        });
-        let (done, finished) = oneshot::channel();
-        let mut session = Self {
-            sink,
-            stop,
-            live,
-            prints,
-            finished,
-            thread: None,
-        };
-        let pump = Pump::start(events, recorder, viewer)?;
-
-        let (live, stop, sink, prints) = (
-            session.live.clone(),
-            session.stop.clone(),
-            session.sink.clone(),
-            session.prints.clone(),
-        );
-        let (theme, keep_open) = (Theme::from_environment(options.ascii), options.keep_open);
-        let watch = move || {
+        let pump =
+            Pump::start(events, recorder, Viewer { live: live.clone(), plain: screen.is_none() })?;
+        Ok(move || {
             if let Some(screen) = screen {
                 let mut dashboard = Dashboard::new(&live, theme);
                 dashboard.keep_open = keep_open;
@@ -145,23 +129,12 @@ impl Session {
                 live.refuse_questions();
             }
             let recorded = pump.finish();
-            if !quiet {
-                let text =
-                    live.update(|state| to_text(&summary(&state.run, state.run.end()), usize::MAX));
-                duplicate_stderr()
-                    .and_then(|mut stderr| stderr.write_all(text.as_bytes()))
-                    .ok();
-            }
             drop(signals);
-            done.send(recorded).ok();
-        };
-        session.thread = Some(
-            thread::Builder::new()
-                .name("fanview-watch".into())
-                .spawn(watch)?,
-        );
-        session.sink.emit(Kind::Begin);
-        Ok(session)
+            let text =
+                live.update(|state| to_text(&summary(&state.run, state.run.end()), usize::MAX));
+            duplicate_stderr().and_then(|mut stderr| stderr.write_all(text.as_bytes())).ok();
+            recorded
+        })
     }
 
     /// Waits for the log to be complete and for the dashboard to close.
@@ -180,14 +153,7 @@ impl Session {
 /// If the future panics or is dropped, the terminal is back before anything else happens.
 impl Drop for Session {
     fn drop(&mut self) {
-        self.end(
-            if thread::panicking() {
-                Status::Failed
-            } else {
-                Status::Cancelled
-            },
-            None,
-        );
+        self.end(if thread::panicking() { Status::Failed } else { Status::Cancelled }, None);
         self.live.close();
         self.thread.take().map(JoinHandle::join);
     }

@@ -18,10 +18,8 @@ struct Registry {
     earlier: Vec<(c_int, libc::sigaction)>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    listeners: Vec::new(),
-    earlier: Vec::new(),
-});
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { listeners: Vec::new(), earlier: Vec::new() });
 /// Where the handler writes, since it may do nothing more.
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
@@ -33,17 +31,15 @@ impl Signals {
         let mut registry = REGISTRY.lock();
         if PIPE.load(Ordering::Relaxed) < 0 {
             let (mut reader, writer) = io::pipe()?;
-            std::thread::Builder::new()
-                .name("fanview-signals".into())
-                .spawn(move || {
-                    let mut signal = [0];
-                    while reader.read_exact(&mut signal).is_ok() {
-                        let listeners = REGISTRY.lock().listeners.clone();
-                        for listener in listeners {
-                            listener(signal[0].into());
-                        }
+            std::thread::Builder::new().name("fanview-signals".into()).spawn(move || {
+                let mut signal = [0];
+                while reader.read_exact(&mut signal).is_ok() {
+                    let listeners = REGISTRY.lock().listeners.clone();
+                    for listener in listeners {
+                        listener(signal[0].into());
                     }
-                })?;
+                }
+            })?;
             PIPE.store(writer.into_raw_fd(), Ordering::Relaxed);
         }
         if registry.listeners.is_empty() {
@@ -67,9 +63,7 @@ impl Signals {
 impl Drop for Signals {
     fn drop(&mut self) {
         let mut registry = REGISTRY.lock();
-        registry
-            .listeners
-            .retain(|listener| !Arc::ptr_eq(listener, &self.0));
+        registry.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.0));
         if registry.listeners.is_empty() {
             // A handler that the program has installed meanwhile stays.
             let still_ours =
@@ -106,11 +100,7 @@ fn action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     // SAFETY: all zeroes is a valid `sigaction`, and both pointers are valid or null.
     unsafe {
         let mut old = std::mem::zeroed();
-        libc::sigaction(
-            signal,
-            new.map_or(std::ptr::null(), std::ptr::from_ref),
-            &raw mut old,
-        );
+        libc::sigaction(signal, new.map_or(std::ptr::null(), std::ptr::from_ref), &raw mut old);
         old
     }
 }

@@ -67,10 +67,7 @@ struct Plan<T> {
 
 impl<T> Default for Plan<T> {
     fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            keep: |_| None,
-        }
+        Self { settings: Settings::default(), keep: |_| None }
     }
 }
 
@@ -125,10 +122,7 @@ impl<F, T: Send + Sync + 'static> Watch<F, T> {
     /// Writes the run's event log to a new file that only its owner can read.
     pub fn record(self, path: impl Into<PathBuf>) -> Self {
         let earlier = self.plan.lock().settings.options.clone();
-        self.options(WatchOptions {
-            record: Some(path.into()),
-            ..earlier
-        })
+        self.options(WatchOptions { record: Some(path.into()), ..earlier })
     }
 
     /// Replaces all the options that [`WatchOptions`] holds.
@@ -143,12 +137,9 @@ async fn supervise<T, E: Display>(
     settings: Settings,
     keep: fn(T) -> Kept,
 ) -> Result<T, WatchError<E>> {
-    let create = |path: &PathBuf| Recorder::create(path, &settings.name());
+    let create = |path: &PathBuf| Recorder::create(path, &settings.name(), "");
     let recorder = settings.options.record.as_ref().map(create).transpose();
-    let recorder = recorder.map_err(|error| WatchError::Record {
-        error,
-        output: None,
-    })?;
+    let recorder = recorder.map_err(|error| WatchError::Record { error, output: None })?;
     let mut session = Session::start(&settings, recorder).map_err(WatchError::Start)?;
 
     let work = crate::report_to(session.sink.clone(), crate::trace::with_branch_logs(future));
@@ -163,16 +154,11 @@ async fn supervise<T, E: Display>(
         (Some(Ok(output)), signal, _) if signal.is_none() || settings.gently.is_some() => {
             return match recorded {
                 Ok(()) => Ok(output),
-                Err(error) => Err(WatchError::Record {
-                    error,
-                    output: keep(output),
-                }),
+                Err(error) => Err(WatchError::Record { error, output: keep(output) }),
             };
         }
         (Some(Err(error)), None, _) => WatchError::Run(error),
-        (_, signal, _) => WatchError::Interrupted {
-            signal: signal.unwrap_or(libc::SIGINT),
-        },
+        (_, signal, _) => WatchError::Interrupted { signal: signal.unwrap_or(libc::SIGINT) },
     };
     if let Err(unrecorded) = recorded {
         writeln!(std::io::stderr(), "warning: {unrecorded}").ok();
@@ -215,9 +201,7 @@ impl<E: Display> Display for WatchError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run(error) => write!(f, "{error:#}"),
-            Self::Interrupted {
-                signal: libc::SIGINT,
-            } => f.write_str("the run was interrupted"),
+            Self::Interrupted { signal: libc::SIGINT } => f.write_str("the run was interrupted"),
             Self::Interrupted { signal } => write!(f, "the run was interrupted by signal {signal}"),
             Self::Record { error, .. } => Display::fmt(error, f),
             Self::Start(error) => write!(f, "cannot start watching: {error}"),

@@ -60,13 +60,9 @@ pub(crate) fn with_branch_logs<F: Future>(future: F) -> impl Future<Output = F::
     if tracing::dispatcher::get_default(tracing::Dispatch::is::<NoSubscriber>) {
         let shown =
             |metadata: &Metadata<'_>| metadata.is_event() && *metadata.level() <= Level::INFO;
-        Either::Left(
-            future.with_subscriber(
-                tracing_subscriber::registry()
-                    .with(log_layer())
-                    .with(filter_fn(shown)),
-            ),
-        )
+        Either::Left(future.with_subscriber(
+            tracing_subscriber::registry().with(log_layer()).with(filter_fn(shown)),
+        ))
     } else {
         Either::Right(future)
     }

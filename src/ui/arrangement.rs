@@ -41,16 +41,12 @@ type Test = fn(State, Option<Problem>) -> bool;
 /// The words that a filter takes for a state rather than for text.
 pub(super) const STATE_WORDS: [(&str, Test); 8] = [
     ("queued", |state, _| state == State::Queued),
-    ("running", |state, _| {
-        state.is_open() && state != State::Queued
-    }),
+    ("running", |state, _| state.is_open() && state != State::Queued),
     ("paused", |state, _| state == State::Paused),
     ("done", |state, _| state == State::Ok),
     ("failed", |state, _| state == State::Failed),
     ("cancelled", |state, _| state == State::Cancelled),
-    ("stuck", |_, problem| {
-        matches!(problem, Some(Problem::Stuck { .. }))
-    }),
+    ("stuck", |_, problem| matches!(problem, Some(Problem::Stuck { .. }))),
     ("retrying", |_, problem| problem == Some(Problem::Retrying)),
 ];
 
@@ -86,11 +82,8 @@ impl Arrangement {
                     || find(&run.lane(lane).label, &phrase).is_some()
                     || mentions(run, lane, at, &phrase))
         };
-        let mut all = Self {
-            lanes: Vec::new(),
-            positions: vec![None; run.lane_count()],
-            matches: 0,
-        };
+        let mut all =
+            Self { lanes: Vec::new(), positions: vec![None; run.lane_count()], matches: 0 };
         // Inner groups come first, so a match keeps the lanes around it.
         for (id, group) in run.groups(at).rev() {
             let keep = |&lane: &LaneId| {
@@ -143,9 +136,5 @@ fn urgency(state: State, problem: Option<Problem>) -> u8 {
 
 /// Puts `job-9` before `job-10`.
 fn natural(label: &str) -> (&str, usize, &str) {
-    (
-        label.trim_end_matches(|c: char| c.is_ascii_digit()),
-        label.len(),
-        label,
-    )
+    (label.trim_end_matches(|c: char| c.is_ascii_digit()), label.len(), label)
 }

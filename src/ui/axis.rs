@@ -26,19 +26,14 @@ type Ladder = (&'static [i64], &'static [i64]);
 const TICKS: Ladder = (&[1, 2, 5], &[10, 15, 30, 60, 120, 300, 600, 900, 1800]);
 const SPANS: Ladder = (
     &[1, 2, 3, 5, 7],
-    &[
-        10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800, 2700,
-    ],
+    &[10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800, 2700],
 );
 
 /// Round lengths in microseconds, in rising order.
 fn round_lengths((digits, seconds): Ladder) -> impl Iterator<Item = i64> {
     let decades = move |count: u32, unit: i64| {
-        (0..count).flat_map(move |power| {
-            digits
-                .iter()
-                .map(move |digit| digit * 10i64.pow(power) * unit)
-        })
+        (0..count)
+            .flat_map(move |power| digits.iter().map(move |digit| digit * 10i64.pow(power) * unit))
     };
     let clock = seconds.iter().map(|seconds| seconds * SECOND);
     decades(7, 1).chain(clock).chain(decades(8, 3600 * SECOND))
@@ -52,11 +47,7 @@ impl Axis {
             return whole;
         };
         let from = from.unwrap_or(scene.at - span.scaled(0.8));
-        Self {
-            from: from.clamp(whole.from, whole.from + whole.span - span),
-            span,
-            columns,
-        }
+        Self { from: from.clamp(whole.from, whole.from + whole.span - span), span, columns }
     }
 
     /// A live run's axis grows in steps, so that its bars are seen to grow.
@@ -64,21 +55,14 @@ impl Axis {
         let length = (scene.subject.edge() - scene.run.start()).micros();
         let span = match scene.subject.feed {
             Feed::Complete => {
-                let earlier = scene
-                    .subject
-                    .baseline
-                    .map_or(0, |baseline| baseline.wall().micros());
+                let earlier = scene.subject.baseline.map_or(0, |baseline| baseline.wall().micros());
                 length.max(earlier).max(1)
             }
-            Feed::Live(_) => round_lengths(SPANS)
-                .find(|&span| span > length.max(SECOND))
-                .unwrap_or(length),
+            Feed::Live(_) => {
+                round_lengths(SPANS).find(|&span| span > length.max(SECOND)).unwrap_or(length)
+            }
         };
-        Self {
-            from: scene.run.start(),
-            span: Time::from_micros(span),
-            columns,
-        }
+        Self { from: scene.run.start(), span: Time::from_micros(span), columns }
     }
 
     /// In columns, with the fraction, and off the screen too.
@@ -89,25 +73,18 @@ impl Axis {
     /// The column that holds `t`. The very end belongs to the one after the last.
     pub fn column(&self, t: Time) -> Option<u16> {
         let position = self.position(t).round();
-        (0.0..=f64::from(self.columns))
-            .contains(&position)
-            .then_some(position as u16)
+        (0.0..=f64::from(self.columns)).contains(&position).then_some(position as u16)
     }
 
     pub fn time(&self, column: u16) -> Time {
-        self.from
-            + self
-                .span
-                .scaled(f64::from(column) / f64::from(self.columns.max(1)))
+        self.from + self.span.scaled(f64::from(column) / f64::from(self.columns.max(1)))
     }
 
     /// Each tick's column and label, counted from `origin`.
     pub fn ticks(&self, origin: Time) -> Vec<(u16, String)> {
         let per_column = self.span.micros() as f64 / f64::from(self.columns.max(1));
-        let (first, last) = (
-            (self.from - origin).micros(),
-            (self.from + self.span - origin).micros(),
-        );
+        let (first, last) =
+            ((self.from - origin).micros(), (self.from + self.span - origin).micros());
         let roomy = |&step: &i64| {
             step as f64 >= per_column * (label(last - last % step, step).len() + 4).max(8) as f64
         };
@@ -135,11 +112,7 @@ fn label(micros: i64, step: i64) -> String {
             format!("{}s", micros as f64 / 1e6)
         }
         _ => {
-            let parts = [
-                (seconds / 3600, 'h'),
-                (seconds / 60 % 60, 'm'),
-                (seconds % 60, 's'),
-            ];
+            let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
             parts
                 .iter()
                 .filter(|(count, _)| *count > 0)

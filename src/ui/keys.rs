@@ -40,18 +40,11 @@ impl FromStr for Key {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let named = NAMED
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name));
-        named
-            .map(|&(_, key)| key)
-            .or(name.parse().ok().map(Self::Char))
-            .ok_or_else(|| {
-                let known = NAMED.map(|(known, _)| known).join(", ");
-                format!(
-                    "{name:?} is not a key. Give single characters with spaces between, or {known}"
-                )
-            })
+        let named = NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        named.map(|&(_, key)| key).or(name.parse().ok().map(Self::Char)).ok_or_else(|| {
+            let known = NAMED.map(|(known, _)| known).join(", ");
+            format!("{name:?} is not a key. Give single characters with spaces between, or {known}")
+        })
     }
 }
 
@@ -91,12 +84,7 @@ pub(super) struct Binding {
 }
 
 const fn bind(shown: &'static str, help: &'static str, keys: &'static [(Key, Action)]) -> Binding {
-    Binding {
-        shown,
-        help,
-        keys,
-        footer: [None; 2],
-    }
+    Binding { shown, help, keys, footer: [None; 2] }
 }
 
 impl Binding {
@@ -154,8 +142,6 @@ impl Key {
 
     pub(super) fn action(self) -> Option<Action> {
         let mut bound = BINDINGS.iter().flat_map(|binding| binding.keys);
-        bound
-            .find(|(key, _)| *key == self)
-            .map(|&(_, action)| action)
+        bound.find(|(key, _)| *key == self).map(|&(_, action)| action)
     }
 }

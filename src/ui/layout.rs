@@ -21,10 +21,7 @@ pub(super) struct Frame {
 }
 
 fn take_top(area: &mut Rect, height: u16) -> Rect {
-    let taken = Rect {
-        height: height.min(area.height),
-        ..*area
-    };
+    let taken = Rect { height: height.min(area.height), ..*area };
     (area.y, area.height) = (area.y + taken.height, area.height - taken.height);
     taken
 }
@@ -41,11 +38,7 @@ impl Frame {
         let header = take_top(&mut area, header);
         take_top(&mut area, margin);
         let body_height = area.height.saturating_sub(footer);
-        Self {
-            header,
-            body: take_top(&mut area, body_height),
-            footer: area,
-        }
+        Self { header, body: take_top(&mut area, body_height), footer: area }
     }
 }
 
@@ -71,11 +64,8 @@ impl Columns {
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.
         let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
-        let counters = run
-            .counters()
-            .iter()
-            .take(3)
-            .map(|name| width(name).clamp(7, 14) as u16 + 2);
+        let counters =
+            run.counters().iter().take(3).map(|name| width(name).clamp(7, 14) as u16 + 2);
         for wanted in [TIME_WIDTH]
             .into_iter()
             .chain(scene.subject.baseline.map(|_| TIME_WIDTH + 2))
@@ -98,11 +88,7 @@ impl Columns {
             bars,
             axis: Axis::new(scene, columns),
             time: ends.next().map(|(end, _)| end),
-            change: scene
-                .subject
-                .baseline
-                .and_then(|_| ends.next())
-                .map(|(end, _)| end),
+            change: scene.subject.baseline.and_then(|_| ends.next()).map(|(end, _)| end),
             counters: ends.collect(),
         }
     }
@@ -137,11 +123,7 @@ impl<'a> Board<'a> {
         let window = Window::new(&rows, &problems, room.into());
         let lanes = take_top(
             &mut body,
-            if window.overflows {
-                room
-            } else {
-                window.height().max(1) as u16
-            },
+            if window.overflows { room } else { window.height().max(1) as u16 },
         );
         let spare = room.saturating_sub(lanes.height);
         take_top(&mut body, u16::from(spare >= 4 && chart > 0));
@@ -166,9 +148,7 @@ impl Board<'_> {
     pub fn fan_out_in_focus(&self) -> Option<GroupId> {
         let Scene { run, at, .. } = self.rows.scene;
         let selected = self.window.selected.map(|row| self.rows.place(row).0);
-        selected
-            .filter(|&group| !run.group(group).main)
-            .or_else(|| run.current_fan_out(at))
+        selected.filter(|&group| !run.group(group).main).or_else(|| run.current_fan_out(at))
     }
 }
 

@@ -26,9 +26,7 @@ impl<K: PartialEq, V> Memo<K, V> {
     pub fn get(&self, key: K, work_out: impl FnOnce() -> V) -> Arc<V> {
         let mut memo = self.0.borrow_mut();
         memo.take_if(|(known, _)| *known != key);
-        memo.get_or_insert_with(|| (key, Arc::new(work_out())))
-            .1
-            .clone()
+        memo.get_or_insert_with(|| (key, Arc::new(work_out()))).1.clone()
     }
 }
 

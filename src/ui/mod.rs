@@ -56,13 +56,7 @@ pub(crate) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn complete(run: &'a Run, theme: Theme) -> Self {
-        Self {
-            run,
-            feed: Feed::Complete,
-            baseline: None,
-            question: None,
-            theme,
-        }
+        Self { run, feed: Feed::Complete, baseline: None, question: None, theme }
     }
 
     /// The latest moment that can be shown.
@@ -74,16 +68,8 @@ impl<'a> Subject<'a> {
     }
 
     pub fn seen_through(self, view: &'a View) -> Scene<'a> {
-        let at = view
-            .playhead
-            .at
-            .map_or(self.edge(), |at| at.clamp(self.run.start(), self.edge()));
-        Scene {
-            run: self.run,
-            subject: self,
-            view,
-            at,
-        }
+        let at = view.playhead.at.map_or(self.edge(), |at| at.clamp(self.run.start(), self.edge()));
+        Scene { run: self.run, subject: self, view, at }
     }
 }
 
@@ -117,12 +103,8 @@ impl Scene<'_> {
         (self.is_final() && affordable).then(|| {
             self.view.memos.explanation.get(self.run.events(), || {
                 let figures = self.run.measure(self.at, &[]);
-                let mut critical_path: Vec<_> = figures
-                    .critical_path
-                    .iter()
-                    .flatten()
-                    .map(|entry| entry.lane)
-                    .collect();
+                let mut critical_path: Vec<_> =
+                    figures.critical_path.iter().flatten().map(|entry| entry.lane).collect();
                 critical_path.sort_unstable();
                 Explanation {
                     findings: why(self.run, &figures),

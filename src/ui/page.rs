@@ -22,26 +22,17 @@ pub(super) struct Transcript {
 
 /// Output has no word, so it starts right after the time and has the most room.
 pub(super) fn indent(entry: &Entry) -> u16 {
-    if entry.word.is_empty() {
-        11
-    } else {
-        ENTRY_INDENT
-    }
+    if entry.word.is_empty() { 11 } else { ENTRY_INDENT }
 }
 
 impl Transcript {
     pub fn new(entries: Vec<Entry>, columns: u16) -> Self {
         let mut lines = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
-            let (text, room) = (
-                &entry.line.text,
-                usize::from(columns.saturating_sub(indent(entry) + 1)).max(8),
-            );
+            let (text, room) =
+                (&entry.line.text, usize::from(columns.saturating_sub(indent(entry) + 1)).max(8));
             let (mut start, mut used) = (0, 0);
-            for (at, grapheme) in text
-                .grapheme_indices(true)
-                .take_while(|_| text.len() > room)
-            {
+            for (at, grapheme) in text.grapheme_indices(true).take_while(|_| text.len() > room) {
                 if used + width(grapheme) > room {
                     lines.push((index, start..at));
                     (start, used) = (at, 0);
@@ -57,26 +48,20 @@ impl Transcript {
 /// The part of the body below a page's title.
 pub(super) fn text_area(body: Rect) -> Rect {
     let title = body.height.min(1);
-    Rect {
-        y: body.y + title,
-        height: body.height - title,
-        ..body
-    }
+    Rect { y: body.y + title, height: body.height - title, ..body }
 }
 
 impl Scene<'_> {
     pub(super) fn transcript(&self, lane: Option<LaneId>, size: Size) -> Arc<Transcript> {
         let key = (self.run.events(), self.at, lane, size);
-        self.view.memos.transcript.get(key, || {
-            Transcript::new(history(self.run, lane, self.at), size.width)
-        })
+        self.view
+            .memos
+            .transcript
+            .get(key, || Transcript::new(history(self.run, lane, self.at), size.width))
     }
 
     pub(super) fn report(&self) -> Arc<Vec<Block>> {
         let work_out = || report(self.run, self.at, &[], self.subject.baseline);
-        self.view
-            .memos
-            .report
-            .get((self.run.events(), self.at), work_out)
+        self.view.memos.report.get((self.run.events(), self.at), work_out)
     }
 }

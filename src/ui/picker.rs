@@ -38,10 +38,7 @@ impl Picker {
             Action::Last => isize::MAX,
             _ => 0,
         };
-        self.selected = self
-            .selected
-            .saturating_add_signed(by)
-            .min(self.choices.len() - 1);
+        self.selected = self.selected.saturating_add_signed(by).min(self.choices.len() - 1);
         None
     }
 }
@@ -61,11 +58,7 @@ impl Widget for &Picker {
             .unwrap_or(0)
             .min(usize::from(area.width) / 2);
         let room = usize::from(area.height.saturating_sub(5)).max(1);
-        let shown = self
-            .choices
-            .iter()
-            .enumerate()
-            .skip((self.selected + 1).saturating_sub(room));
+        let shown = self.choices.iter().enumerate().skip((self.selected + 1).saturating_sub(room));
         for (row, (index, choice)) in (3..).zip(shown.take(room)) {
             let mut pen = Pen::new(buffer, area, row);
             let (name, about) = if index == self.selected {
@@ -91,18 +84,12 @@ impl Widget for &Picker {
 pub(crate) fn draw_loading(name: &str, share: f64, theme: Theme, area: Rect, buffer: &mut Buffer) {
     let columns = usize::from(area.width.saturating_sub(8)).min(60);
     let filled = (share.clamp(0.0, 1.0) * columns as f64) as usize;
-    Pen::new(buffer, area, 1)
-        .skip(1)
-        .put("Reading ", Tone::Faint)
-        .fit(name, Tone::Strong);
+    Pen::new(buffer, area, 1).skip(1).put("Reading ", Tone::Faint).fit(name, Tone::Strong);
     Pen::new(buffer, area, 2)
         .skip(1)
         .put(&"━".repeat(filled), Tone::Active)
         .put(&"─".repeat(columns - filled), Tone::Faint)
         .put(&format!(" {:.0}%", share * 100.0), Tone::Plain);
-    hints(
-        &mut Pen::new(buffer, area, area.height.saturating_sub(1)),
-        vec![("q", "quit")],
-    );
+    hints(&mut Pen::new(buffer, area, area.height.saturating_sub(1)), vec![("q", "quit")]);
     theme.reduce(area, buffer);
 }

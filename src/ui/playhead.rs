@@ -14,11 +14,7 @@ pub(crate) struct Playhead {
 
 impl Default for Playhead {
     fn default() -> Self {
-        Self {
-            at: None,
-            playing: true,
-            speed: 1.0,
-        }
+        Self { at: None, playing: true, speed: 1.0 }
     }
 }
 

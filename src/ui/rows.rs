@@ -61,14 +61,8 @@ impl<'a> Rows<'a> {
         (view.slots && lanes.len() > 1).then(|| {
             let all = view.memos.slots.get(run.events(), Default::default);
             let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
-            let finish = |lane| {
-                run.lane(lane)
-                    .finished(Time::MAX)
-                    .map_or(Time::MAX, |(t, _)| t)
-            };
-            all.entry(id)
-                .or_insert_with(|| Arc::new(run.slots(lanes, finish)))
-                .clone()
+            let finish = |lane| run.lane(lane).finished(Time::MAX).map_or(Time::MAX, |(t, _)| t);
+            all.entry(id).or_insert_with(|| Arc::new(run.slots(lanes, finish))).clone()
         })
     }
 
@@ -116,12 +110,7 @@ impl<'a> Rows<'a> {
             Row::Slot(group, slot) => (group, Some(slot)),
             Row::Lane(lane) => {
                 let (group, position) = self.scene.run.place(lane);
-                (
-                    group,
-                    self.arrangement
-                        .as_ref()
-                        .map_or(Some(position), |all| all.position(lane)),
-                )
+                (group, self.arrangement.as_ref().map_or(Some(position), |all| all.position(lane)))
             }
         }
     }
@@ -197,25 +186,15 @@ impl<'a> Rows<'a> {
         let (id, position) = self.place(row);
         let group = self.scene.run.group(id);
         if group.main || matches!(row, Row::Heading(_)) {
-            return self
-                .last_of(self.siblings(id).0)
-                .or(group.parent.map(Row::Lane));
+            return self.last_of(self.siblings(id).0).or(group.parent.map(Row::Lane));
         }
         let before = position.unwrap_or_else(|| self.len(id)).checked_sub(1);
-        Some(before.map_or(Row::Heading(id), |before| {
-            self.last_within(self.item(id, before))
-        }))
+        Some(before.map_or(Row::Heading(id), |before| self.last_within(self.item(id, before))))
     }
 
     /// `row` and those after it or, for a negative `direction`, before it.
     pub fn walk(&self, row: Option<Row>, direction: isize) -> impl Iterator<Item = Row> {
-        successors(row, move |&row| {
-            if direction < 0 {
-                self.previous(row)
-            } else {
-                self.next(row)
-            }
-        })
+        successors(row, move |&row| if direction < 0 { self.previous(row) } else { self.next(row) })
     }
 
     /// The row itself if it can be seen, else the heading that hides it, if it exists at all.
@@ -233,9 +212,7 @@ impl<'a> Rows<'a> {
             _ if self.scene.view.slots => Row::Heading(id),
             _ => return None,
         };
-        for lane in successors(run.group(id).parent, |&lane| {
-            run.group(run.place(lane).0).parent
-        }) {
+        for lane in successors(run.group(id).parent, |&lane| run.group(run.place(lane).0).parent) {
             let around = run.place(lane).0;
             if self.is_folded(around) || self.slots(around).is_some() {
                 visible = Row::Heading(around);

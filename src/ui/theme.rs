@@ -15,10 +15,7 @@ pub(crate) struct Theme {
 
 impl Default for Theme {
     fn default() -> Self {
-        Self {
-            colour: true,
-            ascii: false,
-        }
+        Self { colour: true, ascii: false }
     }
 }
 
@@ -123,13 +120,8 @@ impl From<Ink> for Style {
             Some(Colour::Indexed(index)) => Color::Indexed(index),
             Some(Colour::Rgb(r, g, b)) => Color::Rgb(r, g, b),
         };
-        let on = ATTRIBUTES
-            .iter()
-            .filter(|(code, _)| ink.attributes & (1 << code) != 0);
+        let on = ATTRIBUTES.iter().filter(|(code, _)| ink.attributes & (1 << code) != 0);
         let modifiers = on.map(|&(_, modifier)| modifier).collect();
-        Self::new()
-            .fg(colour(ink.foreground))
-            .bg(colour(ink.background))
-            .add_modifier(modifiers)
+        Self::new().fg(colour(ink.foreground)).bg(colour(ink.background)).add_modifier(modifiers)
     }
 }

@@ -53,19 +53,12 @@ pub(super) enum Topic {
 impl From<Topic> for Page {
     fn from(topic: Topic) -> Self {
         let scroll = (!matches!(topic, Topic::History(_))).then_some(0);
-        Self {
-            topic,
-            scroll,
-            hit: None,
-        }
+        Self { topic, scroll, hit: None }
     }
 }
 
 impl View {
     pub fn playing(playhead: Playhead) -> Self {
-        Self {
-            playhead,
-            ..Self::default()
-        }
+        Self { playhead, ..Self::default() }
     }
 }

@@ -27,42 +27,23 @@ pub struct Lanes<'a> {
 impl<'a> Lanes<'a> {
     /// Shows the run as of its latest event.
     pub fn new(run: &'a Run) -> Self {
-        Self {
-            run,
-            elapsed: None,
-            theme: Theme::default(),
-        }
+        Self { run, elapsed: None, theme: Theme::default() }
     }
 
     /// Shows the moment `elapsed` after the run's first event. In a run that is still going,
     /// that may be after its latest event, and the open bars grow to it.
     pub fn at(self, elapsed: Duration) -> Self {
-        Self {
-            elapsed: Some(elapsed),
-            ..self
-        }
+        Self { elapsed: Some(elapsed), ..self }
     }
 
     /// Whether to use colour. The default is yes.
     pub fn color(self, colour: bool) -> Self {
-        Self {
-            theme: Theme {
-                colour,
-                ..self.theme
-            },
-            ..self
-        }
+        Self { theme: Theme { colour, ..self.theme }, ..self }
     }
 
     /// Whether to draw with ASCII characters only. The default is no.
     pub fn ascii(self, ascii: bool) -> Self {
-        Self {
-            theme: Theme {
-                ascii,
-                ..self.theme
-            },
-            ..self
-        }
+        Self { theme: Theme { ascii, ..self.theme }, ..self }
     }
 }
 
@@ -77,10 +58,7 @@ impl Widget for Lanes<'_> {
         };
         let mut view = View::default();
         view.playhead.at = at;
-        draw::board(
-            &Board::new(subject.seen_through(&view), area, false),
-            buffer,
-        );
+        draw::board(&Board::new(subject.seen_through(&view), area, false), buffer);
         self.theme.reduce(area, buffer);
     }
 }

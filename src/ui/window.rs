@@ -21,10 +21,7 @@ pub(super) struct Window {
 impl Window {
     pub fn new(rows: &Rows<'_>, problems: &Problems<'_>, height: usize) -> Self {
         let scene = &rows.scene;
-        let selected = scene
-            .view
-            .selected
-            .and_then(|row| rows.nearest_visible(row));
+        let selected = scene.view.selected.and_then(|row| rows.nearest_visible(row));
         let mut window = Self {
             selected,
             rows: rows.walk(rows.first(), 1).take(height + 1).collect(),
@@ -41,13 +38,8 @@ impl Window {
         }
         // Rows that stay put need no second copy. While they scroll, pins must not come and go.
         let steady = !window.overflows || scene.is_final() && selected.is_none();
-        let in_view = |&lane: &LaneId| {
-            window
-                .rows
-                .iter()
-                .take(height)
-                .any(|&row| row == Row::Lane(lane))
-        };
+        let in_view =
+            |&lane: &LaneId| window.rows.iter().take(height).any(|&row| row == Row::Lane(lane));
         if steady
             && window.pinned.len() == window.problems.iter().sum::<usize>()
             && window.pinned.iter().all(in_view)
@@ -74,12 +66,7 @@ impl Window {
     fn pin(&mut self, problems: &Problems<'_>, most: usize) {
         let (mut stuck, mut retrying) = (Vec::new(), Vec::new());
         for (lane, problem) in problems.ongoing() {
-            if problem == Problem::Retrying {
-                &mut retrying
-            } else {
-                &mut stuck
-            }
-            .push(lane);
+            if problem == Problem::Retrying { &mut retrying } else { &mut stuck }.push(lane);
         }
         let kinds = [problems.failed(), &stuck, &retrying];
         self.problems = kinds.map(<[LaneId]>::len);
@@ -98,11 +85,7 @@ impl Window {
         let body = height.saturating_sub(1);
         let top = match self.selected {
             Some(selected) => {
-                let top = scene
-                    .view
-                    .top
-                    .and_then(|top| rows.nearest_visible(top))
-                    .or(rows.first());
+                let top = scene.view.top.and_then(|top| rows.nearest_visible(top)).or(rows.first());
                 let above = rows.walk(top, -1).take(height).any(|row| row == selected);
                 match rows.walk(top, 1).take(body).any(|row| row == selected) {
                     true => top,
@@ -128,7 +111,6 @@ impl Window {
             (!matches!(first, Row::Heading(_)) && !scene.run.group(group).main)
                 .then_some(Row::Heading(group))
         });
-        self.rows
-            .truncate(height - usize::from(self.sticky.is_some()));
+        self.rows.truncate(height - usize::from(self.sticky.is_some()));
     }
 }

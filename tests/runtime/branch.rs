@@ -45,10 +45,7 @@ async fn outside_a_branch_only_output_is_sent() {
     })
     .await;
 
-    assert_eq!(
-        (log.outline(), log.events.len()),
-        (vec!["0 say hello\n".into()], 1)
-    );
+    assert_eq!((log.outline(), log.events.len()), (vec!["0 say hello\n".into()], 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -66,14 +63,7 @@ async fn nothing_is_formatted_with_nobody_watching() {
         anyhow::ensure!(branch::current().is_none());
         Ok(n)
     };
-    assert_eq!(
-        fan_out([1])
-            .label(|_| Untouchable)
-            .run(reporting)
-            .await
-            .unwrap(),
-        [1]
-    );
+    assert_eq!(fan_out([1]).label(|_| Untouchable).run(reporting).await.unwrap(), [1]);
 
     let mut graph = Diamond::new();
     let work = graph.last_node("work", reporting);
@@ -95,10 +85,7 @@ async fn formatting_a_report_may_itself_report() {
         nap(n)
     });
 
-    assert_eq!(
-        recorded(run).await.1.story("#0")[1..3],
-        ["0 say inner", "0 label outer"]
-    );
+    assert_eq!(recorded(run).await.1.story("#0")[1..3], ["0 say inner", "0 label outer"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -112,22 +99,14 @@ async fn a_handle_carries_the_lane_to_other_tasks_and_threads() {
     });
     let (_, log) = recorded(run).await;
 
-    assert_eq!(
-        log.branch("#0").parent.as_ref(),
-        Some(&log.branch("outer").id)
-    );
-    assert_eq!(
-        log.story("outer"),
-        ["0 start", "3 say thread", "3 say pool", "3 ok"]
-    );
+    assert_eq!(log.branch("#0").parent.as_ref(), Some(&log.branch("outer").id));
+    assert_eq!(log.story("outer"), ["0 start", "3 say thread", "3 say pool", "3 ok"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_finished_branch_gets_no_more_events_and_its_output_is_kept() {
     let ((), log) = recorded(async {
-        let lanes = fan_out([()])
-            .run(|()| async { branch::current().ok_or("unwatched") })
-            .await;
+        let lanes = fan_out([()]).run(|()| async { branch::current().ok_or("unwatched") }).await;
         let lane = &lanes.unwrap()[0];
         lane.count("tokens", 1);
         lane.write("late");

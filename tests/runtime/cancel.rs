@@ -25,11 +25,7 @@ async fn tidy(millis: u64) -> anyhow::Result<u64> {
 
 #[tokio::test(start_paused = true)]
 async fn cancelling_drops_running_branches_and_starts_no_more() {
-    let run = fan_out([1, 50, 50])
-        .limit(1)
-        .name("all")
-        .cancel_on(cancelled_at(10))
-        .run(nap);
+    let run = fan_out([1, 50, 50]).limit(1).name("all").cancel_on(cancelled_at(10)).run(nap);
     let (result, log) = recorded(run).await;
 
     let error = result.unwrap_err();
@@ -55,17 +51,11 @@ async fn a_branch_can_cancel_its_own_fan_out() {
 
 #[tokio::test(start_paused = true)]
 async fn cancelling_keeps_the_finished_results_of_a_fan_out_that_keeps_going() {
-    let run = fan_out([1, 50, 2])
-        .limit(1)
-        .cancel_on(cancelled_at(10))
-        .keep_going()
-        .run(nap);
+    let run = fan_out([1, 50, 2]).limit(1).cancel_on(cancelled_at(10)).keep_going().run(nap);
     let Ok(results) = run.await;
 
-    let results: Vec<_> = results
-        .into_iter()
-        .map(|it| it.map_err(|error| error.is_cancelled()))
-        .collect();
+    let results: Vec<_> =
+        results.into_iter().map(|it| it.map_err(|error| error.is_cancelled())).collect();
     assert_eq!(results, [Ok(1), Err(true), Err(true)]);
 }
 
@@ -79,19 +69,13 @@ async fn branches_have_their_grace_to_clean_up_and_no_longer() {
     let (result, log) = recorded(run).await;
 
     assert!(result.unwrap_err().is_cancelled());
-    assert_eq!(
-        log.story("#0"),
-        ["0 start", "13 say tidied\n", "13 cancelled"]
-    );
+    assert_eq!(log.story("#0"), ["0 start", "13 say tidied\n", "13 cancelled"]);
     assert_eq!(log.story("#1"), ["0 start", "30 cancelled"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cancellation_cuts_a_backoff_short() {
-    let run = fan_out([()])
-        .cancel_on(cancelled_at(10))
-        .grace(ms(900))
-        .retry(Retry::exponential(5));
+    let run = fan_out([()]).cancel_on(cancelled_at(10)).grace(ms(900)).retry(Retry::exponential(5));
     let (_, log) = recorded(run.run(|()| async { Err::<(), _>("busy") })).await;
 
     assert_eq!(log.ending("#0"), "10 cancelled");
@@ -99,21 +83,13 @@ async fn a_cancellation_cuts_a_backoff_short() {
 
 #[tokio::test(start_paused = true)]
 async fn an_attempt_that_times_out_has_its_grace_and_the_next_starts_afresh() {
-    let run = fan_out([3])
-        .timeout(ms(10))
-        .grace(ms(20))
-        .retry(Retry::fixed(2, ms(1)))
-        .run(tidy);
+    let run = fan_out([3]).timeout(ms(10)).grace(ms(20)).retry(Retry::fixed(2, ms(1))).run(tidy);
     let (result, log) = recorded(run).await;
 
     assert!(result.unwrap_err().is_timeout());
     assert_eq!(
         log.story("#0")[1..4],
-        [
-            "13 say tidied\n",
-            "13 retry in 1: timed out after 10ms",
-            "27 say tidied\n"
-        ]
+        ["13 say tidied\n", "13 retry in 1: timed out after 10ms", "27 say tidied\n"]
     );
 }
 
@@ -126,10 +102,7 @@ async fn the_siblings_of_a_failed_branch_have_their_grace() {
     let (result, log) = recorded(run).await;
 
     assert!(result.unwrap_err().to_string().ends_with("broke"));
-    assert_eq!(
-        log.story("#0"),
-        ["0 start", "3 say tidied\n", "3 cancelled"]
-    );
+    assert_eq!(log.story("#0"), ["0 start", "3 say tidied\n", "3 cancelled"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -142,9 +115,7 @@ async fn nested_branches_see_the_outer_cancellation() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fan_out_that_waits_for_items_can_be_cancelled() {
-    let run = fan_out_stream(stream::pending())
-        .cancel_on(cancelled_at(10))
-        .run(nap);
+    let run = fan_out_stream(stream::pending()).cancel_on(cancelled_at(10)).run(nap);
 
     assert!(run.await.unwrap_err().is_cancelled());
 }
@@ -169,8 +140,7 @@ async fn a_task_is_cancelled_on_its_main_lane_and_runs_again_with_a_new_token() 
         Box::pin(async move { nap(*n).await.map_err(fanview::NodeError::other) })
     });
     task.starts_with(wait);
-    task.register_transition(wait, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(wait, task.transitions_to_finish()).unwrap();
     task.cancel_on(cancelled_at(10));
 
     let (outcome, log) = recorded(task.run(50_u64)).await;

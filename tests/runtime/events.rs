@@ -11,9 +11,7 @@ async fn a_task_inside_a_branch_puts_its_main_lane_and_its_branches_under_that_b
     let mut graph = Diamond::new();
     let work = graph.last_node("work", nap);
     let task = graph.fan_out(work, parallel);
-    let outer = fan_out([5])
-        .label(|_| "outer")
-        .run(async |n| task.clone().run([n]).await);
+    let outer = fan_out([5]).label(|_| "outer").run(async |n| task.clone().run([n]).await);
     let (_, log) = recorded(outer).await;
 
     let outer = log.branch("outer");
@@ -47,18 +45,14 @@ async fn fan_outs_that_are_open_together_get_different_names() {
     let named = |name| fan_out([1]).name(name).run(nap);
     let ((), log) = recorded(async {
         for names in [["get", "get", "get 2"], ["get 2", "get", "get"], ["get"; 3]] {
-            futures::future::try_join_all(names.map(named))
-                .await
-                .unwrap();
+            futures::future::try_join_all(names.map(named)).await.unwrap();
         }
     })
     .await;
 
     assert_eq!(
         opened(&log),
-        [
-            "get", "get 2", "get 2 2", "get 2", "get", "get 3", "get", "get 2", "get 3"
-        ]
+        ["get", "get 2", "get 2 2", "get 2", "get", "get 3", "get", "get 2", "get 3"]
     );
 }
 
@@ -83,16 +77,11 @@ async fn dropping_a_watched_run_cancels_every_lane_and_keeps_what_drops_say() {
         }
     }
     let (sink, events) = event::channel();
-    let nested = fan_out(["a", "b"])
-        .label(|name| *name)
-        .limit(1)
-        .run(|_| async {
-            let _farewell = Farewell;
-            fan_out([50]).run(nap).await
-        });
-    tokio::time::timeout(ms(10), report_to(sink.clone(), nested))
-        .await
-        .unwrap_err();
+    let nested = fan_out(["a", "b"]).label(|name| *name).limit(1).run(|_| async {
+        let _farewell = Farewell;
+        fan_out([50]).run(nap).await
+    });
+    tokio::time::timeout(ms(10), report_to(sink.clone(), nested)).await.unwrap_err();
     sink.close();
     let log = Log::checked(events.collect().await);
 

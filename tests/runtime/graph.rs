@@ -18,12 +18,10 @@ async fn a_chain_changes_type_at_each_kind_of_node() {
     });
     let print = task.register_node_blocking_fn(|x: &f64| Ok::<_, Infallible>(format!("{x:.2}")));
     task.starts_with(parse);
-    task.register_transition(parse, move |n| halve.transitions_with(n))
-        .unwrap();
+    task.register_transition(parse, move |n| halve.transitions_with(n)).unwrap();
     task.register_transition_async(halve, move |x| async move { print.transitions_with(x) })
         .unwrap();
-    task.register_transition(print, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(print, task.transitions_to_finish()).unwrap();
 
     assert_eq!(completed(task.run("7").await), "3.50");
     assert_eq!(completed(task.clone().run("1").await), "0.50");
@@ -51,21 +49,14 @@ async fn payloads_are_mapped_or_converted_on_their_way_in() {
     });
     task.starts_with(start);
     task.register_transition(start, move |n| {
-        Transition::fan_out(&mapped, n)
-            .and(&awaited, n)
-            .and(&converted, n)
-            .join_with(join.join())
+        Transition::fan_out(&mapped, n).and(&awaited, n).and(&converted, n).join_with(join.join())
     })
     .unwrap();
-    task.register_transition(mapped, join.join().map(|n: u8| u64::from(n) * 10))
-        .unwrap();
-    let later = join
-        .join()
-        .map_async(|n: u8| async move { u64::from(n) * 100 });
+    task.register_transition(mapped, join.join().map(|n: u8| u64::from(n) * 10)).unwrap();
+    let later = join.join().map_async(|n: u8| async move { u64::from(n) * 100 });
     task.register_transition_async(awaited, later).unwrap();
     task.register_transition(converted, join.join()).unwrap();
-    task.register_transition(join, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(join, task.transitions_to_finish()).unwrap();
 
     assert_eq!(completed(task.run(2).await), [20, 200, 2]);
 }
@@ -77,10 +68,7 @@ async fn a_join_of_any_type_picks_payloads_by_type() {
     let length = task.register_node_fn(|text: &String| Ok::<_, NodeError>(text.len()));
     let upper = task.register_node_fn(|text: &String| Ok::<_, NodeError>(text.to_uppercase()));
     let join = task.register_node_fn(|all: &AnyJoinInput| {
-        assert_eq!(
-            (all.len(), all.iter_any().count(), all.results().count()),
-            (3, 3, 3)
-        );
+        assert_eq!((all.len(), all.iter_any().count(), all.results().count()), (3, 3, 3));
         let lengths: Vec<&usize> = all.iter().collect();
         let texts: Vec<&String> = all.iter().collect();
         Ok::<_, NodeError>(format!("{lengths:?} {texts:?}"))
@@ -95,8 +83,7 @@ async fn a_join_of_any_type_picks_payloads_by_type() {
     .unwrap();
     task.register_transition(length, join.join_any()).unwrap();
     task.register_transition(upper, join.join_any()).unwrap();
-    task.register_transition(join, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(join, task.transitions_to_finish()).unwrap();
 
     let (outcome, log) = recorded(task.run("hi")).await;
     assert_eq!(completed(outcome), r#"[1, 3] ["HI"]"#);
@@ -116,10 +103,7 @@ fn two_steps(
         }
     };
     let mut graph = Diamond::new();
-    let (a, b) = (
-        graph.node("a", noting("a")),
-        graph.last_node("b", noting("b")),
-    );
+    let (a, b) = (graph.node("a", noting("a")), graph.last_node("b", noting("b")));
     graph.route(a, move |n| match between {
         Some(model) => b.transitions_with(n).concurrency_model(model).into(),
         None => b.transitions_with(n).into(),
@@ -134,12 +118,7 @@ async fn sequential_branches_take_turns_and_read_as_no_speedup() {
     let (_, log) = recorded(graph.fan_out(first, |it| it).run([1, 2, 3])).await;
 
     assert_eq!(notes.all(), ["a1", "a2", "a3", "b1", "b2", "b3"]);
-    assert_eq!(
-        log.story("#1"),
-        [
-            "0 queue", "1 start", "1 step a", "3 wait", "7 step b", "9 ok"
-        ]
-    );
+    assert_eq!(log.story("#1"), ["0 queue", "1 start", "1 step a", "3 wait", "7 step b", "9 ok"]);
     assert!((log.speedup() - 1.0).abs() < 1e-9);
 }
 
@@ -156,17 +135,11 @@ async fn a_limit_keeps_sequential_branches_from_starting() {
 async fn a_branch_can_leave_its_fan_outs_model() {
     let (graph, first) = two_steps(&Notes::default(), Some(ConcurrencyModel::Sequential));
     let (_, log) = recorded(graph.fan_out(first, parallel).run([10, 11])).await;
-    assert_eq!(
-        log.story("#1"),
-        ["0 start", "0 step a", "11 wait", "20 step b", "31 ok"]
-    );
+    assert_eq!(log.story("#1"), ["0 start", "0 step a", "11 wait", "20 step b", "31 ok"]);
 
     let (graph, first) = two_steps(&Notes::default(), Some(ConcurrencyModel::Parallel));
     let (_, log) = recorded(graph.fan_out(first, |it| it).run([10, 3])).await;
-    assert_eq!(
-        (log.ending("#0"), log.ending("#1")),
-        ("20 ok".into(), "16 ok".into())
-    );
+    assert_eq!((log.ending("#0"), log.ending("#1")), ("20 ok".into(), "16 ok".into()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -180,14 +153,10 @@ async fn an_override_reaches_the_next_fan_out_and_ends_at_its_join() {
     let join =
         task.register_node_fn(|all: &JoinInput<u64>| Ok::<u64, Infallible>(all.iter().sum()));
     task.starts_with(start);
-    let overriding = move |n| {
-        between
-            .transitions_with(n)
-            .concurrency_model(ConcurrencyModel::Parallel)
-    };
+    let overriding =
+        move |n| between.transitions_with(n).concurrency_model(ConcurrencyModel::Parallel);
     task.register_transition(start, overriding).unwrap();
-    task.register_transition(between, move |n| open.transitions_with(n))
-        .unwrap();
+    task.register_transition(between, move |n| open.transitions_with(n)).unwrap();
     task.register_transition(open, move |n| {
         Transition::fan_out_each(&work, [n, n]).join_with(join.join())
     })
@@ -195,23 +164,14 @@ async fn an_override_reaches_the_next_fan_out_and_ends_at_its_join() {
     task.register_transition(work, join.join()).unwrap();
     let finish = task.transitions_to_finish();
     let twice = move |n| {
-        if n < 40 {
-            open.transitions_with(n).into()
-        } else {
-            finish(n)
-        }
+        if n < 40 { open.transitions_with(n).into() } else { finish(n) }
     };
     task.register_transition(join, twice).unwrap();
 
     let (_, log) = recorded(task.run(10_u64)).await;
     assert_eq!(
         log.outline(),
-        [
-            "0 open node 3",
-            "10 join node 3",
-            "10 open node 3",
-            "50 join node 3"
-        ]
+        ["0 open node 3", "10 join node 3", "10 open node 3", "50 join node 3"]
     );
 }
 
@@ -248,12 +208,8 @@ async fn the_first_failure_drops_the_other_branches() {
             anyhow::bail!("broke at {n}")
         }
     });
-    let (outcome, log) = recorded(
-        graph
-            .fan_out(work, |it| parallel(it).limit(2))
-            .run([50, 5, 1]),
-    )
-    .await;
+    let (outcome, log) =
+        recorded(graph.fan_out(work, |it| parallel(it).limit(2)).run([50, 5, 1])).await;
 
     let message = "branch `#1` of `work` failed: broke at 5";
     assert_eq!(outcome.unwrap_err().to_string(), message);
@@ -278,10 +234,7 @@ async fn a_branch_that_loops_without_waiting_lets_its_sibling_run() {
         if free { done } else { spin }.transitions_with(n).into()
     });
 
-    assert_eq!(
-        completed(graph.fan_out(spin, parallel).run([1, 2]).await),
-        [1, 2]
-    );
+    assert_eq!(completed(graph.fan_out(spin, parallel).run([1, 2]).await), [1, 2]);
 }
 
 #[tokio::test]

@@ -36,29 +36,12 @@ async fn steps_in_flight_end_before_the_pause_and_the_paused_node_runs_again() {
 
     assert_eq!(
         log.story("#0"),
-        [
-            "0 start",
-            "0 step ask",
-            "1 pause",
-            "110 step ask",
-            "111 step act",
-            "112 ok"
-        ]
+        ["0 start", "0 step ask", "1 pause", "110 step ask", "111 step act", "112 ok"]
     );
-    assert_eq!(
-        log.story("#1")[2..],
-        ["10 wait", "10 pause", "110 step act", "120 ok"]
-    );
+    assert_eq!(log.story("#1")[2..], ["10 wait", "10 pause", "110 step act", "120 ok"]);
     assert_eq!(
         log.story("main")[2..],
-        [
-            "0 wait",
-            "10 pause",
-            "110 resume",
-            "110 wait",
-            "120 step join",
-            "120 ok"
-        ]
+        ["0 wait", "10 pause", "110 resume", "110 wait", "120 step join", "120 ok"]
     );
     assert_eq!(log.outline(), ["0 open ask", "120 join ask"]);
 }
@@ -67,14 +50,8 @@ async fn steps_in_flight_end_before_the_pause_and_the_paused_node_runs_again() {
 async fn a_sequential_branch_that_paused_goes_to_the_back_of_the_queue() {
     let ((), log) = recorded(pause_for_100_ms(&mut odd_ones_ask(|it| it), &[1, 10])).await;
 
-    assert_eq!(
-        log.story("#1")[..3],
-        ["0 queue", "101 start", "101 step ask"]
-    );
-    assert_eq!(
-        log.story("#0")[2..6],
-        ["1 pause", "101 resume", "101 wait", "111 step ask"]
-    );
+    assert_eq!(log.story("#1")[..3], ["0 queue", "101 start", "101 step ask"]);
+    assert_eq!(log.story("#0")[2..6], ["1 pause", "101 resume", "101 wait", "111 step ask"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,10 +83,7 @@ async fn current_nodes_are_those_that_paused() {
 
     task.run([1, 2]).await.unwrap();
     assert!(matches!(task.current_nodes::<Work>(), CurrentNodes::One(_)));
-    assert!(matches!(
-        task.current_nodes::<Collect>(),
-        CurrentNodes::None
-    ));
+    assert!(matches!(task.current_nodes::<Collect>(), CurrentNodes::None));
 }
 
 #[tokio::test(start_paused = true)]
@@ -137,10 +111,7 @@ async fn reset_cancels_the_paused_run_and_returns_to_the_start_with_its_input() 
     assert_eq!(completed(outcome), [1]);
     assert_eq!(log.labels(), ["main", "#0", "main", "#0"]);
     assert_eq!([log.ending("#0"), log.ending("main")], ["1 cancelled"; 2]);
-    assert_eq!(
-        log.outline(),
-        ["0 open ask", "1 open ask 2", "3 join ask 2"]
-    );
+    assert_eq!(log.outline(), ["0 open ask", "1 open ask 2", "3 join ask 2"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,8 +132,7 @@ async fn a_pause_outside_a_fan_out_shows_on_the_main_lane() {
     let gate = task.register_node_fn(|list: &Vec<u64>| Ok::<_, fanview::NodeError>(list.len()));
     task.label_node(gate, "gate");
     task.starts_with(gate);
-    task.register_transition(gate, |_| Transition::pause())
-        .unwrap();
+    task.register_transition(gate, |_| Transition::pause()).unwrap();
     let ((), log) = recorded(async move {
         task.run([]).await.unwrap();
         sleep(5).await;
@@ -172,14 +142,6 @@ async fn a_pause_outside_a_fan_out_shows_on_the_main_lane() {
 
     assert_eq!(
         log.story("deploy"),
-        [
-            "0 start",
-            "0 step gate",
-            "0 pause",
-            "5 resume",
-            "5 step gate",
-            "5 pause",
-            "5 cancelled"
-        ]
+        ["0 start", "0 step gate", "0 pause", "5 resume", "5 step gate", "5 pause", "5 cancelled"]
     );
 }

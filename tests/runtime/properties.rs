@@ -47,16 +47,8 @@ struct Spec {
 }
 
 fn specs(step: impl Strategy<Value = Step>) -> impl Strategy<Value = Spec> {
-    let model = prop_oneof![
-        Just(ConcurrencyModel::Sequential),
-        Just(ConcurrencyModel::Parallel)
-    ];
-    let shape = (
-        vec(vec(step, 1..4), 0..6),
-        option::weighted(0.6, model),
-        0..4_usize,
-        1..4_u32,
-    );
+    let model = prop_oneof![Just(ConcurrencyModel::Sequential), Just(ConcurrencyModel::Parallel)];
+    let shape = (vec(vec(step, 1..4), 0..6), option::weighted(0.6, model), 0..4_usize, 1..4_u32);
     let stopping = (option::weighted(0.2, 0..30_u64), option::of(0..10_u64));
     (shape, any::<[bool; 2]>(), stopping).prop_map(
         |((branches, graph, limit, attempts), [keep_going, spawned], (cancel_at, grace))| Spec {
@@ -109,11 +101,8 @@ struct Trial {
 
 impl Trial {
     fn run(spec: Spec) -> BoxFuture<'static, (Option<Vec<u64>>, Arc<Self>)> {
-        let trial = Arc::new(Self {
-            spec,
-            running: Gauge::default(),
-            token: CancellationToken::new(),
-        });
+        let trial =
+            Arc::new(Self { spec, running: Gauge::default(), token: CancellationToken::new() });
         let canceller = trial.clone();
         let cancelling = async move {
             if let Some(millis) = canceller.spec.cancel_at {
@@ -193,28 +182,15 @@ impl Trial {
                 }
             });
             let (trial, have_paused) = (self.clone(), Mutex::new(HashSet::new()));
-            graph.route(node, move |n| {
-                match trial.spec.branches[n as usize - 1].get(depth) {
-                    Some(Step::Pause) if have_paused.lock().unwrap().insert(n) => {
-                        Transition::pause()
-                    }
-                    _ => next.transitions_with(n).into(),
-                }
+            graph.route(node, move |n| match trial.spec.branches[n as usize - 1].get(depth) {
+                Some(Step::Pause) if have_paused.lock().unwrap().insert(n) => Transition::pause(),
+                _ => next.transitions_with(n).into(),
             });
             next = node;
         }
-        let Spec {
-            limit,
-            attempts,
-            keep_going,
-            spawned,
-            ..
-        } = self.spec;
+        let Spec { limit, attempts, keep_going, spawned, .. } = self.spec;
         graph.fan_out(next, move |plan| {
-            let plan = plan
-                .concurrency_model(model)
-                .limit(limit)
-                .timeout(ms(TIMEOUT));
+            let plan = plan.concurrency_model(model).limit(limit).timeout(ms(TIMEOUT));
             let plan = plan.retry(Retry::fixed(attempts, ms(2)));
             let plan = if keep_going { plan.keep_going() } else { plan };
             if spawned { plan.spawned() } else { plan }
@@ -224,9 +200,7 @@ impl Trial {
     async fn as_graph(self: Arc<Self>, model: ConcurrencyModel) -> Option<Vec<u64>> {
         let mut task = self.build_graph(model);
         task.cancel_on(self.token.clone());
-        let mut outcome = task
-            .run((1..=self.spec.branches.len() as u64).collect::<Vec<_>>())
-            .await;
+        let mut outcome = task.run((1..=self.spec.branches.len() as u64).collect::<Vec<_>>()).await;
         loop {
             outcome = match outcome {
                 Ok(TaskRunOutcome::Paused) => task.resume().await,
@@ -247,11 +221,7 @@ impl Trial {
         assert!(self.running.peak() <= most_at_once);
 
         let undisturbed = !self.token.is_cancelled();
-        let expected: Vec<_> = spec
-            .branches
-            .iter()
-            .map(|steps| spec.succeeds(steps))
-            .collect();
+        let expected: Vec<_> = spec.branches.iter().map(|steps| spec.succeeds(steps)).collect();
         let Some(results) = results else {
             let could_fail = !spec.keep_going && expected.iter().any(|it| *it != Some(true));
             return assert!(could_fail || !undisturbed);
@@ -268,12 +238,7 @@ impl Trial {
 
 fn on_a_paused_clock<T>(future: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap()
-        .block_on(future)
+    builder.enable_time().start_paused(true).build().unwrap().block_on(future)
 }
 
 fn seeded(cases: u32) -> ProptestConfig {
@@ -286,9 +251,7 @@ fn seeded(cases: u32) -> ProptestConfig {
 }
 
 async fn dropped_after(millis: u64, spec: Spec) -> Log {
-    recorded(async { tokio::time::timeout(ms(millis), Trial::run(spec)).await })
-        .await
-        .1
+    recorded(async { tokio::time::timeout(ms(millis), Trial::run(spec)).await }).await.1
 }
 
 proptest! {

@@ -92,11 +92,7 @@ async fn branches_that_spin_do_not_keep_later_ones_from_starting() {
         std::future::poll_fn(move |cx| {
             last_has_run.set(last_has_run.get() || n == 999);
             cx.waker().wake_by_ref();
-            if last_has_run.get() {
-                Poll::Ready(anyhow::Ok(()))
-            } else {
-                Poll::Pending
-            }
+            if last_has_run.get() { Poll::Ready(anyhow::Ok(())) } else { Poll::Pending }
         })
     });
 
@@ -106,13 +102,8 @@ async fn branches_that_spin_do_not_keep_later_ones_from_starting() {
 #[tokio::test(start_paused = true)]
 async fn a_failure_names_its_branch_and_keeps_its_sources() {
     let parse = |text: &'static str| async move { text.parse::<u8>().context("not a count") };
-    let (result, log) = recorded(
-        fan_out(["1", "x", "3"])
-            .name("parse")
-            .label(|text| *text)
-            .run(parse),
-    )
-    .await;
+    let (result, log) =
+        recorded(fan_out(["1", "x", "3"]).name("parse").label(|text| *text).run(parse)).await;
 
     let error = result.unwrap_err();
     assert_eq!(error.node_id, 1);
@@ -120,30 +111,21 @@ async fn a_failure_names_its_branch_and_keeps_its_sources() {
         format!("{:#}", anyhow::Error::from(error)),
         "branch `x` of `parse` failed: not a count: invalid digit found in string"
     );
-    assert_eq!(
-        log.ending("x"),
-        "0 failed: not a count: invalid digit found in string"
-    );
+    assert_eq!(log.ending("x"), "0 failed: not a count: invalid digit found in string");
     assert_eq!(log.story("3"), ["0 queue", "0 cancelled"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn keeping_going_gives_every_result_and_tells_the_failures_apart() {
-    let run = fan_out([1, 2, 3, 99, 4])
-        .timeout(ms(10))
-        .keep_going()
-        .run(|n| async move {
-            assert!(n != 2, "two");
-            anyhow::ensure!(n != 3, "three");
-            nap(n).await
-        });
+    let run = fan_out([1, 2, 3, 99, 4]).timeout(ms(10)).keep_going().run(|n| async move {
+        assert!(n != 2, "two");
+        anyhow::ensure!(n != 3, "three");
+        nap(n).await
+    });
     let Ok(results) = run.await;
 
     let kind = |error: NodeError| (error.is_panic(), error.is_timeout(), error.is_cancelled());
-    let kinds: Vec<_> = results
-        .into_iter()
-        .map(|result| result.map_err(kind))
-        .collect();
+    let kinds: Vec<_> = results.into_iter().map(|result| result.map_err(kind)).collect();
     assert_eq!(
         kinds,
         [
@@ -207,9 +189,6 @@ async fn wakers_left_over_from_an_earlier_fan_out_do_no_harm() {
             leftovers.iter().for_each(std::task::Waker::wake_by_ref);
             nap(n)
         };
-        assert_eq!(
-            fan_out(vec![1; width]).run(waking).await.unwrap().len(),
-            width
-        );
+        assert_eq!(fan_out(vec![1; width]).run(waking).await.unwrap().len(), width);
     }
 }

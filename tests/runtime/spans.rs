@@ -49,9 +49,6 @@ async fn an_event_in_a_step_lies_in_that_steps_span_and_its_parents() {
     assert_eq!(completed(graph.fan_out(work, parallel).run([1]).await), [1]);
     assert_eq!(
         notes.all(),
-        [
-            r#"fanview::step node="inner" branch=0"#,
-            r#"fanview::step node="work" branch=0"#
-        ]
+        [r#"fanview::step node="inner" branch=0"#, r#"fanview::step node="work" branch=0"#]
     );
 }

@@ -24,10 +24,7 @@ async fn yield_then_block(length: Duration) -> anyhow::Result<()> {
 #[track_caller]
 fn assert_speedup(log: &Log, expected: std::ops::RangeInclusive<f64>) {
     let speedup = log.speedup();
-    assert!(
-        expected.contains(&speedup),
-        "{speedup} is not in {expected:?}"
-    );
+    assert!(expected.contains(&speedup), "{speedup} is not in {expected:?}");
 }
 
 fn stalls(log: &Log) -> usize {
@@ -72,10 +69,7 @@ async fn a_timer_that_fires_late_because_the_thread_was_held_is_a_stall() {
     };
 
     assert_speedup(&recorded(fan_out(1..=10).run(work)).await.1, 0.95..=1.15);
-    assert_speedup(
-        &recorded(fan_out(1..=10).spawned().run(work)).await.1,
-        0.95..=1.15,
-    );
+    assert_speedup(&recorded(fan_out(1..=10).spawned().run(work)).await.1, 0.95..=1.15);
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,10 +88,7 @@ async fn a_main_lane_does_not_stall_while_it_waits_for_its_fan_out() {
     let (_, log) = recorded(graph.fan_out(work, parallel).run([100; 5])).await;
 
     assert_speedup(&log, 1.0..=1.0);
-    assert_eq!(
-        log.story("main")[2..],
-        ["0 wait", "500 step join", "500 ok"]
-    );
+    assert_eq!(log.story("main")[2..], ["0 wait", "500 step join", "500 ok"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,10 +96,7 @@ async fn thousands_of_tiny_busy_branches_gain_nothing() {
     for limit in [0, 8, 64] {
         let tiny = || fan_out(vec![Duration::from_micros(3); 2000]).limit(limit);
         assert_speedup(&recorded(tiny().run(yield_then_block)).await.1, 0.99..=1.05);
-        assert_speedup(
-            &recorded(tiny().spawned().run(yield_then_block)).await.1,
-            0.99..=1.05,
-        );
+        assert_speedup(&recorded(tiny().spawned().run(yield_then_block)).await.1, 0.99..=1.05);
     }
 }
 
@@ -162,10 +150,7 @@ async fn blocking_reads_as_at_most_the_threads_it_had() {
     };
 
     assert_speedup(&recorded(fan_out(0..10).run(work)).await.1, 0.0..=1.5);
-    assert_speedup(
-        &recorded(fan_out(0..10).spawned().run(work)).await.1,
-        0.0..=2.8,
-    );
+    assert_speedup(&recorded(fan_out(0..10).spawned().run(work)).await.1, 0.0..=2.8);
 }
 
 #[test]

@@ -13,40 +13,22 @@ use crate::support::{
 fn with_no_terminal_the_first_demo_runs_in_plain_lines_and_leaves_stdout_clean() {
     let demo = fanview(&["demo", "--speed", "400"]);
     assert_eq!((demo.code, demo.out.as_str()), (Some(0), ""));
-    let count = |word| {
-        demo.err
-            .lines()
-            .filter(|line| line.starts_with('[') && line.contains(word))
-            .count()
-    };
-    assert_eq!(
-        [" started ", " retry ", " finished ", " join "].map(count),
-        [10, 2, 10, 1]
-    );
+    let count =
+        |word| demo.err.lines().filter(|line| line.starts_with('[') && line.contains(word)).count();
+    assert_eq!([" started ", " retry ", " finished ", " join "].map(count), [10, 2, 10, 1]);
     assert!(!demo.err.contains('\x1b'));
     assert_has(&demo.err, &["showcase (simulated): ", "10 branches: 10 ok"]);
 }
 
 #[test]
 fn every_demo_runs_by_itself_and_records_a_log_that_opens() {
-    let (folder, list) = (
-        tempfile::tempdir().unwrap(),
-        fanview(&["demo", "--list"]).out,
-    );
-    let names: Vec<_> = list
-        .lines()
-        .map(|line| line.split(' ').next().unwrap())
-        .collect();
+    let (folder, list) = (tempfile::tempdir().unwrap(), fanview(&["demo", "--list"]).out);
+    let names: Vec<_> = list.lines().map(|line| line.split(' ').next().unwrap()).collect();
     assert_eq!(names.len(), 10);
     for name in names {
         let log = folder.path().join(name);
         let demo = fanview(&["demo", name, "--speed", "50", "--record", &text_of(&log)]);
-        assert_eq!(
-            demo.code,
-            Some((name == "fail-fast").into()),
-            "{name}: {}",
-            demo.err
-        );
+        assert_eq!(demo.code, Some((name == "fail-fast").into()), "{name}: {}", demo.err);
         let branches = open(&log).figures().branches;
         assert!(branches.total > 0 && branches.unfinished == 0, "{name}");
         assert_eq!(branches.ok == branches.total, name != "fail-fast", "{name}");
@@ -59,21 +41,12 @@ fn the_workspace_demo_summarises_real_sources_and_writes_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     std::fs::create_dir(folder.path().join("src")).unwrap();
-    write(
-        "Cargo.toml",
-        "[package]\nname = \"tiny\"\nversion = \"1.2.3\"\n[workspace]\n",
-    );
-    write(
-        "src/lib.rs",
-        "pub fn one() {}\nfn two() {}\npub struct Three;\n",
-    );
+    write("Cargo.toml", "[package]\nname = \"tiny\"\nversion = \"1.2.3\"\n[workspace]\n");
+    write("src/lib.rs", "pub fn one() {}\nfn two() {}\npub struct Three;\n");
     let demo = fanview(&["demo", "workspace", &text_of(&folder)]);
     assert_has(
         &demo.out,
-        &[
-            "## `tiny` 1.2.3",
-            "Files: 1. Lines: 3. `pub` functions and types: 2.",
-        ],
+        &["## `tiny` 1.2.3", "Files: 1. Lines: 3. `pub` functions and types: 2."],
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
 }
@@ -83,10 +56,7 @@ fn a_recording_never_overwrites_a_file() {
     let existing = crate::support::file("precious");
     let demo = fanview(&["demo", "showcase", "--record", &text_of(&existing)]);
     assert_eq!(
-        (
-            demo.code,
-            std::fs::read_to_string(&existing).unwrap().as_str()
-        ),
+        (demo.code, std::fs::read_to_string(&existing).unwrap().as_str()),
         (Some(1), "precious")
     );
     assert_has(&demo.err, &["the file exists"]);
@@ -98,14 +68,7 @@ fn a_recording_never_overwrites_a_file() {
 
 #[test]
 fn when_the_log_cannot_be_written_the_work_goes_on_and_the_status_is_not_0() {
-    let demo = fanview(&[
-        "demo",
-        "showcase",
-        "--speed",
-        "400",
-        "--record",
-        "/dev/full",
-    ]);
+    let demo = fanview(&["demo", "showcase", "--speed", "400", "--record", "/dev/full"]);
     assert_eq!(demo.code, Some(1));
     assert_has(&demo.err, &["10 ok", "cannot record to /dev/full"]);
 }
@@ -120,13 +83,7 @@ fn the_log_outlives_kill_9() {
         .spawn()
         .unwrap();
     // A line is printed only once its event is in the log.
-    assert_eq!(
-        BufReader::new(demo.stderr.take().unwrap())
-            .lines()
-            .take(10)
-            .count(),
-        10
-    );
+    assert_eq!(BufReader::new(demo.stderr.take().unwrap()).lines().take(10).count(), 10);
     demo.kill().unwrap();
     demo.wait().unwrap();
     assert_eq!(report_json(&log)["branches"]["unfinished"], 10);
@@ -141,19 +98,14 @@ fn a_closed_pipe_is_no_error() {
         format!("snapshot {log}"),
         "demo --speed 400 2>&1".into(),
     ] {
-        let ran = shell(&format!(
-            "(sleep 0.05; $FANVIEW {command}; echo status $? >&2) | true"
-        ));
+        let ran = shell(&format!("(sleep 0.05; $FANVIEW {command}; echo status $? >&2) | true"));
         assert_eq!(ran.err, "status 0\n", "{command}");
     }
 }
 
 #[test]
 fn results_that_cannot_be_written_are_an_error() {
-    let ran = shell(&format!(
-        "$FANVIEW report {} > /dev/full",
-        text_of(fixture("nested"))
-    ));
+    let ran = shell(&format!("$FANVIEW report {} > /dev/full", text_of(fixture("nested"))));
     assert_eq!(ran.code, Some(1));
     assert_has(&ran.err, &["cannot write to standard output"]);
 }
@@ -166,22 +118,13 @@ fn replay_prints_a_stream_as_it_comes() {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut input, mut lines) = (
-        replay.stdin.take().unwrap(),
-        BufReader::new(replay.stdout.take().unwrap()).lines(),
-    );
-    input
-        .write_all(Log::new().start(0.0, "a").0.as_bytes())
-        .unwrap();
+    let (mut input, mut lines) =
+        (replay.stdin.take().unwrap(), BufReader::new(replay.stdout.take().unwrap()).lines());
+    input.write_all(Log::new().start(0.0, "a").0.as_bytes()).unwrap();
     assert_eq!(lines.next().unwrap().unwrap(), "[    0.0s] started   a");
-    input
-        .write_all(Log::new().finish(2.0, "a").0.as_bytes())
-        .unwrap();
+    input.write_all(Log::new().finish(2.0, "a").0.as_bytes()).unwrap();
     drop(input);
-    assert_eq!(
-        lines.next().unwrap().unwrap(),
-        "[    2.0s] finished  a in 2.0s"
-    );
+    assert_eq!(lines.next().unwrap().unwrap(), "[    2.0s] finished  a in 2.0s");
     assert!(replay.wait().unwrap().success());
 }
 
@@ -218,10 +161,7 @@ fn snapshot_takes_a_time_a_size_and_keys_and_gives_the_same_bytes_each_time() {
         ])
         .out
     };
-    assert_has(
-        line_with(&take("20", "text"), "replay"),
-        &["20.0s of 40.5s"],
-    );
+    assert_has(line_with(&take("20", "text"), "replay"), &["20.0s of 40.5s"]);
     assert_eq!(take("20", "text").lines().count(), 20);
     for format in ["text", "ansi", "svg"] {
         assert_eq!(take("1.5s", format), take("1500ms", format));

@@ -35,77 +35,42 @@ pub fn assert_like(want: &Value, got: &Value, path: &str) {
 
 #[track_caller]
 fn assert_figures(log: &Log, want: &Value) {
-    assert_like(
-        want,
-        &serde_json::to_value(log.run().figures()).unwrap(),
-        "",
-    );
+    assert_like(want, &serde_json::to_value(log.run().figures()).unwrap(), "");
 }
 
 #[test]
 fn the_fixtures_have_their_expected_figures() {
     for name in ["showcase", "limited", "nested", "cut-short", "every-event"] {
-        let report = fanview(&[
-            "report",
-            &text_of(fixture(name)),
-            "--json",
-            "--limit",
-            "2",
-            "--limit",
-            "4",
-        ]);
+        let report =
+            fanview(&["report", &text_of(fixture(name)), "--json", "--limit", "2", "--limit", "4"]);
         let expected =
             std::fs::read_to_string(fixture(name).with_extension("expected.json")).unwrap();
         assert_eq!((report.code, report.err.as_str()), (Some(0), ""));
-        assert_like(
-            &expected.parse().unwrap(),
-            &report.out.parse().unwrap(),
-            name,
-        );
+        assert_like(&expected.parse().unwrap(), &report.out.parse().unwrap(), name);
     }
 }
 
 #[test]
 fn an_open_branch_counts_up_to_the_moment_asked_about() {
     let figures = open(fixture("showcase")).figures_at(secs(26.0));
-    assert_eq!(
-        (figures.wall, figures.work),
-        (Time::from_secs(26.0), Time::from_secs(209.7))
-    );
-    assert_eq!(
-        (
-            figures.branches.ok,
-            figures.branches.unfinished,
-            figures.retries
-        ),
-        (7, 3, 1)
-    );
-    assert_eq!(
-        (&figures.critical_path, &figures.fan_outs[0].what_if),
-        (&None, &None)
-    );
+    assert_eq!((figures.wall, figures.work), (Time::from_secs(26.0), Time::from_secs(209.7)));
+    assert_eq!((figures.branches.ok, figures.branches.unfinished, figures.retries), (7, 3, 1));
+    assert_eq!((&figures.critical_path, &figures.fan_outs[0].what_if), (&None, &None));
 }
 
 #[test]
 fn a_retry_is_three_segments_of_which_backoff_is_not_work() {
     let mut log = Log::new();
     log.start(0.0, "a")
-        .event(
-            2.0,
-            "retry",
-            "a",
-            json!({"reason": "first error", "backoff": 1}),
-        )
+        .event(2.0, "retry", "a", json!({"reason": "first error", "backoff": 1}))
         .finish(4.0, "a");
     assert_figures(
         &log,
         &json!({"work": 3, "wall": 4, "fan_outs": [{"retry_cost": 3, "retry_delay": 3}]}),
     );
     let screen = screen(&log.run(), "j");
-    let mut shapes: Vec<char> = line_with(&screen, "✓ a")
-        .chars()
-        .filter(|c| "▒╌▆".contains(*c))
-        .collect();
+    let mut shapes: Vec<char> =
+        line_with(&screen, "✓ a").chars().filter(|c| "▒╌▆".contains(*c)).collect();
     shapes.dedup();
     assert_eq!(shapes, ['▒', '╌', '▆']);
     assert_has(&screen, &["first error"]);
@@ -129,12 +94,7 @@ fn one_thing_at_a_time_reads_1x_at_the_deepest_nesting_allowed() {
     let run = log.run();
     let figures = run.figures();
     assert_eq!((figures.speedup, figures.peak_concurrency), (Some(1.0), 1));
-    assert!(
-        figures
-            .fan_outs
-            .iter()
-            .all(|fan_out| fan_out.speedup == Some(1.0))
-    );
+    assert!(figures.fan_outs.iter().all(|fan_out| fan_out.speedup == Some(1.0)));
     assert_eq!(figures.critical_path.unwrap().len(), 10_000);
     assert_has(&screen(&run, "End k"), &["1.0x speedup"]);
 }
@@ -142,11 +102,8 @@ fn one_thing_at_a_time_reads_1x_at_the_deepest_nesting_allowed() {
 #[test]
 fn a_child_that_outlives_its_parent_extends_it_for_all_but_own_time() {
     let mut log = Log::new();
-    log.start(0.0, "parent")
-        .event(1.0, "start", "child", json!({"parent": "parent"}));
-    log.finish(2.0, "parent")
-        .span(0.0, 3.0, "other")
-        .finish(5.0, "child");
+    log.start(0.0, "parent").event(1.0, "start", "child", json!({"parent": "parent"}));
+    log.finish(2.0, "parent").span(0.0, 3.0, "other").finish(5.0, "child");
     assert_figures(
         &log,
         &json!({
@@ -160,10 +117,7 @@ fn a_child_that_outlives_its_parent_extends_it_for_all_but_own_time() {
 #[test]
 fn of_branches_that_finish_together_the_first_created_is_last() {
     let mut log = Log::new();
-    log.start(0.0, "first")
-        .start(0.0, "second")
-        .finish(2.0, "second")
-        .finish(2.0, "first");
+    log.start(0.0, "first").start(0.0, "second").finish(2.0, "second").finish(2.0, "first");
     assert_figures(
         &log,
         &json!({"fan_outs": [{"straggler": {"label": "first", "alone": 0}}], "critical_path": [{"label": "first"}]}),
@@ -181,27 +135,21 @@ fn a_ratio_over_no_time_is_null() {
 #[test]
 fn a_hand_over_within_one_instant_does_not_raise_the_peak() {
     let mut log = Log::new();
-    log.start(0.0, "a")
-        .start(1.0, "b")
-        .finish(1.0, "a")
-        .finish(2.0, "b");
-    assert_figures(
-        &log,
-        &json!({"peak_concurrency": 1, "fan_outs": [{"slots": 1}]}),
-    );
+    log.start(0.0, "a").start(1.0, "b").finish(1.0, "a").finish(2.0, "b");
+    assert_figures(&log, &json!({"peak_concurrency": 1, "fan_outs": [{"slots": 1}]}));
 }
 
 #[test]
 fn a_cancelled_branch_withholds_the_estimates() {
     let mut log = Log::new();
-    log.span(0.0, 2.0, "a")
-        .event(0.0, "queue", "b", json!({}))
-        .event(2.0, "finish", "b", json!({"status": "cancelled"}));
-    let withheld = json!({"ceiling": null, "straggler": null, "retry_delay": null, "what_if": null, "queue_wait": 2});
-    assert_figures(
-        &log,
-        &json!({"fan_outs": [withheld], "critical_path": [{"label": "a"}]}),
+    log.span(0.0, 2.0, "a").event(0.0, "queue", "b", json!({})).event(
+        2.0,
+        "finish",
+        "b",
+        json!({"status": "cancelled"}),
     );
+    let withheld = json!({"ceiling": null, "straggler": null, "retry_delay": null, "what_if": null, "queue_wait": 2});
+    assert_figures(&log, &json!({"fan_outs": [withheld], "critical_path": [{"label": "a"}]}));
 }
 
 #[test]
@@ -238,8 +186,5 @@ fn time_that_the_critical_path_leaves_out_is_shown_as_such() {
     let mut log = Log::new();
     log.span(0.0, 1.0, "a").span(4.0, 5.0, "b");
     assert_figures(&log, &json!({"unexplained": 3}));
-    assert_has(
-        &screen(&log.run(), "w"),
-        &["3.0s is not on the critical path"],
-    );
+    assert_has(&screen(&log.run(), "w"), &["3.0s is not on the critical path"]);
 }

@@ -27,13 +27,9 @@ fn walking_up_through_nested_rows_retraces_the_way_down() {
     let run = open(fixture("nested"));
     let after =
         |keys: String| selected(&Snapshot::new(&run).size(100, 60).keys(&keys).text()).to_owned();
-    let down: Vec<_> = (0..31)
-        .map(|steps| after(format!("Home{}", " j".repeat(steps))))
-        .collect();
-    let up: Vec<_> = (0..31)
-        .rev()
-        .map(|steps| after(format!("End{}", " k".repeat(steps))))
-        .collect();
+    let down: Vec<_> = (0..31).map(|steps| after(format!("Home{}", " j".repeat(steps)))).collect();
+    let up: Vec<_> =
+        (0..31).rev().map(|steps| after(format!("End{}", " k".repeat(steps)))).collect();
     assert_eq!(down, up);
     assert_eq!(down[8..11], ["stage2-7", "▾", "✓"].map(String::from));
 }
@@ -47,10 +43,7 @@ fn enter_opens_a_branch_or_folds_a_fan_out_and_escape_goes_back() {
     );
     assert_eq!(screen(&run, "j j Enter Esc"), screen(&run, "j j"));
     let folded = screen(&run, "Home Enter");
-    assert!(
-        folded.contains("▸ analyse ×10") && !folded.contains("swiftide-macros"),
-        "{folded}"
-    );
+    assert!(folded.contains("▸ analyse ×10") && !folded.contains("swiftide-macros"), "{folded}");
     assert_eq!(screen(&run, "Home Enter Enter"), screen(&run, "Home"));
 }
 
@@ -58,17 +51,11 @@ fn enter_opens_a_branch_or_folds_a_fan_out_and_escape_goes_back() {
 fn seeking_there_and_back_gives_the_same_frame_output_included() {
     let run = open(fixture("every-event"));
     let at = |seconds, keys: &str| {
-        Snapshot::new(&run)
-            .at(secs(seconds))
-            .keys(&format!("j j j {keys}"))
-            .text()
+        Snapshot::new(&run).at(secs(seconds)).keys(&format!("j j j {keys}")).text()
     };
     let direct = at(4.0, "");
     assert_eq!(at(4.0, &("Right ".repeat(7) + &"Left ".repeat(7))), direct);
-    assert!(
-        direct.contains("refused") && !direct.contains("bad schema"),
-        "{direct}"
-    );
+    assert!(direct.contains("refused") && !direct.contains("bad schema"), "{direct}");
 }
 
 #[test]
@@ -99,15 +86,9 @@ fn zoom_and_pan_move_the_axis_and_fit_puts_it_back() {
 #[test]
 fn the_filter_takes_text_or_a_state() {
     let run = open(fixture("limited"));
-    assert_has(
-        &screen(&run, "/ f a i l e d"),
-        &["2 matches", "✗ stage1-3", "✗ stage1-4"],
-    );
+    assert_has(&screen(&run, "/ f a i l e d"), &["2 matches", "✗ stage1-3", "✗ stage1-4"]);
     assert_has(&screen(&run, "/ - 2"), &["6 matches"]);
-    assert_has(
-        &screen(&run, "/ f a i l e d Space 4 2 9"),
-        &["1 match", "✗ stage1-3"],
-    );
+    assert_has(&screen(&run, "/ f a i l e d Space 4 2 9"), &["1 match", "✗ stage1-3"]);
     assert_has(&screen(&run, "/ q q"), &["No lane matches"]);
     assert_eq!(screen(&run, "/ q q Esc"), screen(&run, ""));
 }
@@ -152,10 +133,7 @@ fn n_goes_round_the_problems() {
     ] {
         assert_eq!(selected(&screen(&run, keys)), label, "{keys}");
     }
-    assert_has(
-        &screen(&Log::new().span(0.0, 1.0, "a").run(), "n"),
-        &["No branch is failed"],
-    );
+    assert_has(&screen(&Log::new().span(0.0, 1.0, "a").run(), "n"), &["No branch is failed"]);
 }
 
 #[test]

@@ -48,9 +48,8 @@ fn jobs() -> impl Strategy<Value = Job> {
                 inside,
             })
     };
-    job(Just(Vec::new()).boxed()).prop_recursive(3, 30, 6, move |inner| {
-        job(prop::collection::vec(inner, 0..6).boxed())
-    })
+    job(Just(Vec::new()).boxed())
+        .prop_recursive(3, 30, 6, move |inner| job(prop::collection::vec(inner, 0..6).boxed()))
 }
 
 fn perform(job: &Job) -> LocalBoxFuture<'_, anyhow::Result<()>> {
@@ -100,9 +99,7 @@ fn batched(name: &str, events: Vec<Event>, size: usize) -> Run {
 }
 
 fn owner(event: &Event) -> u64 {
-    serde_json::to_value(event).unwrap()["branch"]
-        .as_u64()
-        .unwrap_or(0)
+    event.to_string().parse::<serde_json::Value>().unwrap()["branch"].as_u64().unwrap_or(0)
 }
 
 proptest! {
@@ -119,7 +116,7 @@ proptest! {
 
         // The dashboard gets the events a few at a time, and that changes nothing.
         let events = events_of(&job);
-        let lines: Vec<_> = events.iter().map(|event| serde_json::to_string(event).unwrap()).collect();
+        let lines: Vec<_> = events.iter().map(Event::to_string).collect();
         let whole = open(file(lines.join("\n")));
         prop_assert!(batched(whole.name(), events, batch) == whole);
     }
@@ -178,10 +175,7 @@ async fn what_if_predicts_real_runs_at_other_limits() {
         .unwrap();
     assert_eq!(predicted.len(), 3);
     for what_if in predicted {
-        assert_eq!(
-            naps(&lengths, what_if.limit).await.figures().wall,
-            what_if.wall
-        );
+        assert_eq!(naps(&lengths, what_if.limit).await.figures().wall, what_if.wall);
     }
 }
 
@@ -202,13 +196,10 @@ fn two_step_task(model: ConcurrencyModel) -> Task<u64, u64> {
         Transition::fan_out_each(&first, [1_u64, 2, 3]).join_with(join.join())
     })
     .unwrap();
-    task.register_transition(first, move |seconds| second.transitions_with(seconds))
-        .unwrap();
+    task.register_transition(first, move |seconds| second.transitions_with(seconds)).unwrap();
     task.register_transition(second, join.join()).unwrap();
-    task.register_transition(join, move |seconds| publish.transitions_with(seconds))
-        .unwrap();
-    task.register_transition(publish, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(join, move |seconds| publish.transitions_with(seconds)).unwrap();
+    task.register_transition(publish, task.transitions_to_finish()).unwrap();
     task
 }
 
@@ -226,10 +217,7 @@ async fn steps_outside_a_fan_out_are_work_and_on_the_critical_path_but_not_branc
 #[tokio::test(start_paused = true)]
 async fn branches_that_take_turns_read_1x_and_learn_what_parallel_would_gain() {
     let (_, run) = fanview::capture(two_step_task(ConcurrencyModel::Sequential).run(1_u64)).await;
-    assert_eq!(
-        (run.figures().speedup, run.figures().peak_concurrency),
-        (Some(1.0), 1)
-    );
+    assert_eq!((run.figures().speedup, run.figures().peak_concurrency), (Some(1.0), 1));
     assert_has(
         &Snapshot::new(&run).size(200, 24).text(),
         &["one at a time. With 3 at once, 12.0s would become about 6.0s"],
@@ -249,10 +237,20 @@ async fn tracing_events_land_in_their_branch_through_a_layer_of_the_programs_own
         .with_subscriber(tracing_subscriber::registry().with(fanview::log_layer()))
         .await;
     let second = screen(&run, "j j Enter");
-    assert!(
-        second.contains("DEBUG hello name=\"b\"") && !second.contains("\"a\""),
-        "{second}"
-    );
+    assert!(second.contains("DEBUG hello name=\"b\"") && !second.contains("\"a\""), "{second}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn with_no_subscriber_tracing_events_of_spawned_and_blocking_work_are_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let talking = fanview::fan_out([()]).spawned().run(|()| async {
+        tracing::info!("spawned");
+        branch::blocking(|| tracing::warn!("blocking")).await;
+        anyhow::Ok(())
+    });
+    fanview::watch(talking).record(&path).quiet().await.unwrap();
+    assert_has(&screen(&open(&path), "j Enter"), &["INFO spawned", "WARN blocking"]);
 }
 
 #[tokio::test]
@@ -271,10 +269,7 @@ async fn output_that_outruns_its_reader_keeps_its_end_and_counts_the_rest() {
         }
     }
     assert!(left_out > 0 && kept.ends_with("éthe error comes last\n"));
-    assert_eq!(
-        kept.len() + left_out,
-        (12 << 20) + "the error comes last\n".len()
-    );
+    assert_eq!(kept.len() + left_out, (12 << 20) + "the error comes last\n".len());
 }
 
 #[tokio::test]
@@ -293,9 +288,8 @@ async fn a_log_that_cannot_be_written_does_not_cost_the_results() {
 async fn a_watch_that_is_dropped_leaves_a_whole_log() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
-    let endless = fanview::fan_out(0..5)
-        .limit(2)
-        .run(|_| std::future::pending::<anyhow::Result<()>>());
+    let endless =
+        fanview::fan_out(0..5).limit(2).run(|_| std::future::pending::<anyhow::Result<()>>());
     let watched = tokio::spawn(tokio::time::timeout(
         secs(3.0),
         fanview::watch(endless).record(&path).quiet(),
@@ -303,11 +297,7 @@ async fn a_watch_that_is_dropped_leaves_a_whole_log() {
     assert!(watched.await.unwrap().is_err());
     let figures = open(&path).figures();
     assert_eq!(
-        (
-            figures.branches.cancelled,
-            figures.wall.secs(),
-            figures.work.secs()
-        ),
+        (figures.branches.cancelled, figures.wall.secs(), figures.work.secs()),
         (5, 3.0, 6.0)
     );
 }
@@ -315,21 +305,10 @@ async fn a_watch_that_is_dropped_leaves_a_whole_log() {
 #[tokio::test(start_paused = true)]
 async fn the_lanes_widget_draws_a_growing_run_inside_its_area_only() {
     let mut run = Run::new("embedded");
-    run.extend([Event {
-        t: Time::ZERO,
-        kind: Kind::Start(fanview::event::Branch::new("upload")),
-    }]);
-    let (mut buffer, area) = (
-        Buffer::empty(Rect::new(0, 0, 70, 14)),
-        Rect::new(5, 2, 60, 10),
-    );
-    fanview::Lanes::new(&run)
-        .at(secs(2.5))
-        .render(area, &mut buffer);
-    let drawn: String = area
-        .positions()
-        .map(|position| buffer[position].symbol())
-        .collect();
+    run.extend([Event { t: Time::ZERO, kind: Kind::Start(fanview::event::Branch::new("upload")) }]);
+    let (mut buffer, area) = (Buffer::empty(Rect::new(0, 0, 70, 14)), Rect::new(5, 2, 60, 10));
+    fanview::Lanes::new(&run).at(secs(2.5)).render(area, &mut buffer);
+    let drawn: String = area.positions().map(|position| buffer[position].symbol()).collect();
     assert_has(&drawn, &["● upload", "▆▆▆▆", "2.5s", "concurrency"]);
     assert!(
         buffer

@@ -14,9 +14,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn clean() -> String {
-    std::fs::read_to_string(fixture("every-event"))
-        .unwrap()
-        .replace("gated", "门 é")
+    std::fs::read_to_string(fixture("every-event")).unwrap().replace("gated", "门 é")
 }
 
 #[track_caller]
@@ -41,11 +39,7 @@ fn three_print_statements_make_a_log() {
 fn however_a_log_is_saved_it_is_the_same_run() {
     let text = clean();
     let utf16 = |to_bytes: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{text}")
-            .replace('\n', "\r\n")
-            .encode_utf16()
-            .flat_map(to_bytes)
-            .collect()
+        format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(to_bytes).collect()
     };
     let (first, second) = text.split_at(text.find("{\"t\":4.0").unwrap());
     let variants: [Vec<u8>; 9] = [
@@ -74,8 +68,7 @@ fn unknown_events_and_fields_are_skipped_in_silence() {
         "a",
         json!({"text": {"a": 1}, "limit": "none", "status": 7, "colour": []}),
     );
-    log.event(99.0, "heartbeat", "", json!({"branch": {"odd": true}}))
-        .finish(1.0, "a");
+    log.event(99.0, "heartbeat", "", json!({"branch": {"odd": true}})).finish(1.0, "a");
     assert!(log.run() == Log::new().span(0.0, 1.0, "a").run());
 }
 
@@ -85,10 +78,7 @@ fn a_script_may_quote_its_numbers_and_use_unix_time() {
         "{\"t\":\"1798761600.000001\",\"event\":\"start\",\"branch\":7}\n\
          {\"t\":1798761600.000003999,\"event\":\"finish\",\"branch\":\"7\",\"counters\":{\"n\":\"2\",\"model\":\"x\"}}",
     ));
-    assert_eq!(
-        (run.figures().wall.micros(), run.figures().counters["n"]),
-        (3, 2.0)
-    );
+    assert_eq!((run.figures().wall.micros(), run.figures().counters["n"]), (3, 2.0));
 }
 
 #[test]
@@ -122,14 +112,8 @@ fn bad_lines_are_skipped_with_their_count_and_the_first_line_number() {
 #[test]
 fn a_finish_before_its_start_gets_a_warning_and_no_negative_time() {
     let (run, warnings) = Run::open(Log::new().span(5.0, 3.0, "a").file()).unwrap();
-    assert_has(
-        &warnings[0],
-        &["line 3: branch a has an event timed before"],
-    );
-    assert_eq!(
-        (run.figures().work.secs(), run.figures().branches.unfinished),
-        (0.0, 1)
-    );
+    assert_has(&warnings[0], &["line 3: branch a has an event timed before"]);
+    assert_eq!((run.figures().work.secs(), run.figures().branches.unfinished), (0.0, 1));
 }
 
 #[test]
@@ -139,10 +123,7 @@ fn missing_and_circular_parents_lose_no_other_branch() {
         .event(0.0, "start", "b", json!({"parent": "a"}))
         .finish(1.0, "a");
     let (run, warnings) = Run::open(log.file()).unwrap();
-    assert_has(
-        &warnings.join("\n"),
-        &["branch b runs inside itself", "1 parent had no event"],
-    );
+    assert_has(&warnings.join("\n"), &["branch b runs inside itself", "1 parent had no event"]);
     assert_eq!(run.figures().branches.ok, 1);
 }
 
@@ -194,10 +175,7 @@ fn a_missing_file_or_a_folder_is_refused() {
 
 #[test]
 fn a_newer_version_is_refused() {
-    assert_refused(
-        clean().replace("\"fanview\":1", "\"fanview\":2"),
-        "version 2 log",
-    );
+    assert_refused(clean().replace("\"fanview\":1", "\"fanview\":2"), "version 2 log");
 }
 
 #[test]
@@ -210,48 +188,28 @@ fn input_past_a_limit_is_refused() {
     let mut deep = Log::new();
     deep.start(0.0, "0");
     for depth in 1..=10_000 {
-        deep.event(
-            0.0,
-            "start",
-            &depth.to_string(),
-            json!({"parent": depth - 1}),
-        );
+        deep.event(0.0, "start", &depth.to_string(), json!({"parent": depth - 1}));
     }
     assert_refused(deep.0, "10,000 levels");
 
     let sparse = file("");
     sparse.as_file().set_len((4 << 30) + 1).unwrap();
-    assert_has(
-        &fanview(&["report", &text_of(&sparse)]).err,
-        &["limit of 4 GiB"],
-    );
+    assert_has(&fanview(&["report", &text_of(&sparse)]).err, &["limit of 4 GiB"]);
 }
 
 #[test]
 fn the_fixture_of_version_1_uses_exactly_the_events_and_fields_of_the_schema() {
-    let schema: serde_json::Value = include_str!("../../docs/event-log.schema.json")
-        .parse()
-        .unwrap();
+    let schema: serde_json::Value =
+        include_str!("../../docs/event-log.schema.json").parse().unwrap();
     let keys = |object: &serde_json::Value| {
-        object
-            .as_object()
-            .unwrap()
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
+        object.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
     };
     let mut used = std::collections::BTreeSet::new();
-    for line in clean()
-        .lines()
-        .map(|line| line.parse::<serde_json::Value>().unwrap())
-    {
+    for line in clean().lines().map(|line| line.parse::<serde_json::Value>().unwrap()) {
         let kind = line["event"].as_str().unwrap_or("header");
         // A branch's first event has the same fields, whichever of the two it is.
-        let kinds = if ["queue", "start"].contains(&kind) {
-            vec!["queue", "start"]
-        } else {
-            vec![kind]
-        };
+        let kinds =
+            if ["queue", "start"].contains(&kind) { vec!["queue", "start"] } else { vec![kind] };
         for kind in kinds {
             used.extend(keys(&line).into_iter().map(|key| (kind.to_owned(), key)));
         }

@@ -12,13 +12,7 @@ use crate::pty::{Pty, command};
 pub fn start(name: &str, file: &std::path::Path) -> Pty {
     let mut command = command(
         std::env::current_exe().unwrap(),
-        &[
-            "--exact",
-            "programs::program",
-            "--ignored",
-            "--nocapture",
-            "--quiet",
-        ],
+        &["--exact", "programs::program", "--ignored", "--nocapture", "--quiet"],
     );
     command.env("PROGRAM", name);
     command.env("PROGRAM_FILE", file);
@@ -37,19 +31,12 @@ async fn cue() {
 }
 
 async fn lanes(work: impl AsyncFn(u32)) -> Result<usize, fanview::NodeError> {
-    let lanes = fanview::fan_out(1..=3)
-        .label(|number| format!("lane-{number}"))
-        .keep_going();
+    let lanes = fanview::fan_out(1..=3).label(|number| format!("lane-{number}")).keep_going();
     let results = lanes.run(async |number| {
         work(number).await;
         anyhow::Ok(())
     });
-    Ok(results
-        .await
-        .unwrap()
-        .iter()
-        .filter(|result| result.is_ok())
-        .count())
+    Ok(results.await.unwrap().iter().filter(|result| result.is_ok()).count())
 }
 
 #[tokio::test]

@@ -50,13 +50,8 @@ impl Pty {
     }
 
     pub fn spawn(command: CommandBuilder, cols: u16, rows: u16) -> Self {
-        let pair = native_pty_system()
-            .openpty(PtySize {
-                rows,
-                cols,
-                ..PtySize::default()
-            })
-            .unwrap();
+        let pair =
+            native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         let child = pair.slave.spawn_command(command).unwrap();
         let (mut reader, (sender, output)) = (pair.master.try_clone_reader().unwrap(), channel());
         std::thread::spawn(move || {
@@ -90,11 +85,8 @@ impl Pty {
     pub fn until(&mut self, what: &str, test: impl Fn(&str) -> bool) -> String {
         let began = Instant::now();
         loop {
-            let last = |code: &[u8]| {
-                self.bytes
-                    .windows(code.len())
-                    .rposition(|bytes| bytes == code)
-            };
+            let last =
+                |code: &[u8]| self.bytes.windows(code.len()).rposition(|bytes| bytes == code);
             if last(b"\x1b[?2026h") <= last(b"\x1b[?2026l") && test(&self.text()) {
                 return self.text();
             }
@@ -131,16 +123,8 @@ impl Pty {
 
     pub fn resize(&mut self, cols: u16, rows: u16) {
         // The emulator cannot hold a screen as small as the program is told it has.
-        self.terminal
-            .screen_mut()
-            .set_size(rows.max(2), cols.max(2));
-        self.master
-            .resize(PtySize {
-                rows,
-                cols,
-                ..PtySize::default()
-            })
-            .unwrap();
+        self.terminal.screen_mut().set_size(rows.max(2), cols.max(2));
+        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 
     /// While it is frozen, every write to the terminal blocks.
@@ -159,10 +143,7 @@ impl Pty {
 
     pub fn signal(&self, name: &str) {
         let pid = self.child.process_id().unwrap();
-        assert_eq!(
-            crate::support::shell(&format!("kill -s {name} {pid}")).code,
-            Some(0)
-        );
+        assert_eq!(crate::support::shell(&format!("kill -s {name} {pid}")).code, Some(0));
     }
 
     /// Waits for the end, checks that the terminal is as it was, and returns the exit status.
@@ -172,10 +153,7 @@ impl Pty {
         while self.read(HANG) && began.elapsed() < HANG {}
         assert!(began.elapsed() < HANG, "it never ended:\n{}", self.text());
         let modes = format!("{:?}", self.master.get_termios().unwrap().local_flags);
-        assert!(
-            modes.contains("ICANON") && modes.contains("ISIG"),
-            "still in raw mode"
-        );
+        assert!(modes.contains("ICANON") && modes.contains("ISIG"), "still in raw mode");
         assert!(!self.screen().alternate_screen() && !self.screen().hide_cursor());
         self.child.wait().unwrap().exit_code()
     }

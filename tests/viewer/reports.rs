@@ -24,10 +24,7 @@ fn the_reports_read_as_they_did() {
 #[test]
 fn the_dashboard_gives_the_same_answer_as_the_report() {
     let text = fanview(&["report", &text_of(fixture("limited"))]).out;
-    let page = fanview::Snapshot::new(&open(fixture("limited")))
-        .size(200, 80)
-        .keys("w")
-        .text();
+    let page = fanview::Snapshot::new(&open(fixture("limited"))).size(200, 80).keys("w").text();
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&words(&page), &[&words(text.split_once('\n').unwrap().1)]);
 }
@@ -35,15 +32,10 @@ fn the_dashboard_gives_the_same_answer_as_the_report() {
 #[test]
 fn there_is_no_advice_where_there_is_nothing_to_gain() {
     let mut log = Log::new();
-    log.span(0.0, 10.0, "a")
-        .span(0.0, 10.0, "b")
-        .span(0.0, 9.9, "c");
+    log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").span(0.0, 9.9, "c");
     let text = report(&log);
     let findings: Vec<_> = text.lines().filter(|line| line.starts_with('•')).collect();
-    assert_eq!(
-        findings,
-        ["• More concurrency gains nothing: every branch ran at once."]
-    );
+    assert_eq!(findings, ["• More concurrency gains nothing: every branch ran at once."]);
 }
 
 #[test]
@@ -59,10 +51,7 @@ fn like_errors_are_counted_together_but_status_codes_are_kept_apart() {
     }
     assert_has(
         &report(&log),
-        &[
-            "37 × HTTP 429 from … after … (job-0, job-1, job-2, …)",
-            "3 × HTTP 503 from …",
-        ],
+        &["37 × HTTP 429 from … after … (job-0, job-1, job-2, …)", "3 × HTTP 503 from …"],
     );
 }
 
@@ -75,13 +64,7 @@ fn against_a_baseline_the_slowest_change_leads_and_new_branches_are_listed() {
             .replace("{\"t\":24.9", "{\"t\":20.9")
             .replace("swiftide-query", "fresh"),
     );
-    let args = [
-        "report",
-        &text_of(&now),
-        "--baseline",
-        &text_of(fixture("showcase")),
-        "--json",
-    ];
+    let args = ["report", &text_of(&now), "--baseline", &text_of(fixture("showcase")), "--json"];
     let want = json!({"baseline": {
         "slower": [{"label": "swiftide-langfuse", "change": 19.5}, {"label": "swiftide-indexing", "change": 4}],
         "faster": [{"label": "swiftide-tasks", "change": -4}],
@@ -101,45 +84,19 @@ fn a_branch_that_failed_early_is_not_faster() {
         Log::new().span(0.0, 9.0, "a").file(),
         Log::new().start(0.0, "a").fail(1.0, "a", "no").file(),
     );
-    let json = fanview(&[
-        "report",
-        &text_of(&now),
-        "--baseline",
-        &text_of(&before),
-        "--json",
-    ])
-    .out;
-    assert_like(
-        &json!({"baseline": {"faster": []}}),
-        &json.parse().unwrap(),
-        "",
-    );
+    let json = fanview(&["report", &text_of(&now), "--baseline", &text_of(&before), "--json"]).out;
+    assert_like(&json!({"baseline": {"faster": []}}), &json.parse().unwrap(), "");
 }
 
 #[test]
 fn gates_exit_with_1_and_say_why() {
     let gate =
         |name, args: &[&str]| fanview(&[&["report", &text_of(fixture(name))], args].concat());
-    assert_eq!(
-        gate("showcase", &["--min-speedup", "5.6", "--max-wall", "40.5s"]).code,
-        Some(0)
-    );
+    assert_eq!(gate("showcase", &["--min-speedup", "5.6", "--max-wall", "40.5s"]).code, Some(0));
     for (name, args, why) in [
-        (
-            "showcase",
-            ["--min-speedup", "5.7"],
-            "the speedup is 5.696x, below the minimum of 5.7x",
-        ),
-        (
-            "showcase",
-            ["--max-wall", "40"],
-            "the wall time is 40.5s, above the maximum of 40s",
-        ),
-        (
-            "limited",
-            ["--max-wall", "2m"],
-            "the run failed (24 branches: 22 ok, 2 failed)",
-        ),
+        ("showcase", ["--min-speedup", "5.7"], "the speedup is 5.696x, below the minimum of 5.7x"),
+        ("showcase", ["--max-wall", "40"], "the wall time is 40.5s, above the maximum of 40s"),
+        ("limited", ["--max-wall", "2m"], "the run failed (24 branches: 22 ok, 2 failed)"),
         ("cut-short", ["--min-speedup", "1"], "the run was cut short"),
     ] {
         let gated = gate(name, &args);
@@ -150,12 +107,6 @@ fn gates_exit_with_1_and_say_why() {
 
 #[test]
 fn a_recording_that_stops_between_fan_outs_passes_no_gate() {
-    let log = Log::new()
-        .event(0.0, "begin", "", json!({}))
-        .span(0.0, 1.0, "a")
-        .file();
-    assert_has(
-        &fanview(&["report", &text_of(&log), "--max-wall", "9"]).err,
-        &["cut short"],
-    );
+    let log = Log::new().event(0.0, "begin", "", json!({})).span(0.0, 1.0, "a").file();
+    assert_has(&fanview(&["report", &text_of(&log), "--max-wall", "9"]).err, &["cut short"]);
 }

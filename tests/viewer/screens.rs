@@ -9,10 +9,7 @@ const SIZES: [(u16, u16); 2] = [(80, 24), (140, 40)];
 
 fn assert_screen(name: &str, screen: &vt100::Screen) {
     let (rows, columns) = screen.size();
-    let text: Vec<_> = screen
-        .rows(0, columns)
-        .map(|row| row.trim_end().to_owned())
-        .collect();
+    let text: Vec<_> = screen.rows(0, columns).map(|row| row.trim_end().to_owned()).collect();
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(format!("{name}-{columns}x{rows}"), text.join("\n"));
         insta::assert_snapshot!(format!("{name}-{columns}x{rows}-colour"), styled(screen));
@@ -33,10 +30,7 @@ fn each_screen(mut look: impl FnMut(&str, Snapshot<'_>)) {
     let [showcase, limited, nested, cut_short, every] =
         ["showcase", "limited", "nested", "cut-short", "every-event"]
             .map(|name| open(fixture(name)));
-    look(
-        "playing",
-        Snapshot::new(&showcase).at(secs(26.0)).keys("End k"),
-    );
+    look("playing", Snapshot::new(&showcase).at(secs(26.0)).keys("End k"));
     look("finished", Snapshot::new(&showcase));
     look("problems", Snapshot::new(&limited).at(secs(8.0)));
     look("slots", Snapshot::new(&limited).keys("v"));
@@ -46,16 +40,10 @@ fn each_screen(mut look: impl FnMut(&str, Snapshot<'_>)) {
     look("states", Snapshot::new(&every).keys("j"));
     look("no-colour", Snapshot::new(&every).keys("j").color(false));
     look("ascii", Snapshot::new(&every).keys("j").ascii(true));
-    look(
-        "branch",
-        Snapshot::new(&every).keys("j j j Enter / r e f Enter"),
-    );
+    look("branch", Snapshot::new(&every).keys("j j j Enter / r e f Enter"));
     look("why", Snapshot::new(&limited).keys("w"));
     look("help", Snapshot::new(&showcase).keys("?"));
-    look(
-        "baseline",
-        Snapshot::new(&showcase).baseline(&earlier_showcase()),
-    );
+    look("baseline", Snapshot::new(&showcase).baseline(&earlier_showcase()));
 }
 
 #[test]
@@ -119,17 +107,6 @@ fn without_colour_every_state_keeps_a_shape_of_its_own() {
     );
     crate::support::assert_has(
         &screen,
-        &[
-            "···",
-            "▆▆▆",
-            "▒▒▒",
-            "╌╌╌",
-            "═══",
-            "░░░",
-            "▂▂▂",
-            "▆✗",
-            "▆⊘",
-            "↻",
-        ],
+        &["···", "▆▆▆", "▒▒▒", "╌╌╌", "═══", "░░░", "▂▂▂", "▆✗", "▆⊘", "↻"],
     );
 }

@@ -11,40 +11,18 @@ use crate::support::{open, secs};
 #[test]
 fn the_screenshots_are_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("screenshots");
-    let [showcase, agents, flaky, flaky_again, blocked] = [
-        "showcase",
-        "agents",
-        "flaky-api",
-        "flaky-api-earlier",
-        "blocked",
-    ]
-    .map(|name| open(folder.join(format!("logs/{name}.jsonl"))));
+    let [showcase, agents, flaky, flaky_again, blocked] =
+        ["showcase", "agents", "flaky-api", "flaky-api-earlier", "blocked"]
+            .map(|name| open(folder.join(format!("logs/{name}.jsonl"))));
     let pictures = [
         ("showcase", Snapshot::new(&showcase).size(110, 27)),
-        (
-            "agents",
-            Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j"),
-        ),
-        (
-            "problems",
-            Snapshot::new(&flaky).size(110, 28).at(secs(5.2)),
-        ),
+        ("agents", Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j")),
+        ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(5.2))),
         ("slots", Snapshot::new(&flaky).size(110, 24).keys("v")),
         ("why", Snapshot::new(&flaky).size(110, 40).keys("w")),
-        (
-            "branch",
-            Snapshot::new(&agents)
-                .size(110, 14)
-                .keys("j Enter / a n s w e r Enter"),
-        ),
-        (
-            "filter",
-            Snapshot::new(&flaky).size(110, 24).keys("s / 4 2 9 Enter"),
-        ),
-        (
-            "baseline",
-            Snapshot::new(&flaky).size(110, 28).baseline(&flaky_again),
-        ),
+        ("branch", Snapshot::new(&agents).size(110, 14).keys("j Enter / a n s w e r Enter")),
+        ("filter", Snapshot::new(&flaky).size(110, 24).keys("s / 4 2 9 Enter")),
+        ("baseline", Snapshot::new(&flaky).size(110, 28).baseline(&flaky_again)),
         ("blocked", Snapshot::new(&blocked).size(110, 31)),
     ];
     for (name, snapshot) in pictures {

@@ -67,12 +67,7 @@ impl Log {
     }
 
     pub fn fail(&mut self, t: f64, branch: &str, error: &str) -> &mut Self {
-        self.event(
-            t,
-            "finish",
-            branch,
-            json!({"status": "failed", "error": error}),
-        )
+        self.event(t, "finish", branch, json!({"status": "failed", "error": error}))
     }
 
     pub fn print(&mut self, t: f64, branch: &str, text: &str) -> &mut Self {
@@ -117,11 +112,7 @@ pub struct Ran {
 pub fn run_command(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran {
-        code: output.status.code(),
-        out: text(output.stdout),
-        err: text(output.stderr),
-    }
+    Ran { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
 }
 
 pub fn fanview(args: &[&str]) -> Ran {
@@ -130,12 +121,7 @@ pub fn fanview(args: &[&str]) -> Ran {
 
 /// Runs a line of shell, in which `$FANVIEW` is the command.
 pub fn shell(line: &str) -> Ran {
-    run_command(
-        Command::new("sh")
-            .args(["-c", line])
-            .env("FANVIEW", FANVIEW)
-            .stdin(Stdio::null()),
-    )
+    run_command(Command::new("sh").args(["-c", line]).env("FANVIEW", FANVIEW).stdin(Stdio::null()))
 }
 
 pub fn report_json(path: impl AsRef<Path>) -> Value {
@@ -144,9 +130,8 @@ pub fn report_json(path: impl AsRef<Path>) -> Value {
 
 /// A screen with its styles spelled out, such as `‹green bold›5.7x‹›`.
 pub fn styled(screen: &vt100::Screen) -> String {
-    const NAMES: [&str; 9] = [
-        "black", "red", "green", "yellow", "blue", "magenta", "cyan", "white", "grey",
-    ];
+    const NAMES: [&str; 9] =
+        ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white", "grey"];
     let name = |colour| match colour {
         vt100::Color::Default => None,
         vt100::Color::Idx(index @ ..9) => Some(NAMES[usize::from(index)].to_owned()),
@@ -156,15 +141,8 @@ pub fn styled(screen: &vt100::Screen) -> String {
     for row in 0..screen.size().0 {
         let (mut line, mut current) = (String::new(), String::new());
         for cell in (0..screen.size().1).filter_map(|column| screen.cell(row, column)) {
-            let flags = [
-                (cell.bold(), "bold"),
-                (cell.dim(), "dim"),
-                (cell.inverse(), "reversed"),
-            ];
-            let flags = flags
-                .into_iter()
-                .filter(|(on, _)| *on)
-                .map(|(_, flag)| flag.to_owned());
+            let flags = [(cell.bold(), "bold"), (cell.dim(), "dim"), (cell.inverse(), "reversed")];
+            let flags = flags.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_owned());
             let background = name(cell.bgcolor()).map(|colour| format!("on {colour}"));
             let style = name(cell.fgcolor())
                 .into_iter()
@@ -191,11 +169,6 @@ pub fn styled(screen: &vt100::Screen) -> String {
 pub fn emulate(snapshot: Snapshot<'_>, columns: u16, rows: u16) -> vt100::Screen {
     let mut terminal = vt100::Parser::new(rows, columns, 0);
     let ansi = snapshot.size(columns, rows).ansi();
-    terminal.process(
-        ansi.strip_suffix('\n')
-            .unwrap()
-            .replace('\n', "\r\n")
-            .as_bytes(),
-    );
+    terminal.process(ansi.strip_suffix('\n').unwrap().replace('\n', "\r\n").as_bytes());
     terminal.screen().clone()
 }

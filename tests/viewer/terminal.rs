@@ -31,10 +31,7 @@ fn a_demo_picked_from_the_list_runs_stays_open_and_ends_as_its_replay_does() {
     assert!(demo.is_silent());
     demo.press("q");
     assert_eq!(demo.finish(), 0);
-    assert_has(
-        &demo.text(),
-        &["showcase (simulated): ", "10 branches: 10 ok"],
-    );
+    assert_has(&demo.text(), &["showcase (simulated): ", "10 branches: 10 ok"]);
 
     let mut replay = Pty::fanview(&["replay", &text_of(&log), "--speed", "20"]);
     assert_eq!(replay.expect("✓ finished"), live);
@@ -43,22 +40,10 @@ fn a_demo_picked_from_the_list_runs_stays_open_and_ends_as_its_replay_does() {
 
 #[test]
 fn quitting_and_signals_cancel_the_run_and_give_the_terminal_back() {
-    for (how, status) in [
-        ("q", 130),
-        ("\x03", 130),
-        ("INT", 130),
-        ("TERM", 143),
-        ("HUP", 129),
-    ] {
+    for (how, status) in [("q", 130), ("\x03", 130), ("INT", 130), ("TERM", 143), ("HUP", 129)] {
         let (_folder, log) = unmade_file();
-        let mut demo = Pty::fanview(&[
-            "demo",
-            "showcase",
-            "--speed",
-            "0.01",
-            "--record",
-            &text_of(&log),
-        ]);
+        let mut demo =
+            Pty::fanview(&["demo", "showcase", "--speed", "0.01", "--record", &text_of(&log)]);
         demo.expect("10 running");
         if how.len() == 1 {
             demo.press(how);
@@ -73,10 +58,9 @@ fn quitting_and_signals_cancel_the_run_and_give_the_terminal_back() {
 
 #[test]
 fn a_signal_ends_a_replay_and_the_picker_too() {
-    for (args, text) in [
-        (&["replay", &text_of(fixture("showcase"))][..], "speedup"),
-        (&["demo"], "choose"),
-    ] {
+    for (args, text) in
+        [(&["replay", &text_of(fixture("showcase"))][..], "speedup"), (&["demo"], "choose")]
+    {
         let mut pty = Pty::fanview(args);
         pty.expect(text);
         pty.signal("TERM");
@@ -87,14 +71,8 @@ fn a_signal_ends_a_replay_and_the_picker_too() {
 #[test]
 fn a_failed_run_leaves_its_error_last_and_records_the_rest_as_cancelled() {
     let (_folder, log) = unmade_file();
-    let mut demo = Pty::fanview(&[
-        "demo",
-        "fail-fast",
-        "--speed",
-        "10",
-        "--record",
-        &text_of(&log),
-    ]);
+    let mut demo =
+        Pty::fanview(&["demo", "fail-fast", "--speed", "10", "--record", &text_of(&log)]);
     demo.expect("✗ failed");
     demo.press("q");
     assert_eq!(demo.finish(), 1);
@@ -149,13 +127,10 @@ fn after_resizing_to_nothing_and_back_the_frame_equals_a_fresh_one() {
 #[test]
 fn keys_work_while_the_log_comes_through_a_pipe() {
     let mut log = Log::new().start(0.0, "first").file();
-    let mut replay = Pty::shell(&format!(
-        "tail -f {} | (\"$FANVIEW\" replay -; echo left $?)",
-        text_of(&log)
-    ));
+    let mut replay =
+        Pty::shell(&format!("tail -f {} | (\"$FANVIEW\" replay -; echo left $?)", text_of(&log)));
     assert_has(&replay.expect("● first"), &["● live"]);
-    log.write_all(Log::new().finish(1.0, "first").0.as_bytes())
-        .unwrap();
+    log.write_all(Log::new().finish(1.0, "first").0.as_bytes()).unwrap();
     replay.expect("✓ first");
     replay.press("q");
     replay.expect("left 0");
@@ -168,10 +143,7 @@ fn copy_sends_the_branchs_history_to_the_clipboard() {
     replay.press("jc");
     replay.expect("Sent 1 line");
     // "[   0.0s] started\n" in base 64.
-    assert_has(
-        &String::from_utf8_lossy(&replay.bytes),
-        &["\x1b]52;c;WyAgIDAuMHNdIHN0YXJ0ZWQK"],
-    );
+    assert_has(&String::from_utf8_lossy(&replay.bytes), &["\x1b]52;c;WyAgIDAuMHNdIHN0YXJ0ZWQK"]);
 }
 
 #[test]
@@ -206,31 +178,21 @@ fn results_sent_to_a_file_are_clean_while_the_dashboard_shows() {
 
 #[test]
 fn no_color_is_honoured() {
-    let mut replay = Pty::shell(&format!(
-        "NO_COLOR=1 $FANVIEW replay {} --at 5",
-        text_of(fixture("limited"))
-    ));
+    let mut replay =
+        Pty::shell(&format!("NO_COLOR=1 $FANVIEW replay {} --at 5", text_of(fixture("limited"))));
     replay.expect("speedup");
     let styles: Vec<_> = styled(replay.screen())
         .split('‹')
         .skip(1)
         .map(|part| part.split('›').next().unwrap().to_owned())
         .collect();
-    assert!(
-        styles
-            .iter()
-            .all(|style| ["", "bold", "dim"].contains(&style.as_str())),
-        "{styles:?}"
-    );
+    assert!(styles.iter().all(|style| ["", "bold", "dim"].contains(&style.as_str())), "{styles:?}");
 }
 
 #[test]
 fn ctrl_z_hands_the_terminal_to_the_shell_until_fg() {
-    let mut shell = Pty::spawn(
-        command("bash", &["--norc", "--noprofile", "+o", "history"]),
-        100,
-        30,
-    );
+    let mut shell =
+        Pty::spawn(command("bash", &["--norc", "--noprofile", "+o", "history"]), 100, 30);
     shell.press("$FANVIEW demo showcase --speed 0.01\n");
     shell.expect("10 running");
     shell.press("\x1a");
@@ -245,9 +207,8 @@ fn ctrl_z_hands_the_terminal_to_the_shell_until_fg() {
 fn prints_neither_break_the_screen_nor_vanish() {
     let (_folder, cue) = unmade_file();
     let mut program = start("prints", &cue);
-    let screen = program.until("the prints", |screen| {
-        screen.contains("err 3") && screen.contains("3 running")
-    });
+    let screen = program
+        .until("the prints", |screen| screen.contains("err 3") && screen.contains("3 running"));
     assert_has(line_with(&screen, "out 3"), &["│ out 3"]);
     program.press("jj");
     assert_has(&program.expect("INFO traced 2"), &["● lane-1", "● lane-3"]);
@@ -258,11 +219,7 @@ fn prints_neither_break_the_screen_nor_vanish() {
     assert_eq!(program.finish(), 0);
     assert_has(
         &program.text(),
-        &[
-            "out 1\nerr 1\nout 2\nerr 2\nout 3\nerr 3\n",
-            "3 branches: 3 ok",
-            "returned Ok(3)",
-        ],
+        &["out 1\nerr 1\nout 2\nerr 2\nout 3\nerr 3\n", "3 branches: 3 ok", "returned Ok(3)"],
     );
 }
 
@@ -270,25 +227,17 @@ fn prints_neither_break_the_screen_nor_vanish() {
 fn a_panic_in_a_branch_fails_one_lane_and_the_screen_stays_whole() {
     let (_folder, cue) = unmade_file();
     let mut program = start("panics", &cue);
-    assert_has(
-        &program.expect("✗ lane-2"),
-        &["● lane-1", "● lane-3", "speedup"],
-    );
+    assert_has(&program.expect("✗ lane-2"), &["● lane-1", "● lane-3", "speedup"]);
     assert!(program.screen().alternate_screen());
     make(&cue);
     assert_eq!(program.finish(), 0);
-    assert_has(
-        &program.text(),
-        &["panicked: lane two broke", "returned Ok(2)"],
-    );
+    assert_has(&program.text(), &["panicked: lane two broke", "returned Ok(2)"]);
 }
 
 #[test]
 fn a_panic_or_an_exit_of_the_program_gives_the_terminal_back() {
-    for (name, status, message) in [
-        ("panics outside", 101, "the program broke"),
-        ("exits", 7, ""),
-    ] {
+    for (name, status, message) in [("panics outside", 101, "the program broke"), ("exits", 7, "")]
+    {
         let (_folder, cue) = unmade_file();
         let mut program = start(name, &cue);
         program.expect("3 running");
@@ -329,10 +278,7 @@ fn a_frozen_terminal_holds_up_neither_the_run_nor_its_log() {
     assert_eq!(open(&log).figures().branches.ok, 34_000);
     program.freeze(false);
     let screen = program.expect("✓ finished");
-    assert!(
-        screen.contains("34,000 done") && !screen.contains('●'),
-        "{screen}"
-    );
+    assert!(screen.contains("34,000 done") && !screen.contains('●'), "{screen}");
 }
 
 #[test]
@@ -344,19 +290,8 @@ fn inline_draws_under_the_prompt_and_leaves_its_last_frame() {
     make(&cue);
     assert_eq!(program.finish(), 0);
     let text = program.text();
-    assert_has(
-        &text,
-        &[
-            "running 1 test",
-            "✓ lane-3",
-            "3 branches: 3 ok",
-            "returned Ok(3)",
-        ],
-    );
-    assert!(
-        text.matches("speedup").count() == 1 && !text.contains("q quit"),
-        "{text}"
-    );
+    assert_has(&text, &["running 1 test", "✓ lane-3", "3 branches: 3 ok", "returned Ok(3)"]);
+    assert!(text.matches("speedup").count() == 1 && !text.contains("q quit"), "{text}");
 }
 
 #[test]
@@ -375,11 +310,7 @@ fn quitting_can_leave_time_to_clean_up_and_quitting_again_does_not() {
         assert_eq!(program.finish(), 0);
         assert_has(
             &program.text(),
-            &[if impatient {
-                "returned Err(the run was interrupted)"
-            } else {
-                "returned Ok(3)"
-            }],
+            &[if impatient { "returned Err(the run was interrupted)" } else { "returned Ok(3)" }],
         );
     }
 }

@@ -62,11 +62,7 @@ fn progress_lines_collapse_and_codes_stay_inside_the_pane() {
         .print(0.2, "a", "0%\r100%\n\x1b[2")
         .print(0.3, "a", "J\x1b]0;title\x07\x1b[H")
         .finish(1.0, "a");
-    let expected = Log::new()
-        .start(0.0, "a")
-        .print(0.2, "a", "100%\n")
-        .finish(1.0, "a")
-        .run();
+    let expected = Log::new().start(0.0, "a").print(0.2, "a", "100%\n").finish(1.0, "a").run();
     for keys in ["j", "j Enter"] {
         assert_eq!(
             Snapshot::new(&log.run()).keys(keys).ansi(),
@@ -88,10 +84,7 @@ fn one_branchs_colours_and_cursor_moves_do_not_reach_another() {
             .run()
     };
     let (noisy, quiet) = (with("\x1b[5A\x1b[31mred for ever\nand ever"), with(""));
-    assert_eq!(
-        Snapshot::new(&noisy).keys("j j").ansi(),
-        Snapshot::new(&quiet).keys("j j").ansi()
-    );
+    assert_eq!(Snapshot::new(&noisy).keys("j j").ansi(), Snapshot::new(&quiet).keys("j j").ansi());
     assert_has(
         &styled(&emulate(Snapshot::new(&noisy).keys("j Enter"), 80, 24)),
         &["‹red›red for ever", "‹red›and ever"],
@@ -108,10 +101,7 @@ fn bytes_that_are_not_utf8_cost_only_themselves() {
         .clone()
         .into_bytes();
     let run = open(file(
-        bytes
-            .into_iter()
-            .map(|byte| if byte == b'?' { 0xff } else { byte })
-            .collect::<Vec<_>>(),
+        bytes.into_iter().map(|byte| if byte == b'?' { 0xff } else { byte }).collect::<Vec<_>>(),
     ));
     assert_has(&screen(&run, "j"), &["caf\u{fffd} au lait"]);
 }
@@ -119,19 +109,15 @@ fn bytes_that_are_not_utf8_cost_only_themselves() {
 #[test]
 fn long_output_is_shortened_on_screen_says_so_and_is_whole_in_the_output_command() {
     let mut log = Log::new();
-    let lines: String = (0..30_000)
-        .map(|number| "line ".to_owned() + &format!("{number:<60}\n"))
-        .collect();
+    let lines: String =
+        (0..30_000).map(|number| "line ".to_owned() + &format!("{number:<60}\n")).collect();
     log.start(0.0, "a")
         .print(0.5, "a", &lines)
         .print(0.6, "a", &"x".repeat(100_000))
         .finish(1.0, "a");
     let run = log.run();
     assert_has(&screen(&run, "j Enter Home"), &["line 0"]);
-    assert_has(
-        &screen(&run, "j Enter / b y t e s Enter"),
-        &["left out", "bytes of output"],
-    );
+    assert_has(&screen(&run, "j Enter / b y t e s Enter"), &["left out", "bytes of output"]);
     let file = log.file();
     let printed = fanview(&["output", &text_of(&file), "a"]).out;
     assert!(printed.contains(&lines) && printed.contains(&"x".repeat(100_000)));
@@ -140,10 +126,13 @@ fn long_output_is_shortened_on_screen_says_so_and_is_whole_in_the_output_command
 #[test]
 fn hostile_text_stays_text_in_every_format() {
     let mut log = Log(format!("{}\n", json!({"fanview": 1, "name": HOSTILE})));
-    log.event(0.0, "start", HOSTILE, json!({"group": HOSTILE}))
-        .print(0.1, HOSTILE, HOSTILE);
-    log.event(0.2, "retry", HOSTILE, json!({"reason": HOSTILE}))
-        .event(0.3, "count", HOSTILE, json!({"counters": {HOSTILE: 1}}));
+    log.event(0.0, "start", HOSTILE, json!({"group": HOSTILE})).print(0.1, HOSTILE, HOSTILE);
+    log.event(0.2, "retry", HOSTILE, json!({"reason": HOSTILE})).event(
+        0.3,
+        "count",
+        HOSTILE,
+        json!({"counters": {HOSTILE: 1}}),
+    );
     log.fail(1.0, HOSTILE, HOSTILE).event(
         1.0,
         "finish",
@@ -168,9 +157,7 @@ fn hostile_text_stays_text_in_every_format() {
     ] {
         assert_has(&all(args), &["<script>&|"]);
     }
-    let svg = all(&[
-        "snapshot", "--format", "svg", "--size", "300x30", "--keys", "j",
-    ]);
+    let svg = all(&["snapshot", "--format", "svg", "--size", "300x30", "--keys", "j"]);
     assert_has(line_with(&svg, "<title>"), &["&lt;script&gt;&amp;|"]);
     assert!(!svg.split_once("</svg>").unwrap().0.contains("<script"));
     let markdown = all(&["report", "--markdown"]);

@@ -63,9 +63,7 @@ macro_rules! graphs {
                 let start = task.register_node_fn(|n: &u64| Ok(*n));
                 task.starts_with(start);
                 let increment = match node {
-                    Node::Closure => task
-                        .register_node_fn(|n: &u64| Ok(black_box(n + 1)))
-                        .as_dyn(),
+                    Node::Closure => task.register_node_fn(|n: &u64| Ok(black_box(n + 1))).as_dyn(),
                     Node::AsyncClosure => task
                         .register_node_async_fn(|n| Box::pin(async move { Ok(black_box(n + 1)) }))
                         .as_dyn(),
@@ -91,8 +89,7 @@ macro_rules! graphs {
                     CHAIN_STEPS => finish(n),
                     _ => increment.transitions_with(n).into(),
                 };
-                task.register_transition(start, move |n| increment.transitions_with(n))
-                    .unwrap();
+                task.register_transition(start, move |n| increment.transitions_with(n)).unwrap();
                 task.register_transition(increment, again).unwrap();
                 running(task, CHAIN_STEPS, CHAIN_STEPS)
             }
@@ -111,8 +108,7 @@ macro_rules! graphs {
                 };
                 task.register_transition(start, open).unwrap();
                 task.register_transition(increment, join.join()).unwrap();
-                task.register_transition(join, task.transitions_to_finish())
-                    .unwrap();
+                task.register_transition(join, task.transitions_to_finish()).unwrap();
                 running(task, width, width * (width + 1) / 2)
             }
         }

@@ -43,21 +43,16 @@ impl Table {
         let mut pair = pair();
         let [own, peer] = best_of_rounds(&mut pair);
         let (ratio, goal, met) = match target {
-            Target::TimesAsFast(goal) => (
-                format!("{:.1}x as fast", peer / own),
-                format!("{goal}x"),
-                peer / own >= goal,
-            ),
+            Target::TimesAsFast(goal) => {
+                (format!("{:.1}x as fast", peer / own), format!("{goal}x"), peer / own >= goal)
+            }
             Target::Within(goal) => (
                 format!("{:.2}x the time", own / peer),
                 format!("within {goal}x"),
                 own / peer <= goal,
             ),
         };
-        let (own, peer) = (
-            format!("{own:.0} ns"),
-            format!("{}, {peer:.0} ns", pair[1].name),
-        );
+        let (own, peer) = (format!("{own:.0} ns"), format!("{}, {peer:.0} ns", pair[1].name));
         self.print([work, &own, &peer, &ratio, &goal], met);
     }
 
@@ -71,42 +66,26 @@ impl Table {
         let fan_outs =
             |width, node| move || [ours::fan_out(width, node), theirs::fan_out(width, node)];
         for width in [10, 1000] {
-            for node in [Node::Closure, Node::Ready]
-                .into_iter()
-                .chain(YIELDS.map(Node::Yielding))
-            {
-                self.compare(
-                    &format!("Fan-out of {width}, {node}"),
-                    twice,
-                    fan_outs(width, node),
-                );
+            for node in [Node::Closure, Node::Ready].into_iter().chain(YIELDS.map(Node::Yielding)) {
+                self.compare(&format!("Fan-out of {width}, {node}"), twice, fan_outs(width, node));
             }
         }
         // The peer looks for a missing payload from the first one on, at each arrival. That is
         // slow when branches arrive in order, and quick when `yield_now` reverses them.
         let node = Node::Yielding(Yield::SelfWake);
-        for (node, target) in [
-            (Node::Ready, 50.0),
-            (node, 50.0),
-            (Node::Yielding(Yield::Tokio), 2.0),
-        ] {
+        for (node, target) in
+            [(Node::Ready, 50.0), (node, 50.0), (Node::Yielding(Yield::Tokio), 2.0)]
+        {
             self.compare(
                 &format!("Fan-out of 100000, {node}"),
                 Target::TimesAsFast(target),
                 fan_outs(100_000, node),
             );
         }
-        self.compare(
-            &format!("Fan-out of 1000000, {node}"),
-            Target::Within(1.5),
-            || {
-                let tenth = Contender {
-                    name: "fanview at 100000",
-                    ..ours::fan_out(100_000, node)
-                };
-                [ours::fan_out(1_000_000, node), tenth]
-            },
-        );
+        self.compare(&format!("Fan-out of 1000000, {node}"), Target::Within(1.5), || {
+            let tenth = Contender { name: "fanview at 100000", ..ours::fan_out(100_000, node) };
+            [ours::fan_out(1_000_000, node), tenth]
+        });
     }
 
     fn short_form(&mut self) {
@@ -132,14 +111,8 @@ impl Table {
             if self.wants(&work) {
                 let [own, floor] = [form, memory::FLOOR].map(memory::bytes_a_branch);
                 let more = format!("{:.0} B more", own - floor);
-                let cells = [
-                    format!("{own:.0} B"),
-                    format!("inputs and results, {floor:.0} B"),
-                ];
-                self.print(
-                    [&work, &cells[0], &cells[1], &more, "64 B more"],
-                    own - floor <= 64.0,
-                );
+                let cells = [format!("{own:.0} B"), format!("inputs and results, {floor:.0} B")];
+                self.print([&work, &cells[0], &cells[1], &more, "64 B more"], own - floor <= 64.0);
             }
         }
     }
@@ -148,16 +121,9 @@ impl Table {
     fn recorded(&mut self) {
         for width in [1000, 10_000, 100_000] {
             let how = Yield::SelfWake;
-            self.compare(
-                &format!("Recorded, {width}, {how}"),
-                Target::TimesAsFast(5.0),
-                || {
-                    [
-                        short_form::recorded(width, how),
-                        short_form::tracing_chrome(width, how),
-                    ]
-                },
-            );
+            self.compare(&format!("Recorded, {width}, {how}"), Target::TimesAsFast(5.0), || {
+                [short_form::recorded(width, how), short_form::tracing_chrome(width, how)]
+            });
         }
     }
 }
@@ -166,10 +132,7 @@ fn main() -> ExitCode {
     if memory::serve_as_child() {
         return ExitCode::SUCCESS;
     }
-    let mut table = Table {
-        filters: std::env::args().skip(1).collect(),
-        misses: 0,
-    };
+    let mut table = Table { filters: std::env::args().skip(1).collect(), misses: 0 };
     println!("| Work | fanview | Peer | Result | Target | |\n|---|---|---|---|---|---|");
     table.graphs();
     table.short_form();

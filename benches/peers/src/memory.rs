@@ -35,11 +35,7 @@ pub fn serve_as_child() -> bool {
         FLOOR => black_box(inputs.iter().map(|n| n + 1).collect::<Vec<_>>()).len(),
         "graph" => runtime.block_on(graph(inputs)),
         _ => runtime
-            .block_on(
-                fanview::fan_out(inputs)
-                    .limit(LIMIT)
-                    .run(|n| work(n, Yield::Tokio)),
-            )
+            .block_on(fanview::fan_out(inputs).limit(LIMIT).run(|n| work(n, Yield::Tokio)))
             .unwrap()
             .len(),
     };
@@ -62,8 +58,7 @@ async fn graph(inputs: Vec<u64>) -> usize {
     task.starts_with(start);
     task.register_transition(start, open).unwrap();
     task.register_transition(branch, join.join()).unwrap();
-    task.register_transition(join, task.transitions_to_finish())
-        .unwrap();
+    task.register_transition(join, task.transitions_to_finish()).unwrap();
     match task.run(()).await.unwrap() {
         TaskRunOutcome::Completed(results) => results,
         TaskRunOutcome::Paused => unreachable!("no node pauses"),

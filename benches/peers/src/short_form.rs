@@ -24,22 +24,13 @@ fn check(results: Vec<u64>, width: u64) {
 async fn unordered(
     branches: impl Iterator<Item: Future<Output = Result<u64, Infallible>>>,
 ) -> Vec<u64> {
-    let Ok(results) = branches
-        .collect::<FuturesUnordered<_>>()
-        .try_collect()
-        .await;
+    let Ok(results) = branches.collect::<FuturesUnordered<_>>().try_collect().await;
     results
 }
 
 pub fn unwatched(width: u64, how: Yield) -> Contender {
     Contender::new("fanview", width, async move || {
-        check(
-            fanview::fan_out(0..width)
-                .run(|n| work(n, how))
-                .await
-                .unwrap(),
-            width,
-        );
+        check(fanview::fan_out(0..width).run(|n| work(n, how)).await.unwrap(), width);
     })
 }
 

@@ -32,10 +32,9 @@ impl Interruption {
     pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
         Self::Panicked(match payload.downcast::<String>() {
             Ok(message) => *message,
-            Err(other) => other
-                .downcast_ref::<&str>()
-                .map_or("no message", |message| message)
-                .to_owned(),
+            Err(other) => {
+                other.downcast_ref::<&str>().map_or("no message", |message| message).to_owned()
+            }
         })
     }
 }

@@ -25,11 +25,7 @@ impl NodeError {
         node_id: usize,
         transition: Option<Transition>,
     ) -> Self {
-        Self {
-            node_error: node_error.into(),
-            transition: transition.map(Arc::new),
-            node_id,
-        }
+        Self { node_error: node_error.into(), transition: transition.map(Arc::new), node_id }
     }
 
     /// Wraps any error or message, for a node to return. The run adds which node it was.

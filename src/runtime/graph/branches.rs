@@ -127,19 +127,13 @@ impl Shared {
     /// Runs a branch until it ends or has to ask the scheduler.
     ///
     /// Each branch in flight holds this future, so it keeps as little as it can across the await.
-    #[allow(
-        clippy::manual_async_fn,
-        reason = "that would store the arguments twice"
-    )]
+    #[allow(clippy::manual_async_fn, reason = "that would store the arguments twice")]
     fn leg(&self, index: usize, mut cursor: Cursor) -> impl Future<Output = Leg<Value, Cursor>> {
         async move {
             let has_turn = self.takes_turns(&cursor);
             for _ in 0..STEPS_IN_A_ROW {
                 let step = {
-                    let piece = Piece {
-                        branch: index,
-                        partial: cursor.has_moved(),
-                    };
+                    let piece = Piece { branch: index, partial: cursor.has_moved() };
                     match self.table.get(cursor.node) {
                         Ok(entry) => Step::enter(entry, &*cursor.input, &self.policy, Some(piece)),
                         Err(error) => return Leg::failed(error),
@@ -164,10 +158,7 @@ impl Shared {
                     break;
                 }
             }
-            Leg::Next {
-                takes_turns: self.takes_turns(&cursor),
-                item: cursor,
-            }
+            Leg::Next { takes_turns: self.takes_turns(&cursor), item: cursor }
         }
     }
 

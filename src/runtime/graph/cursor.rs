@@ -20,11 +20,7 @@ struct Past {
 
 impl Cursor {
     pub fn new<T: TaskNode + ?Sized>(node: NodeId<T>, input: T::Input) -> Self {
-        Self {
-            node: node.id(),
-            input: Box::new(input),
-            past: None,
-        }
+        Self { node: node.id(), input: Box::new(input), past: None }
     }
 
     pub fn has_moved(&self) -> bool {

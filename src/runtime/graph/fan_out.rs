@@ -44,21 +44,15 @@ impl Transition {
         node_id: &NodeId<T>,
         inputs: impl IntoIterator<Item: Into<T::Input>>,
     ) -> FanOutTransition {
-        let branches = inputs
-            .into_iter()
-            .map(|input| Cursor::new(*node_id, input.into()));
+        let branches = inputs.into_iter().map(|input| Cursor::new(*node_id, input.into()));
         FanOutTransition::of(node_id.id(), branches.collect())
     }
 }
 
 impl FanOutTransition {
     fn of(first_node: usize, branches: Vec<Cursor>) -> Self {
-        let plan = Box::new(Plan {
-            branches,
-            first_node,
-            settings: Settings::default(),
-            spawned: false,
-        });
+        let plan =
+            Box::new(Plan { branches, first_node, settings: Settings::default(), spawned: false });
         Self { plan, model: None }
     }
 
@@ -76,10 +70,7 @@ impl FanOutTransition {
 
     /// Names the node that waits for all the branches: `node.join()` or `node.join_any()`.
     pub fn join_with<J: JoinDestination>(self, join_target: J) -> Transition {
-        Transition {
-            action: Action::FanOut(self.plan, join_target.into_join()),
-            model: self.model,
-        }
+        Transition { action: Action::FanOut(self.plan, join_target.into_join()), model: self.model }
     }
 
     /// Sets the branches' model. The join node runs on the task's default.

@@ -51,10 +51,7 @@ pub struct AnyJoinTarget<T: TaskNode<Input = AnyJoinInput> + ?Sized> {
 impl<T: TaskNode<Input = JoinInput<Payload>> + ?Sized, Payload: NodeArg> NodeId<T> {
     /// This node as the join of branches that all deliver a `Payload`.
     pub fn join(&self) -> JoinTarget<T, Payload> {
-        JoinTarget {
-            node: *self,
-            payload: PhantomData,
-        }
+        JoinTarget { node: *self, payload: PhantomData }
     }
 }
 
@@ -93,9 +90,6 @@ where
 
 impl<T: TaskNode<Input = AnyJoinInput> + ?Sized> JoinDestination for AnyJoinTarget<T> {
     fn into_join(self) -> Join {
-        Join {
-            node: self.node.id(),
-            gather: |results| Ok(Box::new(AnyJoinInput::gather(results))),
-        }
+        Join { node: self.node.id(), gather: |results| Ok(Box::new(AnyJoinInput::gather(results))) }
     }
 }

@@ -102,8 +102,7 @@ impl AnyJoinInput {
 
     /// The payloads of type `T`.
     pub fn iter<T: NodeArg>(&self) -> impl Iterator<Item = &T> {
-        self.iter_any()
-            .filter_map(<dyn Any + Send + Sync>::downcast_ref)
+        self.iter_any().filter_map(<dyn Any + Send + Sync>::downcast_ref)
     }
 
     /// The payloads, whatever their types.

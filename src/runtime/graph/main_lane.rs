@@ -39,13 +39,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn at_start(node: usize, model: ConcurrencyModel) -> Self {
-        Self {
-            node,
-            input: None,
-            model,
-            fan_out: None,
-            lane: None,
-        }
+        Self { node, input: None, model, fan_out: None, lane: None }
     }
 
     /// The nodes that paused the run, or the one it will start with.
@@ -94,11 +88,7 @@ impl Progress {
             fan_out.report_under(None);
         }
         self.lane = parent.map(|parent| {
-            let label = graph
-                .settings
-                .name
-                .clone()
-                .unwrap_or(Text::const_new("main"));
+            let label = graph.settings.name.clone().unwrap_or(Text::const_new("main"));
             parent.open_child(label, None, parent.sink.now(), Kind::Start)
         });
         if let Some(fan_out) = &mut self.fan_out {
@@ -217,10 +207,9 @@ async fn unless_cancelled<'a>(
     step: impl FnOnce() -> Step<'a>,
 ) -> Transition {
     let ended = match &policy.stop {
-        Some(stop) if !cancel.is_cancelled() => stop
-            .on(cancel.cancelled(), step())
-            .await
-            .map_or_else(|late| late, Some),
+        Some(stop) if !cancel.is_cancelled() => {
+            stop.on(cancel.cancelled(), step()).await.map_or_else(|late| late, Some)
+        }
         _ => None,
     };
     ended.unwrap_or_else(|| Transition::error(Interruption::Cancelled))

@@ -70,10 +70,7 @@ impl<T: TaskNode + ?Sized> NodeId<T> {
     }
 
     pub(super) fn at(id: usize) -> Self {
-        Self {
-            id,
-            node: PhantomData,
-        }
+        Self { id, node: PhantomData }
     }
 
     /// The node's position among those registered.

@@ -46,20 +46,12 @@ impl<'a> Step<'a> {
             lane.send(|branch| Kind::Step { branch, node });
         }
         let step = Self::plain(entry, input);
-        if policy.is_plain() {
-            step
-        } else {
-            step.under(policy, piece)
-        }
+        if policy.is_plain() { step } else { step.under(policy, piece) }
     }
 
     #[inline]
     fn plain(entry: &'a Entry, input: &'a AnyValue) -> Self {
-        Self {
-            entry,
-            input,
-            rest: None,
-        }
+        Self { entry, input, rest: None }
     }
 
     /// Adds the policy's span, timeout and retries.
@@ -71,13 +63,10 @@ impl<'a> Step<'a> {
                 _ => Ok(transition),
             })
         };
-        self.rest = Some(Box::pin(policy.run(&entry.label, piece, attempt).map(
-            |result| {
-                result.unwrap_or_else(|failure| {
-                    Transition::error(failure.into_cause(|it| it.node_error))
-                })
-            },
-        )));
+        self.rest = Some(Box::pin(policy.run(&entry.label, piece, attempt).map(|result| {
+            result
+                .unwrap_or_else(|failure| Transition::error(failure.into_cause(|it| it.node_error)))
+        })));
         self
     }
 }
@@ -120,11 +109,7 @@ pub struct Typed<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> {
 
 impl<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> Clone for Typed<I, O, E> {
     fn clone(&self) -> Self {
-        Self {
-            node: self.node.clone(),
-            route: self.route.clone(),
-            ..*self
-        }
+        Self { node: self.node.clone(), route: self.route.clone(), ..*self }
     }
 }
 
@@ -166,16 +151,10 @@ impl<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> Erased for Typed<
             return self.follow(result, rest, cx);
         }
         let mut routing: Rest<'a> = None;
-        *rest = Some(Box::pin(std::future::poll_fn(
-            move |cx| match &mut routing {
-                Some(routing) => routing.as_mut().poll(cx),
-                None => self.follow(
-                    std::task::ready!(evaluating.as_mut().poll(cx)),
-                    &mut routing,
-                    cx,
-                ),
-            },
-        )));
+        *rest = Some(Box::pin(std::future::poll_fn(move |cx| match &mut routing {
+            Some(routing) => routing.as_mut().poll(cx),
+            None => self.follow(std::task::ready!(evaluating.as_mut().poll(cx)), &mut routing, cx),
+        })));
         Poll::Pending
     }
 

@@ -36,31 +36,18 @@ impl Table {
         direct: Option<Direct<T::Input, T::Output, T::Error>>,
     ) -> NodeId<T> {
         let id = NodeId::<T>::at(self.len());
-        let node = Box::new(Typed {
-            node: Box::new(node),
-            id: id.as_dyn(),
-            direct,
-            route: None,
-        });
-        self.0.push(Entry {
-            label,
-            branch_label: None,
-            node,
-        });
+        let node = Box::new(Typed { node: Box::new(node), id: id.as_dyn(), direct, route: None });
+        self.0.push(Entry { label, branch_label: None, node });
         id
     }
 
     #[inline]
     pub fn get(&self, node: usize) -> Result<&Entry, TaskError> {
-        self.0
-            .get(node)
-            .ok_or_else(|| TaskError::missing_node(node))
+        self.0.get(node).ok_or_else(|| TaskError::missing_node(node))
     }
 
     pub fn get_mut(&mut self, node: usize) -> Result<&mut Entry, TaskError> {
-        self.0
-            .get_mut(node)
-            .ok_or_else(|| TaskError::missing_node(node))
+        self.0.get_mut(node).ok_or_else(|| TaskError::missing_node(node))
     }
 
     pub fn set_route<T: TaskNode + ?Sized>(
@@ -71,10 +58,7 @@ impl Table {
         let Entry { label, node, .. } = self.get_mut(from.id())?;
         let node: &mut dyn Any = &mut **node;
         let problem = match node.downcast_mut::<Typed<T::Input, T::Output, T::Error>>() {
-            Some(Typed {
-                route: vacant @ None,
-                ..
-            }) => {
+            Some(Typed { route: vacant @ None, .. }) => {
                 *vacant = Some(route);
                 return Ok(());
             }

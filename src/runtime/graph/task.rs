@@ -295,12 +295,7 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
 
 impl<Input: NodeArg, Output: NodeArg> Task<Input, Output> {
     fn of(graph: Graph) -> Self {
-        Self {
-            graph,
-            last_input: None,
-            waiting: None,
-            output: PhantomData,
-        }
+        Self { graph, last_input: None, waiting: None, output: PhantomData }
     }
 }
 

@@ -50,10 +50,7 @@ pub(super) enum Action {
 impl Transition {
     #[inline]
     pub(super) fn to(action: Action) -> Self {
-        Self {
-            action,
-            model: None,
-        }
+        Self { action, model: None }
     }
 
     /// Goes on to a node with `context` as its input.
@@ -61,10 +58,7 @@ impl Transition {
         node_id: &NodeId<T>,
         context: T::Input,
     ) -> MarkedTransition<T> {
-        let next = Action::Next {
-            node: node_id.id(),
-            input: Box::new(context),
-        };
+        let next = Action::Next { node: node_id.id(), input: Box::new(context) };
         MarkedTransition(Self::to(next), PhantomData)
     }
 

@@ -103,8 +103,7 @@ impl Group {
 
     fn open_lane(&self, label: Text, first: fn(Branch) -> Kind) -> OwnedLane {
         let group = Some(self.name.clone());
-        self.parent
-            .open_child(label, group, self.latest_opening, first)
+        self.parent.open_child(label, group, self.latest_opening, first)
     }
 
     pub fn cancel_queued(&mut self) {
@@ -114,10 +113,7 @@ impl Group {
     pub fn join(self) {
         self.parent.send_for_fan_out(|names| {
             names.release(&self.wanted_name, &self.name);
-            Kind::Join {
-                group: Some(self.name),
-                parent: self.parent.id(),
-            }
+            Kind::Join { group: Some(self.name), parent: self.parent.id() }
         });
     }
 }

@@ -71,10 +71,7 @@ impl Lane {
             parent,
             readiness: Readiness::new(),
             waker: AtomicWaker::new(),
-            state: Mutex::new(State {
-                label,
-                ..State::default()
-            }),
+            state: Mutex::new(State { label, ..State::default() }),
         })
     }
 

@@ -51,9 +51,7 @@ impl Names {
     fn was_numbered(&self, name: &str) -> bool {
         name.rsplit_once(' ').is_some_and(|(bare, number)| {
             let handed_out = self.0.get(bare).map_or(0, |usage| usage.numbered);
-            number
-                .parse()
-                .is_ok_and(|n| (2..2 + handed_out).contains(&n))
+            number.parse().is_ok_and(|n| (2..2 + handed_out).contains(&n))
         })
     }
 }

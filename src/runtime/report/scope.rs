@@ -76,20 +76,12 @@ type OutcomeOf<F> = fn(&<F as Future>::Output) -> Option<Outcome>;
 
 impl<F: Future> Scoped<F> {
     pub fn new(lane: Option<Arc<Lane>>, future: F) -> Self {
-        Self {
-            future: Some(future),
-            lane,
-            outcome: None,
-        }
+        Self { future: Some(future), lane, outcome: None }
     }
 
     /// Also reports the future's stalls, and finishes the lane if its output is an `outcome`.
     pub fn owning(lane: Option<Arc<Lane>>, future: F, outcome: OutcomeOf<F>) -> Self {
-        Self {
-            future: Some(future),
-            lane,
-            outcome: Some(outcome),
-        }
+        Self { future: Some(future), lane, outcome: Some(outcome) }
     }
 
     /// Counts the time until the first poll as a stall.

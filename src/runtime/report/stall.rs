@@ -63,13 +63,7 @@ pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
     let earlier = hold_just_before(run, since)
         .filter(|hold| (spawned || hold.spawned) && hold.polls < MOST_POLLS);
     let (since, polls) = earlier.map_or((since, 1), |hold| (hold.since, hold.polls + 1));
-    HOLD.set(Some(Hold {
-        run,
-        since,
-        until,
-        polls,
-        spawned,
-    }));
+    HOLD.set(Some(Hold { run, since, until, polls, spawned }));
 }
 
 /// Since when a branch counts as ready if tokio wakes it `now`.
@@ -78,11 +72,7 @@ pub fn backdate(run: u64, now: Time) -> Time {
         return now;
     };
     // Handing out thousands of late wakes takes time too. The next poll starts a new hold.
-    HOLD.set(Some(Hold {
-        until: now,
-        polls: MOST_POLLS,
-        ..hold
-    }));
+    HOLD.set(Some(Hold { until: now, polls: MOST_POLLS, ..hold }));
     hold.since
 }
 
@@ -95,10 +85,7 @@ pub struct Readiness {
 
 impl Readiness {
     pub fn new() -> Self {
-        Self {
-            woken: Time::MAX.micros().into(),
-            last_ran: Time::MIN.micros().into(),
-        }
+        Self { woken: Time::MAX.micros().into(), last_ran: Time::MIN.micros().into() }
     }
 
     pub fn woken_at(&self, time: Time) {

@@ -110,8 +110,7 @@ impl<E: Into<BoxError>> Policy<E> {
     ) -> impl Future<Output = Result<T, Failure<E>>> {
         let branch = piece.map(|piece| piece.branch);
         let span = tracing::info_span!(target: SPAN_TARGET, "step", node, branch);
-        self.retrying(piece.unwrap_or_default(), work)
-            .instrument(span)
+        self.retrying(piece.unwrap_or_default(), work).instrument(span)
     }
 
     async fn retrying<T, Fut: Future<Output = Result<T, E>>>(
@@ -127,9 +126,8 @@ impl<E: Into<BoxError>> Policy<E> {
                     Err(Failure::Error(_)) if self.is_stopping() => return Err(Failure::CANCELLED),
                     Err(failure) => failure,
                 };
-                let asked_to_stop = self
-                    .visible_stop()
-                    .is_some_and(CancellationToken::is_cancelled);
+                let asked_to_stop =
+                    self.visible_stop().is_some_and(CancellationToken::is_cancelled);
                 let retry = self.retry.as_ref().filter(|_| !asked_to_stop);
                 let Some(delay) = retry.and_then(|it| it.delay(&failure, piece.branch, number))
                 else {
@@ -158,12 +156,9 @@ impl<E: Into<BoxError>> Policy<E> {
         };
         let grace = self.stop.as_ref().map_or(Duration::ZERO, |stop| stop.grace);
         let stop = Stop::inside(self.visible_stop(), grace);
-        stop.on(
-            tokio::time::sleep(timeout),
-            seeing(Some(stop.token.clone())),
-        )
-        .await
-        .unwrap_or(Err(Failure::Interrupted(Interruption::TimedOut(timeout))))
+        stop.on(tokio::time::sleep(timeout), seeing(Some(stop.token.clone())))
+            .await
+            .unwrap_or(Err(Failure::Interrupted(Interruption::TimedOut(timeout))))
     }
 
     /// `None` if the branch is asked to stop meanwhile.

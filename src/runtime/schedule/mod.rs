@@ -17,6 +17,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
+use tracing::instrument::WithSubscriber;
 
 pub(super) use attempt::{Attempt, Failure, Piece, Policy, attempt_once, catch_panic};
 pub use retry::Retry;
@@ -119,7 +120,7 @@ impl LegLane {
     {
         let work = self.run(work);
         work.mark_ready();
-        Spawned(tokio::spawn(work.in_current_span())).map(|leg| {
+        Spawned(tokio::spawn(work.in_current_span().with_current_subscriber())).map(|leg| {
             leg.unwrap_or_else(|| Leg::failed(NodeError::other(Interruption::Cancelled)))
         })
     }

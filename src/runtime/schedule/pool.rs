@@ -57,11 +57,7 @@ impl<F: Future, Tag> Pool<F, Tag> {
     fn grow(&mut self) {
         let future = Box::pin(None);
         let next_vacant = self.slots.len() + 1;
-        self.slots.extend(std::iter::once_with(|| Slot {
-            future,
-            tag: None,
-            next_vacant,
-        }));
+        self.slots.extend(std::iter::once_with(|| Slot { future, tag: None, next_vacant }));
     }
 
     /// Makes the woken futures due. If there are none, the next wake goes to `owner`.

@@ -85,10 +85,7 @@ impl<Item> Queue<Item> {
             return None;
         }
         let item = self.unstarted.pop_front()?;
-        let seat = Seat {
-            index: self.started,
-            lane: None,
-        };
+        let seat = Seat { index: self.started, lane: None };
         self.started += 1;
         self.free_seats -= 1;
         self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
@@ -155,11 +152,7 @@ impl<Item> Queue<Item> {
             self.in_flight_unpolled = if self.sequential { 0 } else { self.free_seats };
         }
         seat.send(|branch| Kind::Pause { branch });
-        self.paused.push(Paused {
-            seat,
-            item,
-            takes_turns,
-        });
+        self.paused.push(Paused { seat, item, takes_turns });
     }
 
     /// For when the last step in flight has ended.
@@ -177,12 +170,7 @@ impl<Item> Queue<Item> {
 
     /// Ends a pause. Those that asked for it go to the back.
     pub fn resume(&mut self) {
-        for Paused {
-            seat,
-            item,
-            takes_turns,
-        } in std::mem::take(&mut self.paused)
-        {
+        for Paused { seat, item, takes_turns } in std::mem::take(&mut self.paused) {
             self.line_up(seat, item, takes_turns);
         }
         for (seat, _) in &self.awaiting_turn {

@@ -57,10 +57,7 @@ impl<E> Retry<E> {
 
     /// Up to `attempts` in all, always `backoff` apart.
     pub fn fixed(attempts: u32, backoff: Duration) -> Self {
-        Self::exponential(attempts)
-            .backoff(backoff)
-            .max_backoff(backoff)
-            .jitter(0.0)
+        Self::exponential(attempts).backoff(backoff).max_backoff(backoff).jitter(0.0)
     }
 
     /// The first backoff. The longest is raised to it if need be.

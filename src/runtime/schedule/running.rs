@@ -76,11 +76,7 @@ where
                 }
                 self.announce_if(|_| true);
                 let done = self.pool.is_empty() && self.more.is_none();
-                return if done {
-                    Poll::Ready(Ok(()))
-                } else {
-                    Poll::Pending
-                };
+                return if done { Poll::Ready(Ok(())) } else { Poll::Pending };
             };
             if let Poll::Ready(leg) = self.pool.poll(slot) {
                 let seat = self.pool.remove(slot);
@@ -112,13 +108,9 @@ where
                 && let Some((seat, item)) = self.admit(cx)
             {
                 self.starts_left -= 1;
-                let (index, lane) = (
-                    seat.index,
-                    LegLane(seat.lane.as_ref().map(OwnedLane::share)),
-                );
+                let (index, lane) = (seat.index, LegLane(seat.lane.as_ref().map(OwnedLane::share)));
                 return Some(
-                    self.pool
-                        .insert(seat, || (self.launch)(Launch { index, item, lane })),
+                    self.pool.insert(seat, || (self.launch)(Launch { index, item, lane })),
                 );
             }
             let round_was_full = std::mem::replace(&mut self.starts_left, STARTS_PER_ROUND) == 0;
@@ -135,11 +127,7 @@ where
             return None;
         }
         self.read_ahead(cx);
-        let Scheduler {
-            queue,
-            group,
-            results,
-        } = &mut *self.fan_out;
+        let Scheduler { queue, group, results } = &mut *self.fan_out;
         let Some((mut seat, item)) = queue.start() else {
             let (mut seat, item) = queue.proceed()?;
             if let (Some(group), None) = (group, &seat.lane) {
@@ -184,10 +172,7 @@ where
             && condition(group)
         {
             for position in group.announced()..queue.unstarted.len() {
-                group.queue((self.label)(
-                    queue.started + position,
-                    &queue.unstarted[position],
-                ));
+                group.queue((self.label)(queue.started + position, &queue.unstarted[position]));
             }
         }
     }

@@ -42,10 +42,7 @@ pub struct Scheduler<Item, T> {
 impl<Item, T> Scheduler<Item, T> {
     pub fn new<E>(items: Vec<Item>, settings: &Settings<E>) -> Self {
         Self {
-            results: Results {
-                values: Vec::with_capacity(items.len()),
-                failures: Vec::new(),
-            },
+            results: Results { values: Vec::with_capacity(items.len()), failures: Vec::new() },
             queue: Queue::new(items, limit(settings), settings.sequential),
             group: None,
         }

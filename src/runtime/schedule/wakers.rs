@@ -70,11 +70,7 @@ impl Wake for Signal {
 impl Wakers {
     #[allow(clippy::unnecessary_box_returns, reason = "it is kept in this box")]
     pub fn borrow() -> Box<Self> {
-        SPARE
-            .try_with(Cell::take)
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
     }
 
     pub fn give_back(self: Box<Self>) {
@@ -103,10 +99,7 @@ impl Wakers {
                 woken: self.woken.clone(),
             }));
         }
-        let signal = Signal {
-            page: self.pages[number].clone(),
-            bit: 1 << (slot % PAGE),
-        };
+        let signal = Signal { page: self.pages[number].clone(), bit: 1 << (slot % PAGE) };
         self.slots.push(Arc::new(signal).into());
     }
 

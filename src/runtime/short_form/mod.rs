@@ -59,20 +59,11 @@ pub struct FanOut<'a, Item, E, More = Empty<Item>, Mode = FailFast, const SPAWNE
 
 impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mode, SPAWNED> {
     fn new(items: Vec<Item>, more: Option<More>) -> Self {
-        Self::of(Plan {
-            items,
-            more,
-            label: None,
-            copy: None,
-            settings: Settings::default(),
-        })
+        Self::of(Plan { items, more, label: None, copy: None, settings: Settings::default() })
     }
 
     fn of(plan: Plan<'a, Item, E, More>) -> Self {
-        Self {
-            plan,
-            mode: PhantomData,
-        }
+        Self { plan, mode: PhantomData }
     }
 
     /// Names the fan-out on the screen and in errors.

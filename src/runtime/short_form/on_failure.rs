@@ -53,8 +53,6 @@ impl OnFailure for KeepGoing {
             own.map_or_else(|| cancelled(index), |(_, error)| error)
         };
         let values = results.values.into_iter().enumerate();
-        Ok(values
-            .map(|(index, value)| value.ok_or_else(|| failure(index)))
-            .collect())
+        Ok(values.map(|(index, value)| value.ok_or_else(|| failure(index))).collect())
     }
 }

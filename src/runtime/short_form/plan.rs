@@ -101,10 +101,7 @@ impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
             };
             (self.work)(item.expect("without retries there is one attempt"))
         };
-        let piece = Piece {
-            branch: index,
-            partial: false,
-        };
+        let piece = Piece { branch: index, partial: false };
         self.policy.run(&self.name, Some(piece), attempt)
     }
 

@@ -14,11 +14,7 @@ pub(super) const SLIVER: &str = "▖";
 pub(super) const EARLIER: &str = "▁";
 
 pub(super) fn look(phase: Phase, state: State) -> (&'static str, Tone) {
-    let outcome = if state.is_finished() {
-        badge(state).1
-    } else {
-        Tone::Active
-    };
+    let outcome = if state.is_finished() { badge(state).1 } else { Tone::Active };
     match phase {
         Phase::Queued => ("·", Tone::Faint),
         Phase::Waiting => ("─", Tone::Faint),
@@ -48,19 +44,12 @@ pub(super) struct Strip<'a> {
 
 impl<'a> Strip<'a> {
     pub fn new(axis: &'a Axis) -> Self {
-        Self {
-            axis,
-            cells: vec![None; usize::from(axis.columns) + 1],
-        }
+        Self { axis, cells: vec![None; usize::from(axis.columns) + 1] }
     }
 
     fn columns(&self, from: Time, to: Time) -> std::ops::Range<usize> {
-        let column = |t| {
-            self.axis
-                .position(t)
-                .round()
-                .clamp(0.0, self.axis.columns.into()) as usize
-        };
+        let column =
+            |t| self.axis.position(t).round().clamp(0.0, self.axis.columns.into()) as usize;
         column(from)..column(to)
     }
 
@@ -77,22 +66,14 @@ impl<'a> Strip<'a> {
             let cell =
                 &mut self.cells[(middle as usize).min(self.axis.columns.saturating_sub(1).into())];
             if cell.is_none_or(|cell| !cell.solid) {
-                *cell = Some(Cell {
-                    glyph: SLIVER,
-                    tone,
-                    solid,
-                });
+                *cell = Some(Cell { glyph: SLIVER, tone, solid });
             }
         }
     }
 
     pub fn mark(&mut self, t: Time, (glyph, tone): (&'static str, Tone)) {
         if let Some(column) = self.axis.column(t) {
-            self.cells[usize::from(column)] = Some(Cell {
-                glyph,
-                tone,
-                solid: true,
-            });
+            self.cells[usize::from(column)] = Some(Cell { glyph, tone, solid: true });
         }
     }
 
@@ -105,9 +86,8 @@ impl<'a> Strip<'a> {
         with_queue: bool,
     ) -> State {
         let (lane, (segments, state)) = (scene.run.lane(id), scene.run.segments(id, scene.at));
-        for &Segment { from, to, phase } in segments
-            .iter()
-            .filter(|segment| with_queue || segment.phase != Phase::Queued)
+        for &Segment { from, to, phase } in
+            segments.iter().filter(|segment| with_queue || segment.phase != Phase::Queued)
         {
             let (glyph, tone) = look(phase, state);
             self.fill(
@@ -117,9 +97,8 @@ impl<'a> Strip<'a> {
                 phase >= Phase::Working,
             );
         }
-        if let Some(started) = lane
-            .started(scene.at)
-            .filter(|_| lane.elapsed(scene.at) == Some(Time::ZERO))
+        if let Some(started) =
+            lane.started(scene.at).filter(|_| lane.elapsed(scene.at) == Some(Time::ZERO))
         {
             self.fill(started, started, look(Phase::Working, state), true);
         }
@@ -134,13 +113,8 @@ impl<'a> Strip<'a> {
 
     /// Lanes that ran one after another. Where several share a column, one stands for them.
     pub fn slot(&mut self, scene: &Scene<'_>, lanes: &[LaneId]) {
-        let end = |lane: LaneId| {
-            scene
-                .run
-                .lane(lane)
-                .finished(scene.at)
-                .map_or(Time::MAX, |(t, _)| t)
-        };
+        let end =
+            |lane: LaneId| scene.run.lane(lane).finished(scene.at).map_or(Time::MAX, |(t, _)| t);
         let (mut next, mut drawn, mut ended_badly) = (0, 0, Vec::new());
         for column in 0..self.axis.columns {
             let middle = self.axis.time(column)
@@ -169,11 +143,7 @@ impl<'a> Strip<'a> {
     pub fn behind(&mut self, from: Time, to: Time) {
         let columns = self.columns(from, to);
         for cell in &mut self.cells[columns.clone()] {
-            cell.get_or_insert(Cell {
-                glyph: EARLIER,
-                tone: Tone::Plain,
-                solid: false,
-            });
+            cell.get_or_insert(Cell { glyph: EARLIER, tone: Tone::Plain, solid: false });
         }
         let overrun = self.cells.get(columns.end + 1).is_some_and(Option::is_some);
         if overrun && self.cells[columns.end].is_some_and(|cell| cell.glyph == WORK) {
@@ -183,15 +153,8 @@ impl<'a> Strip<'a> {
 
     /// The columns that stay empty before the first glyph and after the last.
     pub fn free(&self) -> (usize, usize) {
-        let after = self
-            .cells
-            .iter()
-            .rposition(Option::is_some)
-            .map_or(0, |last| last + 1);
-        (
-            self.cells.iter().position(Option::is_some).unwrap_or(0),
-            after,
-        )
+        let after = self.cells.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        (self.cells.iter().position(Option::is_some).unwrap_or(0), after)
     }
 
     pub fn draw(&self, pen: &mut Pen<'_>) {

@@ -16,10 +16,8 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         return;
     }
     let tally = run.tally(at);
-    let (peak, room) = (
-        format!("peak {}", amount(tally.peak)),
-        board.columns.bars.saturating_sub(1),
-    );
+    let (peak, room) =
+        (format!("peak {}", amount(tally.peak)), board.columns.bars.saturating_sub(1));
     let both = Some(format!("now {}, {peak}", amount(tally.working)))
         .filter(|both| !scene.is_final() && width(both) < room.into());
     for (row, text) in [(2, "concurrency"), (1, both.as_ref().unwrap_or(&peak))] {
@@ -31,9 +29,7 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
 
     let mut before = (axis.from, run.tally(axis.from).work);
     let heights: Vec<usize> =
-        (1..=axis
-            .column(at)
-            .unwrap_or(if at < axis.from { 0 } else { axis.columns }))
+        (1..=axis.column(at).unwrap_or(if at < axis.from { 0 } else { axis.columns }))
             .map(|column| {
                 let t = axis.time(column).min(at);
                 let (from, earlier) = std::mem::replace(&mut before, (t, run.tally(t).work));
@@ -45,10 +41,8 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
             })
             .collect();
     for row in 0..area.height {
-        let (mut pen, floor) = (
-            Pen::new(buffer, area, row),
-            usize::from(area.height - 1 - row) * 8,
-        );
+        let (mut pen, floor) =
+            (Pen::new(buffer, area, row), usize::from(area.height - 1 - row) * 8);
         pen.go_to(board.columns.bars);
         for height in &heights {
             match height.saturating_sub(floor).min(8) {

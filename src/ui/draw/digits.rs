@@ -23,10 +23,7 @@ pub(super) fn row(number: &str, row: usize) -> String {
             None if c == '.' => ([0, 0, 0, 0, 1], 1),
             None => continue,
         };
-        let (upper, lower) = (
-            (2 * row).checked_sub(1).map_or(0, |dot| dots[dot]),
-            dots[2 * row],
-        );
+        let (upper, lower) = ((2 * row).checked_sub(1).map_or(0, |dot| dots[dot]), dots[2 * row]);
         for column in (0..columns).rev() {
             line.push(
                 [' ', '▄', '▀', '█'][usize::from((upper >> column & 1) << 1 | lower >> column & 1)],

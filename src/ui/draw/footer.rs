@@ -18,63 +18,42 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
     if let Some(notice) = &view.notice {
         pen.skip(1).fit(notice, Tone::Active);
     } else if view.typing || rows.is_some() && !view.filter.is_empty() {
-        let text = if rows.is_some() {
-            &view.filter
-        } else {
-            &view.search
-        };
+        let text = if rows.is_some() { &view.filter } else { &view.search };
         pen.skip(1)
             .put("/", bold(Tone::Active))
             .put(&printable(text, usize::from(area.width) / 2), Tone::Plain);
         if view.typing {
             pen.put(" ", Style::new().add_modifier(Modifier::REVERSED));
         }
-        if let Some(arranged) = rows
-            .and_then(|rows| rows.arrangement.as_ref())
-            .filter(|_| !text.is_empty())
+        if let Some(arranged) =
+            rows.and_then(|rows| rows.arrangement.as_ref()).filter(|_| !text.is_empty())
         {
-            pen.skip(2)
-                .put(&plural(arranged.matches, "match"), Tone::Active);
+            pen.skip(2).put(&plural(arranged.matches, "match"), Tone::Active);
         }
         let keys = if view.typing {
             vec![("enter", "go"), ("esc", "cancel")]
         } else {
-            vec![
-                ("enter", "open"),
-                ("n", "next"),
-                ("esc", "clear"),
-                ("q", "quit"),
-            ]
+            vec![("enter", "open"), ("n", "next"), ("esc", "clear"), ("q", "quit")]
         };
         hints(pen.skip(2), keys);
-    } else if let Some(question) = scene
-        .subject
-        .question
-        .filter(|_| view.playhead.at.is_none())
-    {
+    } else if let Some(question) = scene.subject.question.filter(|_| view.playhead.at.is_none()) {
         pen.skip(1).put(
-            &format!(
-                "‖ {}",
-                printable(question, usize::from(area.width.saturating_sub(28)))
-            ),
+            &format!("‖ {}", printable(question, usize::from(area.width.saturating_sub(28)))),
             bold(Tone::Accent),
         );
         hints(pen.skip(2), vec![("space", "resume"), ("q", "quit")]);
     } else {
-        let searchable = view
-            .page
-            .is_none_or(|page| matches!(page.topic, Topic::History(_)));
-        let keys = BINDINGS
-            .iter()
-            .filter_map(|binding| binding.footer[usize::from(rows.is_none())]);
-        let keys = keys
-            .filter(|(_, word)| searchable || !matches!(*word, "search" | "next"))
-            .map(|hint| match hint {
+        let searchable = view.page.is_none_or(|page| matches!(page.topic, Topic::History(_)));
+        let keys =
+            BINDINGS.iter().filter_map(|binding| binding.footer[usize::from(rows.is_none())]);
+        let keys = keys.filter(|(_, word)| searchable || !matches!(*word, "search" | "next")).map(
+            |hint| match hint {
                 ("space", _) if scene.is_final() => ("space", "replay"),
                 ("space", _) if !view.playhead.playing => ("space", "play"),
                 ("v", _) if view.slots => ("v", "lanes"),
                 hint => hint,
-            });
+            },
+        );
         hints(pen, keys.collect());
     }
 }
@@ -82,23 +61,14 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
 /// As many keys as fit, and always the last two.
 pub(crate) fn hints(pen: &mut Pen<'_>, mut keys: Vec<(&str, &str)>) {
     let needed = |keys: &[(&str, &str)], gap: usize| {
-        keys.iter()
-            .map(|(key, word)| width(key) + word.len() + 1 + gap)
-            .sum::<usize>()
+        keys.iter().map(|(key, word)| width(key) + word.len() + 1 + gap).sum::<usize>()
     };
     while keys.len() > 2 && needed(&keys, 2) > pen.room() + 1 {
         keys.remove(keys.len() - 3);
     }
-    let gap = if needed(&keys, 3) <= pen.room() + 2 {
-        3
-    } else {
-        2
-    };
+    let gap = if needed(&keys, 3) <= pen.room() + 2 { 3 } else { 2 };
     pen.skip(1);
     for (key, word) in keys {
-        pen.put(key, Tone::Strong)
-            .skip(1)
-            .put(word, Tone::Faint)
-            .skip(gap);
+        pen.put(key, Tone::Strong).skip(1).put(word, Tone::Faint).skip(gap);
     }
 }

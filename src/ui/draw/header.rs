@@ -18,12 +18,7 @@ pub(super) fn draw(scene: &Scene<'_>, fan_out: Option<GroupId>, area: Rect, buff
     let tally = scene.run.tally(scene.at);
     let end = draw_speedup(scene, &current, &whole, area, buffer).saturating_sub(2);
     title(scene, &tally, &mut Pen::new(buffer, area, 0).until(end));
-    progress(
-        scene,
-        &tally,
-        fan_out,
-        &mut Pen::new(buffer, area, 1).until(end),
-    );
+    progress(scene, &tally, fan_out, &mut Pen::new(buffer, area, 1).until(end));
     counts(scene, &tally, &mut Pen::new(buffer, area, 2).until(end));
 }
 
@@ -36,35 +31,18 @@ fn draw_speedup(
     buffer: &mut Buffer,
 ) -> u16 {
     let (figure, whole_figure) = (speedup(current.speedup()), speedup(whole.speedup()));
-    let tone = if current.mostly_stalled() {
-        Tone::Warning
-    } else {
-        Tone::Good
-    };
+    let tone = if current.mostly_stalled() { Tone::Warning } else { Tone::Good };
     if area.height < 3 || area.width < 50 {
         let start = area.width.saturating_sub(width(&figure) as u16 + 1);
-        Pen::new(buffer, area, 0)
-            .go_to(start)
-            .put(&figure, bold(tone));
+        Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone));
         return start;
     }
-    let beside = if whole_figure == figure {
-        String::new()
-    } else {
-        format!(", run {whole_figure}")
-    };
+    let beside =
+        if whole_figure == figure { String::new() } else { format!(", run {whole_figure}") };
     let (work, wall) = (duration(current.work), duration(current.wall));
-    let text = area
-        .width
-        .saturating_sub((width(&wall) + width(&beside) + 3).max(14) as u16 + 1);
-    Pen::new(buffer, area, 0)
-        .go_to(text)
-        .put(&figure, bold(tone))
-        .put(" speedup", Tone::Strong);
-    Pen::new(buffer, area, 1)
-        .go_to(text)
-        .put(&work, Tone::Plain)
-        .put(" of work", Tone::Plain);
+    let text = area.width.saturating_sub((width(&wall) + width(&beside) + 3).max(14) as u16 + 1);
+    Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(" speedup", Tone::Strong);
+    Pen::new(buffer, area, 1).go_to(text).put(&work, Tone::Plain).put(" of work", Tone::Plain);
     Pen::new(buffer, area, 2)
         .go_to(text)
         .put("in ", Tone::Plain)
@@ -76,8 +54,7 @@ fn draw_speedup(
     let start = text.saturating_sub(width(&digits::row(&figure, 0)) as u16 + 3);
     for row in 0..3 {
         let mut pen = Pen::new(buffer, area, row);
-        pen.go_to(start)
-            .put(&digits::row(&figure, row.into()), tone);
+        pen.go_to(start).put(&digits::row(&figure, row.into()), tone);
         if row == 2 {
             pen.put("x", bold(tone));
         }
@@ -86,12 +63,7 @@ fn draw_speedup(
 }
 
 fn title(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
-    let Scene {
-        run,
-        at,
-        view,
-        subject,
-    } = *scene;
+    let Scene { run, at, view, subject } = *scene;
     let outcome = run.outcome(at).map(|outcome| outcome.status);
     let (tone, mode) = match view.playhead.at {
         _ if scene.is_final() => match outcome {
@@ -103,10 +75,9 @@ fn title(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
         },
         None if subject.question.is_some() => (Tone::Accent, "‖ paused".into()),
         None => (Tone::Active, "● live".into()),
-        Some(_) if view.playhead.playing => (
-            Tone::Active,
-            format!("▶ replay {}x", amount(view.playhead.speed)),
-        ),
+        Some(_) if view.playhead.playing => {
+            (Tone::Active, format!("▶ replay {}x", amount(view.playhead.speed)))
+        }
         Some(_) => (Tone::Active, String::from("‖ replay")),
     };
     let clock = duration(at - run.start());
@@ -115,13 +86,9 @@ fn title(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
     } else {
         String::new()
     };
-    let name_room = pen
-        .room()
-        .saturating_sub(width(&mode) + width(&clock) + width(&of) + 5)
-        .max(10);
-    pen.skip(1)
-        .put(&printable(run.name(), name_room), Tone::Strong)
-        .skip(2);
+    let name_room =
+        pen.room().saturating_sub(width(&mode) + width(&clock) + width(&of) + 5).max(10);
+    pen.skip(1).put(&printable(run.name(), name_room), Tone::Strong).skip(2);
     pen.put(&mode, tone).skip(2).put(&clock, Tone::Plain);
     if pen.room() >= of.len() {
         pen.put(&of, Tone::Faint);
@@ -133,31 +100,18 @@ fn progress(scene: &Scene<'_>, tally: &Tally, fan_out: Option<GroupId>, pen: &mu
     let left = fan_out
         .filter(|_| !scene.is_final())
         .and_then(|group| Problems::new(scene.run, scene.at).time_left(group));
-    let left = left
-        .map(|left| format!(", about {} left", rough(left)))
-        .unwrap_or_default();
+    let left = left.map(|left| format!(", about {} left", rough(left))).unwrap_or_default();
     // Sized for the widest text to come, so that the bar does not twitch.
     let estimated = tally.count(State::Queued) > 0 || !left.is_empty();
     let text = 2 * amount(tally.total()).len() + 6 + if estimated { 17 } else { 0 };
-    let columns = pen
-        .skip(1)
-        .room()
-        .saturating_sub(text)
-        .clamp(6, LONGEST_PROGRESS_BAR) as u64;
+    let columns = pen.skip(1).room().saturating_sub(text).clamp(6, LONGEST_PROGRESS_BAR) as u64;
     let (mut counted, mut drawn) = (0, 0);
-    for (state, glyph) in [
-        (State::Ok, "━"),
-        (State::Failed, "━"),
-        (State::Cancelled, "╌"),
-    ] {
+    for (state, glyph) in [(State::Ok, "━"), (State::Failed, "━"), (State::Cancelled, "╌")] {
         counted += u64::from(tally.count(state));
         let until = counted * columns / u64::from(tally.total().max(1));
         // One failure in a thousand still shows.
         let until = until
-            .clamp(
-                u64::from(state == State::Failed && tally.count(state) > 0) + drawn,
-                u64::MAX,
-            )
+            .clamp(u64::from(state == State::Failed && tally.count(state) > 0) + drawn, u64::MAX)
             .min(columns);
         let until = if state == State::Ok && tally.count(State::Failed) > 0 {
             until.min(columns - 1)
@@ -203,46 +157,25 @@ fn counts(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
     let retries = scene.run.retries(scene.at).len();
     let spans = |signs: bool, words: bool, with_retries: bool| -> Spans {
         let counted =
-            kinds
-                .iter()
-                .filter(|(_, count, _)| *count > 0)
-                .map(|&(state, count, word)| {
-                    (state, amount(count), format!("{} {word}", amount(count)))
-                });
-        let retried = (retries > 0 && with_retries).then(|| {
-            (
-                State::Backoff,
-                amount(retries as f64),
-                plural(retries, "retry"),
-            )
-        });
+            kinds.iter().filter(|(_, count, _)| *count > 0).map(|&(state, count, word)| {
+                (state, amount(count), format!("{} {word}", amount(count)))
+            });
+        let retried = (retries > 0 && with_retries)
+            .then(|| (State::Backoff, amount(retries as f64), plural(retries, "retry")));
         let span = |(state, number, worded): (State, String, String)| {
             let (sign, tone) = badge(state);
             let text = if words { worded } else { number };
-            (
-                tone,
-                if signs {
-                    format!("{sign} {text}")
-                } else {
-                    text
-                },
-            )
+            (tone, if signs { format!("{sign} {text}") } else { text })
         };
         counted.chain(retried).map(span).collect()
     };
     let fits = |spans: &Spans| {
         spans.iter().map(|(_, text)| width(text) + 2).sum::<usize>() <= pen.room() + 1
     };
-    let choices = [
-        (true, true, true),
-        (false, true, true),
-        (false, true, false),
-        (true, false, true),
-    ];
-    let chosen = choices
-        .into_iter()
-        .map(|(signs, words, retries)| spans(signs, words, retries))
-        .find(fits);
+    let choices =
+        [(true, true, true), (false, true, true), (false, true, false), (true, false, true)];
+    let chosen =
+        choices.into_iter().map(|(signs, words, retries)| spans(signs, words, retries)).find(fits);
     pen.skip(1);
     for (tone, text) in chosen.unwrap_or_else(|| spans(true, false, false)) {
         pen.put(&text, tone).skip(2);

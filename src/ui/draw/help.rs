@@ -11,9 +11,7 @@ const COLUMN: usize = 38;
 const SIGN: usize = 11;
 
 pub(super) fn lines(columns: usize) -> Vec<Spans> {
-    let keys = BINDINGS
-        .iter()
-        .map(|binding| ((Tone::Strong, binding.shown.into()), binding.help));
+    let keys = BINDINGS.iter().map(|binding| ((Tone::Strong, binding.shown.into()), binding.help));
     let bar = |phase, state, meaning| {
         let (glyph, tone) = look(phase, state);
         ((tone, glyph.repeat(4)), meaning)
@@ -22,11 +20,7 @@ pub(super) fn lines(columns: usize) -> Vec<Spans> {
     let legend = [
         bar(Phase::Working, State::Working, "working"),
         bar(Phase::Queued, State::Queued, "queued"),
-        bar(
-            Phase::FailedAttempt,
-            State::Working,
-            "an attempt that failed",
-        ),
+        bar(Phase::FailedAttempt, State::Working, "an attempt that failed"),
         bar(Phase::Backoff, State::Working, "backing off"),
         bar(Phase::Nested, State::Working, "its children are working"),
         bar(Phase::Waiting, State::Working, "waiting for a turn or join"),
@@ -56,19 +50,9 @@ fn side_by_side(entries: &[((Tone, String), &str)], columns: usize) -> Vec<Spans
         format!("{text}{}", " ".repeat(columns.saturating_sub(width(text))))
     };
     let spans = |((tone, sign), meaning): &((Tone, String), &str)| {
-        [
-            (*tone, padded(sign, SIGN)),
-            (Tone::Plain, padded(meaning, COLUMN - SIGN)),
-        ]
+        [(*tone, padded(sign, SIGN)), (Tone::Plain, padded(meaning, COLUMN - SIGN))]
     };
     (0..height)
-        .map(|row| {
-            entries
-                .iter()
-                .skip(row)
-                .step_by(height)
-                .flat_map(spans)
-                .collect()
-        })
+        .map(|row| entries.iter().skip(row).step_by(height).flat_map(spans).collect())
         .collect()
 }

@@ -23,15 +23,9 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let (scene, window) = (&board.rows.scene, &board.window);
     axis(board, &mut Pen::new(buffer, board.axis, 0));
     let pinned = window.pinned.iter().map(|&lane| Row::Lane(lane));
-    let rows: Vec<_> = pinned
-        .chain(window.sticky)
-        .chain(window.rows.iter().copied())
-        .collect();
+    let rows: Vec<_> = pinned.chain(window.sticky).chain(window.rows.iter().copied()).collect();
     let label = |&row: &Row| {
-        board
-            .rows
-            .lane(row)
-            .map(|lane| printable(&scene.run.lane(lane).label, labels::LONGEST))
+        board.rows.lane(row).map(|lane| printable(&scene.run.lane(lane).label, labels::LONGEST))
     };
     let painter = Painter {
         board,
@@ -49,27 +43,18 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         } else {
             "No lane matches the filter"
         };
-        Pen::new(buffer, board.lanes, 0)
-            .skip(1)
-            .put(why, Tone::Faint);
+        Pen::new(buffer, board.lanes, 0).skip(1).put(why, Tone::Faint);
     }
     for (index, &row) in rows.iter().enumerate() {
         let pinned = index < window.pinned.len();
-        let pen = &mut Pen::new(
-            buffer,
-            board.lanes,
-            index as u16 + u16::from(!window.pinned.is_empty()),
-        );
+        let pen =
+            &mut Pen::new(buffer, board.lanes, index as u16 + u16::from(!window.pinned.is_empty()));
         let selected = !pinned && window.selected == Some(row);
         if selected {
             pen.put("▌", Tone::Active);
         }
         let group = board.rows.place(row).0;
-        let depth = if pinned {
-            0
-        } else {
-            scene.run.group(group).depth.min(DEEPEST_INDENT)
-        };
+        let depth = if pinned { 0 } else { scene.run.group(group).depth.min(DEEPEST_INDENT) };
         pen.go_to(1 + (2 * depth as u16).min(board.columns.label_width / 2));
         match row {
             Row::Heading(_) => painter.heading(group, selected, pen),
@@ -90,15 +75,12 @@ fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
     }
     for (column, label) in columns.axis.ticks(run.start()) {
         if usize::from(column) + width(&label) <= usize::from(columns.axis.columns) + 1 {
-            pen.go_to(columns.bars + column)
-                .put("╷", Tone::Faint)
-                .put(&label, Tone::Faint);
+            pen.go_to(columns.bars + column).put("╷", Tone::Faint).put(&label, Tone::Faint);
         }
     }
-    for (end, title) in [
-        (columns.time, if view.slots { "runs" } else { "time" }),
-        (columns.change, "change"),
-    ] {
+    for (end, title) in
+        [(columns.time, if view.slots { "runs" } else { "time" }), (columns.change, "change")]
+    {
         end.map(|end| pen.ending_at(end, title, Tone::Faint));
     }
     for (&(end, room), name) in columns.counters.iter().zip(run.counters()) {
@@ -107,21 +89,10 @@ fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
 }
 
 fn problems_title(counts: [usize; 3], pen: &mut Pen<'_>) {
-    pen.skip(1)
-        .put("▲ ", Tone::Warning)
-        .put("needs attention", Tone::Strong);
-    let kinds = [
-        ("failed", Tone::Bad),
-        ("stuck", Tone::Warning),
-        ("retrying", Tone::Warning),
-    ];
-    for (count, (word, tone)) in counts
-        .into_iter()
-        .zip(kinds)
-        .filter(|(count, _)| *count > 0)
-    {
-        pen.skip(2)
-            .put(&format!("{} {word}", amount(count as f64)), tone);
+    pen.skip(1).put("▲ ", Tone::Warning).put("needs attention", Tone::Strong);
+    let kinds = [("failed", Tone::Bad), ("stuck", Tone::Warning), ("retrying", Tone::Warning)];
+    for (count, (word, tone)) in counts.into_iter().zip(kinds).filter(|(count, _)| *count > 0) {
+        pen.skip(2).put(&format!("{} {word}", amount(count as f64)), tone);
     }
 }
 
@@ -139,56 +110,32 @@ impl Painter<'_> {
         let room = (GUTTER + self.board.columns.label_width).saturating_sub(pen.column());
         let label = printable(&self.scene.run.lane(lane).label, labels::LONGEST);
         let label = labels::shorten(&label, room.into(), self.labels.iter().map(String::as_str));
-        pen.put(
-            &label,
-            if selected {
-                bold(Tone::Active)
-            } else {
-                tone.into()
-            },
-        );
+        pen.put(&label, if selected { bold(Tone::Active) } else { tone.into() });
     }
 
     /// The bar, the line at the current moment, and a note wherever there is more room for it.
     fn strip(&self, strip: &Strip<'_>, note: Option<(String, Tone)>, pen: &mut Pen<'_>) {
         let columns = &self.board.columns;
-        let now = columns
-            .axis
-            .column(self.scene.at)
-            .filter(|_| !self.scene.is_final());
+        let now = columns.axis.column(self.scene.at).filter(|_| !self.scene.is_final());
         now.map(|now| pen.go_to(columns.bars + now).put("┊", Tone::Faint));
         strip.draw(pen.go_to(columns.bars));
         let Some((note, tone)) = note else { return };
         let (before, after) = strip.free();
-        let after = if now.is_some_and(|now| usize::from(now) == after) {
-            after + 1
-        } else {
-            after
-        };
+        let after =
+            if now.is_some_and(|now| usize::from(now) == after) { after + 1 } else { after };
         let room_after = usize::from(columns.axis.columns).saturating_sub(after);
         if room_after >= width(&note).min(12) && room_after >= before.min(width(&note)) {
-            pen.go_to(columns.bars + after as u16 + 1)
-                .put(&printable(&note, room_after), tone);
+            pen.go_to(columns.bars + after as u16 + 1).put(&printable(&note, room_after), tone);
         } else if before > width(&note).min(12) {
-            pen.ending_at(
-                columns.bars + before as u16 - 1,
-                &printable(&note, before - 1),
-                tone,
-            );
+            pen.ending_at(columns.bars + before as u16 - 1, &printable(&note, before - 1), tone);
         }
     }
 
     fn lane(&self, id: LaneId, selected: bool, pen: &mut Pen<'_>) {
         let (&Scene { run, at, .. }, columns) = (self.scene, &self.board.columns);
         let (lane, mut strip) = (run.lane(id), Strip::new(&columns.axis));
-        let (state, problem) = (
-            strip.lane(self.scene, id, WORK, true),
-            self.board.problems.of(id),
-        );
-        let earlier = self
-            .earlier_times
-            .as_ref()
-            .and_then(|times| times[id.index()]);
+        let (state, problem) = (strip.lane(self.scene, id, WORK, true), self.board.problems.of(id));
+        let earlier = self.earlier_times.as_ref().and_then(|times| times[id.index()]);
         if let (Some(earlier), Some(started)) = (earlier, lane.started(at)) {
             strip.behind(started, started + earlier);
         }
@@ -200,31 +147,24 @@ impl Painter<'_> {
         };
         pen.put(sign, tone).skip(1);
         let quiet = lane.main || matches!(state, State::Queued | State::Cancelled);
-        self.label(
-            id,
-            selected,
-            if quiet { Tone::Faint } else { Tone::Plain },
-            pen,
-        );
+        self.label(id, selected, if quiet { Tone::Faint } else { Tone::Plain }, pen);
         let note = match problem {
-            Some(Problem::Stuck { usual }) => Some((
-                format!("stuck? others took {}", duration(usual)),
-                Tone::Warning,
-            )),
+            Some(Problem::Stuck { usual }) => {
+                Some((format!("stuck? others took {}", duration(usual)), Tone::Warning))
+            }
             Some(Problem::Retrying) => lane
                 .retries(at)
                 .next_back()
                 .map(|(_, retry)| (retry.reason.to_string(), Tone::Faint)),
-            _ if state == State::Failed => lane
-                .error(at)
-                .map(|error| (printable(error, 200), Tone::Bad)),
+            _ if state == State::Failed => {
+                lane.error(at).map(|error| (printable(error, 200), Tone::Bad))
+            }
             _ if lane.abandoned && state == State::Cancelled => {
                 Some(("abandoned".into(), Tone::Faint))
             }
             _ if state.is_open() && state != State::Waiting => {
-                let step = lane
-                    .step(at)
-                    .filter(|&step| Some(step) != run.group_name(run.place(id).0));
+                let step =
+                    lane.step(at).filter(|&step| Some(step) != run.group_name(run.place(id).0));
                 step.map(|step| (step.into(), Tone::Faint))
             }
             _ => None,
@@ -288,33 +228,18 @@ impl Painter<'_> {
             ),
             None => drop(pen.put(
                 &format!("slot {}", slot + 1),
-                if selected {
-                    bold(Tone::Active)
-                } else {
-                    Tone::Plain.into()
-                },
+                if selected { bold(Tone::Active) } else { Tone::Plain.into() },
             )),
         }
         self.strip(&strip, None, pen);
         self.board.columns.time.map(|end| {
-            pen.ending_at(
-                end,
-                &format!("×{}", amount(lanes.len() as f64)),
-                Tone::Faint,
-            )
+            pen.ending_at(end, &format!("×{}", amount(lanes.len() as f64)), Tone::Faint)
         });
     }
 
     fn heading(&self, id: GroupId, selected: bool, pen: &mut Pen<'_>) {
-        let (
-            &Scene { run, at, .. },
-            Board {
-                rows,
-                window,
-                columns,
-                ..
-            },
-        ) = (self.scene, self.board);
+        let (&Scene { run, at, .. }, Board { rows, window, columns, .. }) =
+            (self.scene, self.board);
         let (group, tally, folded) = (run.group(id), run.group(id).tally(at), rows.is_folded(id));
         let progress = run.group_progress(id, at);
         let style = if selected {
@@ -329,11 +254,8 @@ impl Painter<'_> {
         if folded {
             let count = format!(" ×{}", amount(tally.total()));
             let room = usize::from((GUTTER + columns.label_width).saturating_sub(pen.column()));
-            pen.put(
-                &printable(name, room.saturating_sub(width(&count)).max(2)),
-                style,
-            )
-            .put(&count, Tone::Faint);
+            pen.put(&printable(name, room.saturating_sub(width(&count)).max(2)), style)
+                .put(&count, Tone::Faint);
             let state = if tally.count(State::Failed) > 0 {
                 State::Failed
             } else if progress.open {
@@ -342,12 +264,7 @@ impl Painter<'_> {
                 State::Ok
             };
             let mut strip = Strip::new(&columns.axis);
-            strip.fill(
-                group.began,
-                group.began + progress.wall,
-                ("━", badge(state).1),
-                true,
-            );
+            strip.fill(group.began, group.began + progress.wall, ("━", badge(state).1), true);
             self.strip(&strip, None, pen);
         } else {
             let mut facts = vec![plural(tally.total() as usize, "branch")];
@@ -362,23 +279,15 @@ impl Painter<'_> {
                 .map(|first| (first + 1, last.unwrap_or(first) + 1))
                 .filter(|&range| range != (1, rows.len(id)))
             {
-                facts.push(format!(
-                    "showing {} to {}",
-                    amount(first as f64),
-                    amount(last as f64)
-                ));
+                facts.push(format!("showing {} to {}", amount(first as f64), amount(last as f64)));
             }
-            pen.put(&printable(name, 40), style)
-                .skip(2)
-                .put(&facts.join(", "), Tone::Faint);
+            pen.put(&printable(name, 40), style).skip(2).put(&facts.join(", "), Tone::Faint);
             if progress.mostly_stalled() {
-                pen.skip(2)
-                    .put("stalled: branches block their thread", Tone::Warning);
+                pen.skip(2).put("stalled: branches block their thread", Tone::Warning);
             }
         }
-        if let Some(end) = columns
-            .time
-            .filter(|&end| folded || pen.column() + 7 < end && run.group_count() > 2)
+        if let Some(end) =
+            columns.time.filter(|&end| folded || pen.column() + 7 < end && run.group_count() > 2)
         {
             pen.ending_at(end, &speedup(progress.speedup()), Tone::Faint);
         }
@@ -388,11 +297,8 @@ impl Painter<'_> {
         let (&Scene { run, at, .. }, columns) = (self.scene, &self.board.columns);
         let (group, progress) = (run.group(id), run.group_progress(id, at));
         let joined = group.joined(at);
-        let (sign, tone) = if joined.is_some() {
-            ("◆", Tone::Good)
-        } else {
-            ("◇", Tone::Faint)
-        };
+        let (sign, tone) =
+            if joined.is_some() { ("◆", Tone::Good) } else { ("◇", Tone::Faint) };
         pen.put(sign, tone).skip(1).put("join", Tone::Faint);
         let (mut strip, tally) = (Strip::new(&columns.axis), group.tally(at));
         if let Some(t) = joined {
@@ -408,11 +314,7 @@ impl Painter<'_> {
             let (before, after) = strip.free();
             let fits =
                 width(&note) < before.max(usize::from(columns.axis.columns).saturating_sub(after));
-            let note = if fits {
-                note
-            } else {
-                speedup(progress.speedup())
-            };
+            let note = if fits { note } else { speedup(progress.speedup()) };
             self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
         } else {
             let from = columns

@@ -19,11 +19,7 @@ use crate::ui::view::{Page, Topic};
 pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) {
     let (area, run) = (text_area(body), scene.run);
     let height = usize::from(area.height);
-    let first = |lines: usize| {
-        page.scroll
-            .unwrap_or(usize::MAX)
-            .min(lines.saturating_sub(height))
-    };
+    let first = |lines: usize| page.scroll.unwrap_or(usize::MAX).min(lines.saturating_sub(height));
     let position = |lines: usize| {
         if lines > height && page.scroll.is_some() {
             format!(
@@ -38,24 +34,15 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
     };
     let Topic::History(lane) = page.topic else {
         let lines = page_lines(scene, page.topic, area.width);
-        Pen::new(buffer, body, 0).rule(
-            if page.topic == Topic::Why {
-                "why"
-            } else {
-                "help"
-            },
-            &position(lines.len()),
-        );
+        Pen::new(buffer, body, 0)
+            .rule(if page.topic == Topic::Why { "why" } else { "help" }, &position(lines.len()));
         return draw_lines(&lines[first(lines.len())..], area, buffer);
     };
 
     // Following the end needs only the end, however much is pouring in.
     let transcript = match page.scroll {
         Some(_) => scene.transcript(lane, area.as_size()),
-        None => Arc::new(Transcript::new(
-            history_tail(run, lane, scene.at, height),
-            area.width,
-        )),
+        None => Arc::new(Transcript::new(history_tail(run, lane, scene.at, height), area.width)),
     };
     let mut notes = vec![
         lane.map(|lane| lane_facts(scene, lane)).unwrap_or_default(),
@@ -67,9 +54,7 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
         &notes.join(", "),
     );
     if transcript.lines.is_empty() {
-        Pen::new(buffer, area, 0)
-            .skip(2)
-            .put("Nothing so far", Tone::Faint);
+        Pen::new(buffer, area, 0).skip(2).put("Nothing so far", Tone::Faint);
     }
     for (row, (index, bytes)) in
         (0..area.height).zip(&transcript.lines[first(transcript.lines.len())..])
@@ -148,21 +133,12 @@ pub(super) fn draw_entry(
     while start < end && pen.room() > 0 {
         let inks = &entry.line.inks;
         let begun = inks.partition_point(|&(at, _)| at <= start);
-        let mut style = begun
-            .checked_sub(1)
-            .map_or(Style::new(), |ink| inks[ink].1.into());
+        let mut style = begun.checked_sub(1).map_or(Style::new(), |ink| inks[ink].1.into());
         if hit.contains(&start) {
             style = style.patch(Tone::Warning).add_modifier(Modifier::REVERSED);
         }
-        let changes = [
-            inks.get(begun).map_or(end, |&(at, _)| at),
-            hit.start,
-            hit.end,
-        ];
-        let stop = changes
-            .into_iter()
-            .filter(|&at| at > start)
-            .fold(end, usize::min);
+        let changes = [inks.get(begun).map_or(end, |&(at, _)| at), hit.start, hit.end];
+        let stop = changes.into_iter().filter(|&at| at > start).fold(end, usize::min);
         pen.put(&text[start..stop], style);
         start = stop;
     }

@@ -19,10 +19,7 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let mut title = Pen::new(buffer, board.pane, 0);
     let (_, phrase) = parse_filter(&view.filter);
     let explained = scene.explanation().filter(|why| !why.findings.is_empty());
-    let entries = match (
-        board.window.selected.and_then(|row| board.rows.lane(row)),
-        explained,
-    ) {
+    let entries = match (board.window.selected.and_then(|row| board.rows.lane(row)), explained) {
         (Some(lane), _) => {
             title.rule(&run.lane(lane).label, &lane_facts(scene, lane));
             let matches = |entry: &Entry| find(&entry.line.text, &phrase).is_some();
@@ -38,14 +35,10 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
                 .unwrap_or_else(|| history_tail(run, Some(lane), at, room))
         }
         (None, Some(why)) => {
-            title.rule(
-                &format!("why it took {}", duration(at - run.start())),
-                "w tells more",
-            );
+            title.rule(&format!("why it took {}", duration(at - run.start())), "w tells more");
             let columns = area.width.saturating_sub(2).into();
-            let whole = (1..=why.findings.len())
-                .rev()
-                .map(|count| layout(&why.findings[..count], columns));
+            let whole =
+                (1..=why.findings.len()).rev().map(|count| layout(&why.findings[..count], columns));
             let mut lines = whole
                 .into_iter()
                 .find(|lines| lines.len() <= room)
@@ -61,11 +54,7 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         (None, None) => {
             title.rule(
                 "latest",
-                if scene.is_final() {
-                    "w tells why it took this long"
-                } else {
-                    ""
-                },
+                if scene.is_final() { "w tells why it took this long" } else { "" },
             );
             recent(run, at, room)
         }

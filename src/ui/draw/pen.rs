@@ -18,12 +18,7 @@ impl<'a> Pen<'a> {
         let width = if row < area.height { area.width } else { 0 };
         Self {
             buffer,
-            line: Rect {
-                y: area.y.saturating_add(row),
-                width,
-                height: 1,
-                ..area
-            },
+            line: Rect { y: area.y.saturating_add(row), width, height: 1, ..area },
             column: 0,
         }
     }
@@ -77,16 +72,12 @@ impl<'a> Pen<'a> {
     }
 
     pub fn ending_at(&mut self, column: u16, text: &str, style: impl Into<Style>) -> &mut Self {
-        self.go_to(column.saturating_sub(width(text) as u16))
-            .put(text, style)
+        self.go_to(column.saturating_sub(width(text) as u16)).put(text, style)
     }
 
     /// A line across the screen, with a title and a note in it.
     pub fn rule(&mut self, title: &str, note: &str) {
-        self.put("─", Tone::Faint)
-            .skip(1)
-            .fit(title, Tone::Strong)
-            .skip(1);
+        self.put("─", Tone::Faint).skip(1).fit(title, Tone::Strong).skip(1);
         if !note.is_empty() {
             self.skip(1).fit(note, Tone::Faint).skip(1);
         }

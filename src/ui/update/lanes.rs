@@ -26,23 +26,10 @@ impl View {
     }
 
     pub(super) fn act_on_lanes(&mut self, action: Action, subject: Subject<'_>, body: Rect) {
-        let Board {
-            rows,
-            window,
-            problems,
-            lanes,
-            ..
-        } = self.board(subject, body);
-        let first_lane = window
-            .rows
-            .iter()
-            .copied()
-            .find(|&row| rows.lane(row).is_some());
+        let Board { rows, window, problems, lanes, .. } = self.board(subject, body);
+        let first_lane = window.rows.iter().copied().find(|&row| rows.lane(row).is_some());
         let moved = |from: Option<Row>, by: isize| {
-            rows.walk(from, by)
-                .filter(is_selectable)
-                .take(by.unsigned_abs() + 1)
-                .last()
+            rows.walk(from, by).filter(is_selectable).take(by.unsigned_abs() + 1).last()
         };
         let selected = match action {
             Action::Move(_) if window.selected.is_none() => first_lane.or(rows.first()),
@@ -82,13 +69,7 @@ impl View {
                     let ahead = (lane.index() as isize - from) * direction;
                     (ahead <= 0, ahead)
                 };
-                match problems
-                    .failed()
-                    .iter()
-                    .copied()
-                    .chain(ongoing)
-                    .min_by_key(distance)
-                {
+                match problems.failed().iter().copied().chain(ongoing).min_by_key(distance) {
                     Some(lane) => return self.reveal(lane, subject, body),
                     None => {
                         return self.notice = Some("No branch is failed, stuck or retrying".into());
@@ -147,10 +128,7 @@ impl View {
 
     /// A lane that the filter found by its history opens on the match.
     fn open(&mut self, lane: LaneId, subject: Subject<'_>, body: Rect) {
-        let (page, at) = (
-            Page::from(Topic::History(Some(lane))),
-            subject.seen_through(self).at,
-        );
+        let (page, at) = (Page::from(Topic::History(Some(lane))), subject.seen_through(self).at);
         self.page = Some(page);
         let (_, phrase) = parse_filter(&self.filter);
         if find(&subject.run.lane(lane).label, &phrase).is_none()

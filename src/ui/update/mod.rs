@@ -68,11 +68,7 @@ impl View {
     }
 
     fn type_key(&mut self, key: Key, subject: Subject<'_>, body: Rect) {
-        let text = if self.page.is_some() {
-            &mut self.search
-        } else {
-            &mut self.filter
-        };
+        let text = if self.page.is_some() { &mut self.search } else { &mut self.filter };
         match key {
             Key::Char(c) => text.push(c.to_ascii_lowercase()),
             Key::Backspace => self.typing = text.pop().is_some(),
@@ -94,16 +90,12 @@ impl View {
     fn copy(&mut self, subject: Subject<'_>, body: Rect) -> Option<Effect> {
         let scene = subject.seen_through(self);
         let topic = self.page.map(|page| page.topic);
-        let mut text = match topic.or_else(|| {
-            self.selected_lane(subject, body)
-                .map(|lane| Topic::History(Some(lane)))
-        }) {
+        let mut text = match topic
+            .or_else(|| self.selected_lane(subject, body).map(|lane| Topic::History(Some(lane))))
+        {
             Some(Topic::History(lane)) => {
                 let entries = history(scene.run, lane, scene.at);
-                entries
-                    .iter()
-                    .map(|entry| entry.to_text(scene.run))
-                    .collect()
+                entries.iter().map(|entry| entry.to_text(scene.run)).collect()
             }
             Some(Topic::Help) => return None,
             Some(Topic::Why) | None => to_text(&scene.report(), 100),

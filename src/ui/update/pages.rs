@@ -37,16 +37,10 @@ impl View {
             topic => page_lines(&scene, topic, area.width).len(),
         };
         let end = lines.saturating_sub(area.height.into());
-        let scroll = page
-            .scroll
-            .map_or(end, |scroll| scroll.min(end))
-            .saturating_add_signed(by)
-            .min(end);
+        let scroll =
+            page.scroll.map_or(end, |scroll| scroll.min(end)).saturating_add_signed(by).min(end);
         let follows = scroll == end && matches!(page.topic, Topic::History(_));
-        self.page = Some(Page {
-            scroll: (!follows).then_some(scroll),
-            ..page
-        });
+        self.page = Some(Page { scroll: (!follows).then_some(scroll), ..page });
     }
 
     /// Goes to the next match in this history, or else in the next branch that has one.
@@ -66,28 +60,19 @@ impl View {
         let (scene, area) = (subject.seen_through(self), text_area(body));
         let hit_in = |lane: Option<LaneId>, beyond: Option<usize>| {
             let transcript = scene.transcript(lane, area.as_size());
-            let hits = transcript
-                .entries
-                .iter()
-                .enumerate()
-                .filter_map(|(index, entry)| Some((index, find(&entry.line.text, &self.search)?)));
+            let hits =
+                transcript.entries.iter().enumerate().filter_map(|(index, entry)| {
+                    Some((index, find(&entry.line.text, &self.search)?))
+                });
             let mut hits = hits.filter(|&(index, _)| {
                 beyond.is_none_or(|beyond| (index as isize - beyond as isize) * direction > 0)
             });
-            let (hit, byte) = if direction < 0 {
-                hits.next_back()
-            } else {
-                hits.next()
-            }?;
+            let (hit, byte) = if direction < 0 { hits.next_back() } else { hits.next() }?;
             let line = transcript
                 .lines
                 .partition_point(|(index, bytes)| (*index, bytes.end) <= (hit, byte));
             let scroll = line.saturating_sub(usize::from(area.height) / 3);
-            Some(Page {
-                topic: Topic::History(lane),
-                scroll: Some(scroll),
-                hit: Some(hit),
-            })
+            Some(Page { topic: Topic::History(lane), scroll: Some(scroll), hit: Some(hit) })
         };
         let found = hit_in(current, page.hit).or_else(|| {
             let mut others: Vec<_> = scene
@@ -97,11 +82,7 @@ impl View {
                 .map(|(id, _)| id)
                 .collect();
             let after = others.partition_point(|&lane| {
-                if direction < 0 {
-                    Some(lane) < current
-                } else {
-                    Some(lane) <= current
-                }
+                if direction < 0 { Some(lane) < current } else { Some(lane) <= current }
             });
             others.rotate_left(after);
             if direction < 0 {
@@ -113,10 +94,8 @@ impl View {
             candidates.find_map(|lane| hit_in(Some(lane), None))
         });
         let Some(found) = found else {
-            return self.notice = Some(format!(
-                "No branch mentions {}",
-                printable(&self.search, 40)
-            ));
+            return self.notice =
+                Some(format!("No branch mentions {}", printable(&self.search, 40)));
         };
         if let Topic::History(Some(lane)) = found.topic {
             self.reveal(lane, subject, body);

@@ -16,12 +16,8 @@ const NARROWEST: Time = Time::from_micros(10);
 impl View {
     pub(super) fn act_on_time(&mut self, action: Action, subject: Subject<'_>, body: Rect) {
         let scene = subject.seen_through(self);
-        let (run, at, axis, whole) = (
-            subject.run,
-            scene.at,
-            Axis::new(&scene, 0),
-            Axis::whole(&scene, 0),
-        );
+        let (run, at, axis, whole) =
+            (subject.run, scene.at, Axis::new(&scene, 0), Axis::whole(&scene, 0));
         let (is_final, was_behind, edge) =
             (scene.is_final(), self.playhead.at.is_some(), subject.edge());
         match action {
@@ -36,8 +32,7 @@ impl View {
                 let step = axis.span.scaled(SEEK).max(Time::from_micros(1));
                 // From the end, playing on would undo the step at once.
                 self.playhead.playing &= was_behind;
-                self.playhead
-                    .go_to((at + step * direction as i64).max(run.start()), edge);
+                self.playhead.go_to((at + step * direction as i64).max(run.start()), edge);
             }
             Action::Step(direction) => {
                 let (before, after) = run.events_around(at);
@@ -54,26 +49,18 @@ impl View {
                 );
             }
             Action::Zoom(direction) => {
-                let span = axis
-                    .span
-                    .scaled(0.5f64.powi(direction as i32))
-                    .max(NARROWEST);
+                let span = axis.span.scaled(0.5f64.powi(direction as i32)).max(NARROWEST);
                 let finished = self.selected_lane(subject, body).map(|lane| run.lane(lane));
                 let middle = finished
                     .and_then(|lane| Some(lane.finished(at)?.0 - lane.elapsed(at)?.scaled(0.5)));
-                let panned = self
-                    .zoom
-                    .and_then(|zoom| zoom.from)
-                    .map(|_| axis.from + axis.span.scaled(0.5));
+                let panned =
+                    self.zoom.and_then(|zoom| zoom.from).map(|_| axis.from + axis.span.scaled(0.5));
                 let from = panned.or(middle).map(|middle| middle - span.scaled(0.5));
                 self.zoom = (span < whole.span).then_some(Zoom { from, span });
             }
             Action::Pan(direction) => {
                 let from = axis.from + axis.span.scaled(PAN * direction as f64);
-                self.zoom = self.zoom.map(|zoom| Zoom {
-                    from: Some(from),
-                    ..zoom
-                });
+                self.zoom = self.zoom.map(|zoom| Zoom { from: Some(from), ..zoom });
             }
             _ => self.zoom = None,
         }

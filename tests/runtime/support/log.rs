@@ -30,24 +30,17 @@ impl Log {
 
     pub fn branch(&self, label: &str) -> &Branch {
         let mut all = self.branches.iter();
-        all.find(|branch| branch.label.as_deref() == Some(label))
-            .expect("a branch with that label")
+        all.find(|branch| branch.label.as_deref() == Some(label)).expect("a branch with that label")
     }
 
     pub fn labels(&self) -> Vec<&str> {
-        self.branches
-            .iter()
-            .filter_map(|branch| branch.label.as_deref())
-            .collect()
+        self.branches.iter().filter_map(|branch| branch.label.as_deref()).collect()
     }
 
     /// One branch's events, each as its millisecond and a few words.
     pub fn story(&self, label: &str) -> Vec<String> {
         let id = &self.branch(label).id;
-        let own = self
-            .events
-            .iter()
-            .filter(|event| branch_of(&event.kind) == Some(id));
+        let own = self.events.iter().filter(|event| branch_of(&event.kind) == Some(id));
         own.map(in_words).collect()
     }
 
@@ -57,27 +50,18 @@ impl Log {
 
     /// The events that belong to no branch, in the same words.
     pub fn outline(&self) -> Vec<String> {
-        let unowned = self
-            .events
-            .iter()
-            .filter(|event| branch_of(&event.kind).is_none());
+        let unowned = self.events.iter().filter(|event| branch_of(&event.kind).is_none());
         unowned.map(in_words).collect()
     }
 
     pub fn count(&self, which: impl Fn(&Kind) -> bool) -> usize {
-        self.events
-            .iter()
-            .filter(|event| which(&event.kind))
-            .count()
+        self.events.iter().filter(|event| which(&event.kind)).count()
     }
 
     /// Work over wall time, where work is that of the branches with no children.
     pub fn speedup(&self) -> f64 {
-        let parents: HashSet<_> = self
-            .branches
-            .iter()
-            .filter_map(|it| it.parent.as_ref())
-            .collect();
+        let parents: HashSet<_> =
+            self.branches.iter().filter_map(|it| it.parent.as_ref()).collect();
         let mut working_since = HashMap::new();
         let mut work = Time::ZERO;
         for Event { t, kind } in &self.events {
@@ -119,22 +103,15 @@ fn in_words(event: &Event) -> String {
     let millis = |time: &Time| time.micros() / 1000;
     let text = |text: &Option<Text>| text.clone().unwrap_or_default();
     let words = match &event.kind {
-        Kind::FanOut {
-            group,
-            limit: Some(limit),
-            ..
-        } => format!("open {} at {limit}", text(group)),
+        Kind::FanOut { group, limit: Some(limit), .. } => {
+            format!("open {} at {limit}", text(group))
+        }
         Kind::FanOut { group, .. } => format!("open {}", text(group)),
         Kind::Join { group, .. } => format!("join {}", text(group)),
         Kind::Queue(_) => "queue".into(),
         Kind::Start(_) => "start".into(),
         Kind::Step { node, .. } => format!("step {node}"),
-        Kind::Retry {
-            reason,
-            backoff,
-            partial,
-            ..
-        } => {
+        Kind::Retry { reason, backoff, partial, .. } => {
             let verb = if *partial { "redo" } else { "retry" };
             format!("{verb} in {}: {}", millis(backoff), text(reason))
         }
@@ -145,16 +122,9 @@ fn in_words(event: &Event) -> String {
         Kind::Label { label, .. } => format!("label {label}"),
         Kind::Count { counters, .. } => format!("count {} {}", counters.0[0].0, counters.0[0].1),
         Kind::Output { text, .. } => format!("say {text}"),
-        Kind::Finish {
-            abandoned: true, ..
-        } => "abandoned".into(),
-        Kind::Finish {
-            status: Status::Ok, ..
-        } => "ok".into(),
-        Kind::Finish {
-            status: Status::Cancelled,
-            ..
-        } => "cancelled".into(),
+        Kind::Finish { abandoned: true, .. } => "abandoned".into(),
+        Kind::Finish { status: Status::Ok, .. } => "ok".into(),
+        Kind::Finish { status: Status::Cancelled, .. } => "cancelled".into(),
         Kind::Finish { error, .. } => format!("failed: {}", text(error)),
         other => panic!("the runtime never sends {other:?}"),
     };
@@ -188,18 +158,9 @@ struct OpenFanOut {
 impl Contract {
     fn check(&mut self, event: &Event) {
         match &event.kind {
-            Kind::FanOut {
-                group,
-                parent,
-                limit,
-            } => {
-                let fan_out = OpenFanOut {
-                    limit: *limit,
-                    ..OpenFanOut::default()
-                };
-                let earlier = self
-                    .fan_outs
-                    .insert((parent.clone(), group.clone()), fan_out);
+            Kind::FanOut { group, parent, limit } => {
+                let fan_out = OpenFanOut { limit: *limit, ..OpenFanOut::default() };
+                let earlier = self.fan_outs.insert((parent.clone(), group.clone()), fan_out);
                 assert!(earlier.is_none(), "{event:?} reuses a name before its join");
             }
             Kind::Join { group, parent } => {
@@ -226,11 +187,7 @@ impl Contract {
         if let Some(parent) = &branch.parent {
             *self.open_children.entry(parent.clone()).or_default() += 1;
         }
-        let open = OpenBranch {
-            key,
-            started: false,
-            latest: t,
-        };
+        let open = OpenBranch { key, started: false, latest: t };
         self.open.insert(branch.id.clone(), open);
         self.branches.push(branch.clone());
     }
@@ -242,10 +199,7 @@ impl Contract {
         assert!(event.t >= branch.latest, "{event:?} goes back in time");
         branch.latest = event.t;
         let mut of_a_main_lane = OpenFanOut::default();
-        let fan_out = self
-            .fan_outs
-            .get_mut(&branch.key)
-            .unwrap_or(&mut of_a_main_lane);
+        let fan_out = self.fan_outs.get_mut(&branch.key).unwrap_or(&mut of_a_main_lane);
         match &event.kind {
             Kind::Queue(_) => {}
             Kind::Start(_) => {

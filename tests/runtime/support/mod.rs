@@ -84,8 +84,7 @@ impl Diamond {
     pub fn from_task(mut task: Task<Vec<u64>, Vec<u64>>) -> Self {
         let join = task.register_node(Collect);
         task.label_node(join, "join");
-        task.register_transition(join, task.transitions_to_finish())
-            .unwrap();
+        task.register_transition(join, task.transitions_to_finish()).unwrap();
         Self { task, join }
     }
 
@@ -97,9 +96,7 @@ impl Diamond {
     where
         Fut: Future<Output = anyhow::Result<u64>> + Send + 'static,
     {
-        let node = self
-            .task
-            .register_node(Work(Arc::new(move |n| Box::pin(work(n)))));
+        let node = self.task.register_node(Work(Arc::new(move |n| Box::pin(work(n)))));
         self.task.label_node(node, label);
         node
     }
@@ -114,9 +111,7 @@ impl Diamond {
         Fut: Future<Output = anyhow::Result<u64>> + Send + 'static,
     {
         let node = self.node(label, work);
-        self.task
-            .register_transition(node, self.join.join())
-            .unwrap();
+        self.task.register_transition(node, self.join.join()).unwrap();
         node
     }
 
@@ -138,9 +133,7 @@ impl Diamond {
         first: NodeId<T>,
         options: impl Fn(FanOutTransition) -> FanOutTransition + Send + Sync + 'static,
     ) -> Task<Vec<u64>, Vec<u64>> {
-        let start = self
-            .task
-            .register_node_fn(|list: &Vec<u64>| Ok::<_, NodeError>(list.clone()));
+        let start = self.task.register_node_fn(|list: &Vec<u64>| Ok::<_, NodeError>(list.clone()));
         self.task.label_node(start, "start");
         self.task.starts_with(start);
         let join = self.join;

@@ -1,0 +1,166 @@
+//! An event as one line of a log. Written field by field, since a recorded run waits for this.
+
+use std::fmt;
+
+use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
+
+pub(super) trait Json {
+    fn write(&self, out: &mut Vec<u8>);
+
+    /// Whether the field says no more than leaving it out does.
+    fn is_default(&self) -> bool {
+        false
+    }
+}
+
+/// Writes the event's name and those of its fields that are not at their default.
+macro_rules! line {
+    ($out:ident $event:literal $($field:ident)*) => {{
+        $out.extend_from_slice(concat!(",\"event\":\"", $event, "\"").as_bytes());
+        $(if !$field.is_default() {
+            $out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
+            $field.write($out);
+        })*
+    }};
+}
+
+impl Json for Event {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"{\"t\":");
+        self.t.write(out);
+        match &self.kind {
+            Kind::Begin => line!(out "begin"),
+            Kind::FanOut { group, parent, limit } => line!(out "fan_out" group parent limit),
+            Kind::Queue(Branch { id: branch, label, group, parent, main }) => {
+                line!(out "queue" branch label group parent main);
+            }
+            Kind::Start(Branch { id: branch, label, group, parent, main }) => {
+                line!(out "start" branch label group parent main);
+            }
+            Kind::Step { branch, node } => line!(out "step" branch node),
+            Kind::Retry { branch, reason, backoff, partial } => {
+                let backoff = Some(*backoff).filter(|&backoff| backoff != Time::ZERO);
+                line!(out "retry" branch reason backoff partial);
+            }
+            Kind::Pause { branch } => line!(out "pause" branch),
+            Kind::Wait { branch } => line!(out "wait" branch),
+            Kind::Resume { branch } => line!(out "resume" branch),
+            Kind::Stall { branch, length } => line!(out "stall" branch length),
+            Kind::Label { branch, label } => line!(out "label" branch label),
+            Kind::Count { branch, counters } => line!(out "count" branch counters),
+            Kind::Output { branch, text, omitted } => {
+                let (text, omitted) =
+                    (text.as_str(), Some(*omitted).filter(|&omitted| omitted > 0));
+                line!(out "output" branch text omitted);
+            }
+            Kind::Finish { branch, status, error, counters, abandoned } => {
+                line!(out "finish" branch status error counters abandoned);
+            }
+            Kind::Join { group, parent } => line!(out "join" group parent),
+            Kind::End { status, error } => line!(out "end" status error),
+        }
+        out.push(b'}');
+    }
+}
+
+/// The event's line in a log, without the newline.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = Vec::new();
+        self.write(&mut line);
+        f.write_str(&String::from_utf8_lossy(&line))
+    }
+}
+
+impl<T: Json> Json for Option<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.as_ref().inspect(|value| value.write(out));
+    }
+
+    fn is_default(&self) -> bool {
+        self.is_none()
+    }
+}
+
+impl Json for bool {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(if *self { b"true" } else { b"false" });
+    }
+
+    fn is_default(&self) -> bool {
+        !self
+    }
+}
+
+macro_rules! as_serde_writes {
+    ($($kind:ty),*) => {$(
+        impl Json for $kind {
+            fn write(&self, out: &mut Vec<u8>) {
+                serde_json::to_writer(out, self).expect("writing to memory cannot fail");
+            }
+        }
+    )*};
+}
+
+as_serde_writes!(str, u32, u64, i32, f64);
+
+impl Json for Text {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.as_str().write(out);
+    }
+}
+
+impl Json for Id {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Number(number) => number.write(out),
+            Self::Name(name) => name.write(out),
+        }
+    }
+}
+
+/// Seconds, with exactly the microseconds that it holds.
+impl Json for Time {
+    fn write(&self, out: &mut Vec<u8>) {
+        let micros = self.micros().unsigned_abs();
+        if *self < Self::ZERO {
+            out.push(b'-');
+        }
+        (micros / 1_000_000).write(out);
+        let point = out.len();
+        // The leading 1 keeps the zeroes after it, and then gives way to the point.
+        (1_000_000 + micros % 1_000_000).write(out);
+        out[point] = b'.';
+    }
+}
+
+impl Json for Status {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+        .write(out);
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::Ok
+    }
+}
+
+impl Json for Counters {
+    fn write(&self, out: &mut Vec<u8>) {
+        for (index, (name, amount)) in self.0.iter().enumerate() {
+            out.push(if index == 0 { b'{' } else { b',' });
+            name.write(out);
+            out.push(b':');
+            amount.write(out);
+        }
+        out.push(b'}');
+    }
+
+    fn is_default(&self) -> bool {
+        self.0.is_empty()
+    }
+}
