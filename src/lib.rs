@@ -50,7 +50,7 @@ mod ui;
 #[cfg(feature = "dashboard")]
 pub use {
     log::{ReadError, RecordError},
-    model::{Branches, FanOutFigures, Figures, PathEntry, Run, Straggler, WhatIf},
+    model::{Branches, Cpu, FanOutFigures, Figures, PathEntry, Run, Straggler, WhatIf},
     snapshot::{Snapshot, capture},
     terminal::{Watch, WatchError, WatchOptions, ask_to_resume, watch},
     trace::{BranchLog, log_layer},
@@ -62,6 +62,8 @@ pub use {
 pub mod cli;
 #[cfg(feature = "cli")]
 pub mod demo;
+#[cfg(feature = "cli")]
+mod shell;
 
 /// The examples in the manual run as tests.
 #[cfg(all(doctest, feature = "dashboard"))]

@@ -1,7 +1,9 @@
 //! Times the dashboard through the real binary, beside its peers where they are installed.
 //!
-//! `cargo bench --bench viewer [-- NAME...]`. The peers are `duckdb` for Python, and `mprocs`.
+//! `cargo bench --bench viewer [-- NAME...]`. The peers are `duckdb` for Python, `mprocs`, `turbo`,
+//! xargs and GNU parallel.
 
+mod jobs;
 mod logs;
 mod process;
 mod programs;
@@ -31,6 +33,9 @@ fn main() {
         ("output", output),
         ("what-if", what_if),
         ("scale", scale),
+        ("spawn", jobs::spawn),
+        ("throughput", jobs::throughput),
+        ("flood", jobs::flood),
     ];
     for (name, measure) in all {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

@@ -53,11 +53,7 @@ impl Process {
             let Ok((arrived, bytes)) = self.output.recv_timeout(Duration::from_secs(60)) else {
                 panic!("never saw {text:?} in\n{}", self.terminal.screen().contents());
             };
-            self.terminal.process(&bytes);
-            // Some programs wait to hear what the terminal is.
-            if bytes.windows(3).any(|code| code == b"\x1b[c") {
-                self.keyboard.write_all(b"\x1b[?62c").unwrap();
-            }
+            self.show(&bytes);
             if self.terminal.screen().contents().contains(text) {
                 return arrived - self.prompted;
             }
@@ -67,11 +63,19 @@ impl Process {
     /// Lets it run, and returns how many bytes it wrote.
     pub fn drain(&mut self, length: Duration) -> usize {
         std::thread::sleep(length);
-        self.output
-            .try_iter()
-            .inspect(|(_, bytes)| self.terminal.process(bytes))
-            .map(|(_, bytes)| bytes.len())
-            .sum()
+        let written: Vec<u8> = self.output.try_iter().flat_map(|(_, bytes)| bytes).collect();
+        self.show(&written);
+        written.len()
+    }
+
+    /// Some programs wait to hear what the terminal is, or where its cursor is.
+    fn show(&mut self, bytes: &[u8]) {
+        self.terminal.process(bytes);
+        for (question, answer) in [("\x1b[c", "\x1b[?62c"), ("\x1b[6n", "\x1b[1;1R")] {
+            if memchr::memmem::find(bytes, question.as_bytes()).is_some() {
+                self.keyboard.write_all(answer.as_bytes()).unwrap();
+            }
+        }
     }
 
     pub fn press(&mut self, keys: &str) {

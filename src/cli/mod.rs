@@ -4,8 +4,11 @@ mod demo;
 mod failure;
 mod input;
 mod output;
+mod recent;
+mod recordings;
 mod replay;
 mod report;
+mod run;
 mod snapshot;
 mod stage;
 
@@ -17,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   fanview demo                              pick a demo and watch it
   fanview demo showcase --record run.jsonl  record one
+  fanview run -- gzip {} ::: *.log          run a command for each item
   fanview replay run.jsonl                  play a recording
   my-program | fanview replay -             watch a program that prints events
   fanview report run.jsonl                  learn why it took so long
@@ -34,6 +38,8 @@ struct Cli {
 enum Command {
     #[command(about = "Watch a built-in demo", long_about = None)]
     Demo(demo::Args),
+    #[command(about = "Run a command for each item of a list, several at once", long_about = None, after_help = run::EXAMPLES)]
+    Run(run::Args),
     /// Play a recorded run, or watch a log while it is being written
     Replay(replay::Args),
     /// Draw one moment of a run as text, ANSI or SVG
@@ -48,6 +54,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Demo(args) => demo::run(args),
+        Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Report(args) => report::run(&args),

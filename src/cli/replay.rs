@@ -1,6 +1,7 @@
 //! `fanview replay`
 
 use std::io::{IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print};
 use super::input::{open, parse_time, stdout_width, warn};
+use super::recent;
 use super::stage::{Loading, Stage};
 use crate::event::{Event, Kind, Time};
 use crate::load::Loader;
@@ -22,7 +24,7 @@ const PATIENCE: Duration = Duration::from_millis(150);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log, or - to watch standard input
+    /// An event log, or - to watch standard input [default: choose from the recent runs]
     file: Option<PathBuf>,
     /// Play this many times as fast
     #[arg(long, value_name = "N", value_parser = crate::demo::parse_speed)]
@@ -45,10 +47,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let path = args.file.as_deref().unwrap_or(Path::new("-"));
+    let theme = Theme::from_environment(args.ascii);
+    let path = &match args
+        .file
+        .clone()
+        .map_or_else(|| recent::choose(args.plain, theme), |file| Ok(ControlFlow::Continue(file)))?
+    {
+        ControlFlow::Continue(path) => path,
+        ControlFlow::Break(code) => return Ok(code),
+    };
     if path == Path::new("-") && std::io::stdin().is_terminal() {
         return Err(Failure::Input(
-            "name a log to replay, or pipe one in. `fanview demo --record FILE` makes one".into(),
+            "standard input is a terminal. Pipe a log in, or name a file".into(),
         ));
     }
     let baseline = args.baseline.as_deref().map(open).transpose()?.map(Baseline::new);
@@ -61,7 +71,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         return reading.print(args.at, baseline);
     };
 
-    let (live, theme) = (stage.live.clone(), Theme::from_environment(args.ascii));
+    let live = stage.live.clone();
     let loaded = reading.spawn(live.clone());
     let mut result = None;
     if !streams {

@@ -11,7 +11,7 @@ use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
 use crate::model::Run;
-use crate::terminal::{App, Live, Screen, Signals, Terminal};
+use crate::terminal::{App, Live, Screen, Signal, Signals, Terminal};
 use crate::ui::{Choice, Key, Picked, Picker, Theme, draw_loading};
 
 pub(super) struct Stage {
@@ -28,8 +28,10 @@ impl Stage {
         let (closing, caught) = (live.clone(), signal.clone());
         // Before the terminal is taken, so that no signal finds it unguarded.
         let signals = Signals::listen(move |signal| {
-            caught.store(signal, Ordering::Release);
-            closing.close();
+            if let Signal::End(signal) = signal {
+                caught.store(signal, Ordering::Release);
+                closing.close();
+            }
         })?;
         let terminal =
             (!plain).then(|| Screen::take(false)).flatten().map(Terminal::new).transpose()?;

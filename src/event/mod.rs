@@ -64,6 +64,8 @@ pub enum Kind {
         /// Bytes left out just before `text`.
         omitted: u64,
     },
+    /// What an attempt of a command used or, with no branch, the program since its last such event.
+    Usage { branch: Option<Id>, usage: Usage },
     /// A branch ends.
     Finish {
         branch: Id,
@@ -100,6 +102,24 @@ impl Branch {
     pub fn new(id: impl Into<Id>) -> Self {
         Self { id: id.into(), label: None, group: None, parent: None, main: false }
     }
+}
+
+/// What a process used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// User and system time, on all cores.
+    pub cpu: Time,
+    /// The most that it can have waited for a core, given how many jobs ran beside it.
+    pub crowded: Time,
+    /// How many cores there were.
+    pub cores: u32,
+    /// Its exit status, or 128 and the signal that ended it.
+    pub exit: Option<i32>,
+    /// In bytes, of its largest process.
+    pub peak_memory: Option<u64>,
+    /// The peak was too small for the system to tell, and is only an upper bound.
+    pub memory_at_most: bool,
 }
 
 /// How a branch or a run ended.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
+use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time, Usage};
 
 pub(super) trait Json {
     fn write(&self, out: &mut Vec<u8>);
@@ -52,6 +52,13 @@ impl Json for Event {
                 let (text, omitted) =
                     (text.as_str(), Some(*omitted).filter(|&omitted| omitted > 0));
                 line!(out "output" branch text omitted);
+            }
+            Kind::Usage {
+                branch,
+                usage: Usage { cpu, crowded, cores, exit, peak_memory, memory_at_most },
+            } => {
+                let crowded = Some(*crowded).filter(|&crowded| crowded != Time::ZERO);
+                line!(out "usage" branch cpu crowded cores exit peak_memory memory_at_most);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 line!(out "finish" branch status error counters abandoned);

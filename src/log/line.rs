@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
+use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time, Usage};
 
 /// Beyond the year 5000 a time is surely in another unit.
 const MOST_SECONDS: f64 = 1e11;
@@ -42,7 +42,8 @@ fields! {
     T b"t" Event b"event" Branch b"branch" Parent b"parent" Label b"label" Group b"group" Status b"status"
     Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
-    Fanview b"fanview" Name b"name"
+    Cpu b"cpu" Crowded b"crowded" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
+    MemoryAtMost b"memory_at_most" Fanview b"fanview" Name b"name"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events
@@ -115,6 +116,12 @@ fn with_text<T>(json: &str, make: impl FnOnce(&str) -> T) -> T {
     }
 }
 
+/// Tools that hold every number as a float write 7 as 7.0.
+#[inline]
+fn whole(number: &str) -> &str {
+    number.strip_suffix(".0").unwrap_or(number)
+}
+
 fn counter_name(key: &[u8]) -> Text {
     let key = Text::from_utf8_lossy(key);
     if key.contains('\\') { with_text(&format!("\"{key}\""), |name| name.into()) } else { key }
@@ -145,7 +152,9 @@ impl<'a> Fields<'a> {
         let name = Field::NAMES[field as usize].escape_ascii();
         let expected = match field {
             Field::T => "a time in seconds, such as 1.5",
-            Field::Backoff | Field::Length => "a length of time in seconds, such as 1.5",
+            Field::Backoff | Field::Length | Field::Cpu | Field::Crowded => {
+                "a length of time in seconds, such as 1.5"
+            }
             Field::Branch | Field::Parent => "a string or an integer",
             Field::Status => "ok, failed or cancelled",
             _ => "a whole number",
@@ -176,7 +185,7 @@ impl<'a> Fields<'a> {
     }
 
     fn count<T: std::str::FromStr>(&self, field: Field) -> Decoded<Option<T>> {
-        self.optional(field, |text| text.parse().ok())
+        self.optional(field, |text| whole(text).parse().ok())
     }
 
     #[inline]
@@ -192,7 +201,7 @@ impl<'a> Fields<'a> {
         let Some(json) = self.json(field) else {
             return Ok(None);
         };
-        match json.parse() {
+        match whole(json).parse() {
             Ok(number) => Ok(Some(Id::Number(number))),
             Err(_) if json.starts_with(['{', '[', 't', 'f']) => Err(Faulty(field)),
             Err(_) => Ok(Some(with_text(json, |name| name.into()))),
@@ -292,6 +301,17 @@ impl<'a> Fields<'a> {
                 branch: self.id(Field::Branch)?,
                 text: self.text(Field::Text).unwrap_or_default().into(),
                 omitted: self.count(Field::Omitted)?.unwrap_or(0),
+            },
+            "usage" => Kind::Usage {
+                branch: self.id(Field::Branch)?,
+                usage: Usage {
+                    cpu: self.seconds(Field::Cpu, 0.0)?.unwrap_or_default(),
+                    crowded: self.seconds(Field::Crowded, 0.0)?.unwrap_or_default(),
+                    cores: self.count(Field::Cores)?.unwrap_or(0),
+                    exit: self.count(Field::Exit)?,
+                    peak_memory: self.count(Field::PeakMemory)?,
+                    memory_at_most: self.flag(Field::MemoryAtMost),
+                },
             },
             "begin" => Kind::Begin,
             "end" => Kind::End { status: self.status()?, error: self.text(Field::Error) },

@@ -50,7 +50,7 @@ impl Source {
     }
 
     /// Waits for the first bytes, which say whether it is gzipped.
-    pub(super) fn into_utf8(mut self) -> io::Result<impl Read> {
+    pub fn into_utf8(mut self) -> io::Result<impl Read> {
         let mut magic = Vec::new();
         self.bytes.by_ref().take(2).read_to_end(&mut magic)?;
         let gzipped = magic == [0x1f, 0x8b];

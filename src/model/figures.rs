@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Run;
 use super::critical_path::PathEntry;
 use super::group::{GroupId, Progress};
 use super::lane::{LaneId, Noted};
@@ -13,6 +12,7 @@ use super::reach::Reach;
 use super::schedule::{fill_slots, useful_limits, wall_at_limit};
 use super::state::State;
 use super::timeline::Tally;
+use super::{Cpu, Run};
 use crate::event::{Status, Text, Time};
 
 /// The figures of a whole run. The manual's page on figures defines each.
@@ -31,6 +31,8 @@ pub struct Figures {
     pub retries: usize,
     /// Time in which a branch was ready but another held its thread.
     pub stalled: Time,
+    /// If the run reported its CPU time.
+    pub cpu: Option<Cpu>,
     /// How the branches stand.
     pub branches: Branches,
     /// Each counter's total.
@@ -70,6 +72,7 @@ impl From<&Tally> for Branches {
 /// The figures of one fan-out.
 ///
 /// The estimates are `None` if a branch is unfinished or cancelled, or most time went to stalls.
+/// If it was bound by the CPU, only the straggler is given.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct FanOutFigures {
@@ -105,6 +108,8 @@ pub struct FanOutFigures {
     pub turn_wait: Time,
     /// Time in which a branch was ready but another held its thread.
     pub stalled: Time,
+    /// The CPU time reported while it ran.
+    pub cpu: Option<Cpu>,
     /// Whether one of its branches is on the critical path.
     pub on_critical_path: bool,
     /// Estimates that assume the lengths do not change with load.
@@ -161,6 +166,7 @@ impl Run {
             peak_concurrency: tally.peak,
             retries: self.retries(at).len(),
             stalled: progress.stalled,
+            cpu: progress.cpu,
             branches: Branches::from(&tally),
             counters: self.counter_totals(at),
             fan_outs,
@@ -222,13 +228,18 @@ impl Run {
             queue_wait: members.iter().map(|&lane| self.lane(lane).queue_wait(at)).sum(),
             turn_wait: members.iter().map(|&lane| self.lane(lane).held_for(&Noted::Wait, at)).sum(),
             stalled: progress.stalled,
+            cpu: progress.cpu,
             on_critical_path: false,
             what_if: None,
             group: id,
         };
         let cancelled = |&lane: &LaneId| self.lane(lane).status == Status::Cancelled;
         if !(progress.open || progress.mostly_stalled() || members.iter().any(cancelled)) {
-            self.estimate(&mut figures, members, reach, limits);
+            figures.straggler = self.straggler(members, reach);
+            // On busy cores the lengths depend on the limit, which is what estimates assume away.
+            if !progress.is_cpu_bound() {
+                self.estimate(&mut figures, members, reach, limits);
+            }
         }
         figures
     }
@@ -248,7 +259,6 @@ impl Run {
         let mut longest_first = lengths.clone();
         longest_first.sort_unstable_by_key(|&length| Reverse(length));
         figures.ceiling = longest_first.first().and_then(|&longest| figures.work.ratio(longest));
-        figures.straggler = self.straggler(members, reach);
 
         figures.retry_delay = Some(if figures.retry_cost == Time::ZERO {
             Time::ZERO
@@ -263,10 +273,13 @@ impl Run {
 
         let useful = useful_limits(figures.slots, members.len());
         let limits = if limits.is_empty() { &useful } else { limits };
+        // No limit gets the CPU time done sooner than all the cores can.
+        let least =
+            figures.cpu.map_or(Time::ZERO, |cpu| cpu.time.scaled(1.0 / f64::from(cpu.cores)));
         let what_if = limits.iter().map(|&limit| WhatIf {
             limit,
-            wall: wall_at_limit(&lengths, limit),
-            longest_first: wall_at_limit(&longest_first, limit),
+            wall: wall_at_limit(&lengths, limit).max(least),
+            longest_first: wall_at_limit(&longest_first, limit).max(least),
         });
         figures.what_if = Some(what_if.collect());
     }

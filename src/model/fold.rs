@@ -59,6 +59,12 @@ impl Run {
                 let lane = branch.map(|branch| self.known(&branch)).transpose()?;
                 self.output.add(lane, t, &text, omitted);
             }
+            Kind::Usage { branch, usage } => {
+                if let Some(branch) = branch {
+                    self.note(self.running(&branch, t)?, t, Noted::Usage(Box::new(usage)));
+                }
+                self.cpu.add(t, &usage);
+            }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
                     Status::Ok => self.running(&branch, t)?,

@@ -5,7 +5,7 @@ use thin_vec::ThinVec;
 
 use super::lane::LaneId;
 use super::timeline::{Tally, Timeline};
-use super::{Happened, Run, State};
+use super::{Cpu, Happened, Run, State};
 use crate::event::Time;
 
 /// Groups are numbered in the order they began, so a group comes after the one around it.
@@ -62,9 +62,19 @@ pub(crate) struct Progress {
     pub stalled: Time,
     pub wall: Time,
     pub open: bool,
+    pub cpu: Option<Cpu>,
 }
 
 impl Progress {
+    pub fn is_cpu_bound(&self) -> bool {
+        self.cpu.is_some_and(|cpu| cpu.bound)
+    }
+
+    /// What running at once really gained, where that is less than the speedup says.
+    pub fn gain(&self) -> Option<f64> {
+        self.cpu?.gain
+    }
+
     pub fn speedup(&self) -> Option<f64> {
         self.work.ratio(self.wall)
     }
@@ -100,7 +110,7 @@ impl Subtotal {
         let Self { work, stalled, changed, open } = self;
         let ended = group.joined(at).unwrap_or(group.began).max(changed);
         let wall = if open { at } else { ended } - group.began;
-        Progress { work, stalled, wall, open }
+        Progress { work, stalled, wall, open, cpu: None }
     }
 }
 
@@ -153,7 +163,10 @@ impl Run {
 
     pub(crate) fn progress(&self, at: Time) -> Progress {
         let Tally { work, stalled, open, .. } = self.tally(at);
-        Progress { work, stalled, wall: at - self.start(), open: open > 0 }
+        self.with_cpu(
+            self.start(),
+            Progress { work, stalled, wall: at - self.start(), open: open > 0, cpu: None },
+        )
     }
 
     pub(crate) fn group_progress(&self, id: GroupId, at: Time) -> Progress {
@@ -164,7 +177,7 @@ impl Run {
             subtotal.add(Subtotal::of(self.group(nested), at));
             pending.extend(&self.group(nested).nested);
         }
-        subtotal.progress(group, at)
+        self.with_cpu(group.began, subtotal.progress(group, at))
     }
 
     /// The progress of every group, in one pass however deeply they nest.
@@ -178,7 +191,9 @@ impl Run {
             }
         }
         let groups = self.groups(at).zip(subtotals);
-        groups.map(|((_, group), subtotal)| subtotal.progress(group, at)).collect()
+        groups
+            .map(|((_, group), subtotal)| self.with_cpu(group.began, subtotal.progress(group, at)))
+            .collect()
     }
 
     /// The outermost fan-out that began last.
@@ -204,12 +219,12 @@ impl Run {
             })
     }
 
-    /// The lane that started last or, if that was long ago, the one with the latest news.
-    pub(crate) fn frontier(&self, at: Time) -> Option<LaneId> {
+    /// The last branch to which this happened or, if that was long ago, anything did.
+    pub(crate) fn latest_to(&self, wanted: Happened, at: Time) -> Option<LaneId> {
         let of_branches =
             || self.happenings_before(at).filter(|&(_, lane, _)| !self.lane(lane).main);
-        let started = of_branches().find(|(_, _, what)| *what == Happened::Start);
-        started.or_else(|| of_branches().next()).map(|(_, lane, _)| lane)
+        let latest = of_branches().find(|(_, _, what)| *what == wanted);
+        latest.or_else(|| of_branches().next()).map(|(_, lane, _)| lane)
     }
 
     /// What has happened to lanes lately, latest first.

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use thin_vec::ThinVec;
 
 use super::state::{Hold, Shift};
-use crate::event::{Status, Text, Time};
+use crate::event::{Status, Text, Time, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LaneId(NonZeroU32);
@@ -57,6 +57,7 @@ pub(crate) enum Noted {
     Resume(Hold),
     Stall(Time),
     Count(u32, f64),
+    Usage(Box<Usage>),
     Error(Text),
 }
 

@@ -4,6 +4,7 @@
 //! through them in time order to form fan-outs and timelines, which makes any moment a query.
 
 mod baseline;
+mod cpu;
 mod critical_path;
 mod figures;
 mod fold;
@@ -26,6 +27,7 @@ use rustc_hash::FxHashMap;
 use crate::event::{Event, Status, Text, Time};
 
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
+pub use cpu::Cpu;
 pub use critical_path::PathEntry;
 pub use figures::{Branches, FanOutFigures, Figures, Straggler, WhatIf};
 pub(crate) use group::{GroupId, Progress};
@@ -55,6 +57,7 @@ pub struct Run {
     counter_numbers: FxHashMap<Text, u32>,
     longest_label: usize,
     output: output::Outputs,
+    cpu: cpu::CpuLog,
     activity: problems::Activity,
     sweep: sweep::Sweep,
     events: u64,

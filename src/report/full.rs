@@ -77,10 +77,14 @@ fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
     let straggler = fan_out.straggler.as_ref().filter(|_| fan_out.branches > 1);
     let facts = [
         Some(format!("{} of work in {}", duration(fan_out.work), duration(fan_out.wall))),
-        fan_out.speedup.map(|ratio| format!("speedup {}", speedup(Some(ratio)))),
+        fan_out.speedup.map(|ratio| {
+            let overlap_only = fan_out.cpu.is_some_and(|cpu| cpu.gain.is_some());
+            format!("{} {}", if overlap_only { "overlap" } else { "speedup" }, speedup(Some(ratio)))
+        }),
         fan_out.ceiling.map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
         time("queue wait", Some(fan_out.queue_wait)),
         time("stalled", Some(fan_out.stalled)),
+        time("CPU time", fan_out.cpu.map(|cpu| cpu.time)),
         time(&format!("retry cost{bound}"), Some(fan_out.retry_cost)),
         time(&format!("retry delay{bound}"), fan_out.retry_delay),
         straggler.map(|last| {

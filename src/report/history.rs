@@ -57,6 +57,19 @@ impl Entry {
                 Tone::Warning,
                 format!("{} while another branch held its thread", duration(*length)),
             ),
+            Noted::Usage(usage) => {
+                let bound = if usage.memory_at_most { "at most " } else { "" };
+                let status =
+                    usage.exit.map(|status| format!("with status {status}; ")).unwrap_or_default();
+                let memory = usage.peak_memory.map(|bytes| {
+                    format!(", peak memory {bound}{} MiB", amount(bytes.div_ceil(1 << 20) as f64))
+                });
+                (
+                    "exited",
+                    Tone::Faint,
+                    format!("{status}{} of CPU{}", duration(usage.cpu), memory.unwrap_or_default()),
+                )
+            }
             Noted::Wait | Noted::Resume(_) | Noted::Count(..) | Noted::Error(_) => return None,
         };
         Some(Self::new(note.t, word, tone, &text))
@@ -137,7 +150,7 @@ impl<F: FnMut(Entry)> History<F> {
         };
         while let Some(event) = self.events.pop_front_if(precedes) {
             // An attempt's unfinished line or colour must not run on into the next attempt.
-            if event.word == "retry" {
+            if matches!(event.word, "retry" | "exited") {
                 self.end_line();
             }
             (self.each)(event);

@@ -9,9 +9,10 @@ use crate::model::{Branches, Progress, Run};
 /// Such as `231s of work in 40.5s, 5.7x`.
 pub(crate) fn work_in_wall(progress: &Progress) -> String {
     let text = format!("{} of work in {}", duration(progress.work), duration(progress.wall));
-    match progress.speedup() {
-        None => text,
-        ratio => format!("{text}, {}", speedup(ratio)),
+    match (progress.speedup(), progress.gain()) {
+        (None, _) => text,
+        (ratio, None) => format!("{text}, {}", speedup(ratio)),
+        (_, gain) => format!("{text}, but bound by the CPU: about {}", speedup(gain)),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::document::{Block, Tone};
-use super::{amount, duration, plural, printable};
+use super::{amount, duration, plural, printable, speedup};
 use crate::event::Time;
 use crate::model::{FanOutFigures, Figures, Run, WhatIf};
 
@@ -61,6 +61,7 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
         let found = [
             straggler(fan_out, least),
             retries(fan_out),
+            saturation(fan_out),
             concurrency(fan_out, least),
             order(fan_out, least),
         ];
@@ -151,6 +152,24 @@ fn retries(fan_out: &FanOutFigures) -> Option<Finding> {
     Some(Finding { worth: fan_out.retry_delay.unwrap_or_default(), tone: Tone::Warning, text })
 }
 
+fn saturation(fan_out: &FanOutFigures) -> Option<Finding> {
+    let cpu = fan_out.cpu.filter(|cpu| cpu.bound)?;
+    let overlap = cpu.gain.map(|gain| {
+        format!(
+            " Branches overlapped {} but waited for a core, so the real gain is about {}.",
+            speedup(fan_out.speedup),
+            speedup(Some(gain))
+        )
+    });
+    let text = format!(
+        "It was bound by the CPU: {} of CPU time on {}.{} More concurrency gains nothing.",
+        duration(cpu.time),
+        plural(cpu.cores as usize, "core"),
+        overlap.unwrap_or_default()
+    );
+    Some(Finding { worth: fan_out.wall, tone: Tone::Warning, text })
+}
+
 fn took_turns(fan_out: &FanOutFigures) -> bool {
     fan_out.turn_wait > Time::ZERO
 }
@@ -166,16 +185,17 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
         (fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?, as_run(fan_out)?);
     let best = what_ifs.last()?.wall;
     if now.wall - best < least {
+        let floor =
+            match fan_out.cpu.filter(|cpu| cpu.time.scaled(1.0 / f64::from(cpu.cores)) >= best) {
+                Some(_) => "its CPU time alone keeps every core busy for",
+                None => "the longest branch alone takes",
+            };
         let text = match (now.limit == fan_out.branches, now.wall == best) {
             (true, _) => "More concurrency gains nothing: every branch ran at once.".into(),
-            (false, true) => format!(
-                "More concurrency gains nothing: the longest branch alone takes {}.",
-                duration(best)
-            ),
-            (false, false) => format!(
-                "More concurrency gains next to nothing: the longest branch alone takes {}.",
-                duration(best)
-            ),
+            (false, true) => format!("More concurrency gains nothing: {floor} {}.", duration(best)),
+            (false, false) => {
+                format!("More concurrency gains next to nothing: {floor} {}.", duration(best))
+            }
         };
         return Some(Finding { worth: Time::ZERO, tone: Tone::Faint, text });
     }

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::report::{self, BlockingWork, Lane, Scoped};
 use super::schedule::{Attempt, Spawned};
-use crate::event::{Counters, Kind};
+use crate::event::{Counters, Id, Kind};
 
 /// The lane of the running code, if anybody watches. Outside a branch it is the program's own,
 /// which takes output and ignores the rest.
@@ -188,6 +188,14 @@ impl Handle {
     /// See [`retry_partial_after`].
     pub fn retry_partial_after(&self, reason: impl Display, backoff: Duration) {
         self.report_retry(reason, backoff, true);
+    }
+
+    pub(crate) fn id(&self) -> Option<Id> {
+        self.0.id()
+    }
+
+    pub(crate) fn send(&self, kind: impl FnOnce(Id) -> Kind) {
+        self.0.send(kind);
     }
 
     pub(super) fn report_retry(&self, reason: impl Display, backoff: Duration, partial: bool) {

@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
 use super::event_loop::App;
+use super::host::Host;
 use super::live::{Live, State};
 use crate::model::Baseline;
 use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
@@ -24,9 +25,12 @@ pub(crate) struct Dashboard<'a> {
     /// Returns whether the run is taking its time to stop, so that the dashboard should stay.
     pub on_quit: Box<dyn FnMut() -> bool + 'a>,
     pub before_frame: Box<dyn FnMut() + 'a>,
+    pub host: Option<&'a dyn Host>,
     drawn: Instant,
     /// The frame that stays up, whatever arrives, while the user has paused a live run.
     frozen: Option<Buffer>,
+    /// A notice about the live run is stale once that is over.
+    was_live: bool,
     quitting: bool,
 }
 
@@ -40,8 +44,10 @@ impl<'a> Dashboard<'a> {
             keep_open: true,
             on_quit: Box::new(|| false),
             before_frame: Box::new(|| {}),
+            host: None,
             drawn: Instant::now(),
             frozen: None,
+            was_live: false,
             quitting: false,
         }
     }
@@ -56,6 +62,7 @@ impl<'a> Dashboard<'a> {
             feed: state.feed(),
             baseline: self.baseline,
             question,
+            takes_orders: self.host.is_some() && !state.complete,
             theme: self.theme,
         }
     }
@@ -77,6 +84,10 @@ impl App for Dashboard<'_> {
             buffer.clone_from(frozen);
             return None;
         }
+        if state.complete && std::mem::take(&mut self.was_live) {
+            self.view.notice = None;
+        }
+        self.was_live |= !state.complete;
         state.questions.retain(|(_, answer)| !answer.is_closed());
         let subject = self.subject(&state);
         self.catch_up(subject);
@@ -98,6 +109,7 @@ impl App for Dashboard<'_> {
         self.keep_open |= effect != Some(Effect::Resume);
         match effect? {
             Effect::Copy(text) => return Some(text),
+            Effect::Order(lane, order) => self.host?.order(state.run.id_of(lane), order),
             Effect::Resume => drop(state.questions.remove(0).1.send(())),
             Effect::Quit => {
                 let complete = state.complete;

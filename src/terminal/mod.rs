@@ -1,8 +1,10 @@
 //! The terminal and the one event loop. Everything particular to Unix is in `signals`, `screen`
 //! and `prints`.
 
+mod cpu;
 mod dashboard;
 mod event_loop;
+mod host;
 mod live;
 mod options;
 mod prints;
@@ -19,7 +21,8 @@ pub use watch::{Watch, WatchError, watch};
 pub(crate) use {
     dashboard::Dashboard,
     event_loop::{App, Terminal},
+    host::Host,
     live::Live,
     screen::Screen,
-    signals::Signals,
+    signals::{Signal, Signals},
 };

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::cpu::CpuMeter;
 use super::live::Live;
 use super::prints::duplicate_stderr;
-use crate::event::{Event, Events, Sink, channel};
+use crate::event::{Event, Events, Kind, Sink, channel};
 use crate::log::{RecordError, Recorder};
 use crate::report::plain_lines;
 
@@ -31,6 +32,8 @@ pub(super) struct Viewer {
     pub live: Arc<Live>,
     /// Whether to print plain lines.
     pub plain: bool,
+    /// Whether they include what the branches print.
+    pub with_output: bool,
 }
 
 pub(super) struct Pump {
@@ -44,17 +47,18 @@ impl Pump {
         recorder: Option<Recorder>,
         viewer: Viewer,
     ) -> io::Result<Self> {
+        let mut meter = Some(CpuMeter::new());
         // The log comes first and on its own, so neither a large model nor a frozen terminal delays it.
         let log = recorder.map(|recorder| {
             let (onward, later) = channel();
-            let first = std::mem::replace(&mut events, later);
+            let (first, meter) = (std::mem::replace(&mut events, later), meter.take());
             thread::Builder::new()
                 .name("fanview-log".into())
-                .spawn(move || record(first, recorder, Some(&onward)))
+                .spawn(move || record(first, recorder, meter, Some(&onward)))
         });
         let view = thread::Builder::new()
             .name("fanview-model".into())
-            .spawn(move || viewer.view(events))?;
+            .spawn(move || viewer.view(events, meter))?;
         Ok(Self { log: log.transpose()?, view })
     }
 
@@ -73,11 +77,15 @@ fn join<T>(thread: JoinHandle<T>) -> T {
 fn each_batch(
     mut events: Events,
     Pace { length, rest, enough }: Pace,
+    mut meter: Option<CpuMeter>,
     mut deliver: impl FnMut(&mut Vec<Event>),
 ) {
     let mut batch = Vec::new();
     while futures::executor::block_on(events.next_batch(&mut batch)) {
         let began = Instant::now();
+        if let Some(meter) = &mut meter {
+            meter.note_in(&mut batch);
+        }
         deliver(&mut batch);
         events.gather(length.max(began.elapsed() * rest), enough);
     }
@@ -86,9 +94,10 @@ fn each_batch(
 pub(super) fn record(
     events: Events,
     mut recorder: Recorder,
+    meter: Option<CpuMeter>,
     onward: Option<&Sink>,
 ) -> Result<(), RecordError> {
-    each_batch(events, LOG_GATHER, |batch| {
+    each_batch(events, LOG_GATHER, meter, |batch| {
         recorder.record(batch);
         if let Some(onward) = onward {
             onward.emit_all(batch.drain(..));
@@ -99,17 +108,19 @@ pub(super) fn record(
 }
 
 impl Viewer {
-    fn view(self, events: Events) {
+    fn view(self, events: Events, meter: Option<CpuMeter>) {
         let mut stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
         let mut slice = SLICE;
-        each_batch(events, VIEW_GATHER, |batch| {
+        each_batch(events, VIEW_GATHER, meter, |batch| {
             let mut events = batch.drain(..);
             while events.len() > 0 {
                 let lines = self.live.update(|state| {
                     let (began, mut printed) = (Instant::now(), Vec::new());
                     while began.elapsed() < slice && events.len() > 0 {
                         for event in events.by_ref().take(8) {
-                            printed.extend(stderr.is_some().then(|| event.clone()));
+                            let wanted =
+                                self.with_output || !matches!(event.kind, Kind::Output { .. });
+                            printed.extend((stderr.is_some() && wanted).then(|| event.clone()));
                             state.run.fold(event).ok();
                         }
                     }

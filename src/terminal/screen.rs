@@ -114,9 +114,7 @@ impl Screen {
         restore();
         // What has been given back must not be given back again.
         self.spool.set_len(0)?;
-        rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
-        // The stop may take a moment to reach this thread.
-        std::thread::sleep(Duration::from_millis(50));
+        super::signals::suspend(0);
         self.enter()
     }
 

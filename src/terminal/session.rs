@@ -13,12 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::dashboard::Dashboard;
 use super::event_loop::Terminal;
+use super::host::Host;
 use super::live::Live;
 use super::options::WatchOptions;
 use super::prints::{Prints, duplicate_stderr};
 use super::pump::{Pump, Viewer, record};
 use super::screen::{Screen, restore};
-use super::signals::{Signals, die_of};
+use super::signals::{Signal, Signals, die_of};
 use crate::event::{Event, Events, Kind, Sink, Status, Text, Time, channel};
 use crate::log::{RecordError, Recorder};
 use crate::model::Run;
@@ -31,6 +32,7 @@ pub(super) struct Settings {
     pub options: WatchOptions,
     pub quiet: bool,
     pub gently: Option<CancellationToken>,
+    pub host: Option<Arc<dyn Host>>,
 }
 
 impl Settings {
@@ -86,7 +88,9 @@ impl Session {
         let thread = thread::Builder::new().name("fanview-watch".into());
         session.thread = Some(if settings.quiet {
             thread.spawn(move || {
-                drop(done.send(recorder.map_or(Ok(()), |recorder| record(events, recorder, None))));
+                drop(done.send(
+                    recorder.map_or(Ok(()), |recorder| record(events, recorder, None, None)),
+                ));
             })?
         } else {
             let show = session.prepare_to_show(settings, events, recorder)?;
@@ -106,19 +110,24 @@ impl Session {
             (self.live.clone(), self.stop.clone(), self.sink.clone(), self.prints.clone());
         let options = &settings.options;
         let (theme, keep_open) = (Theme::from_environment(options.ascii), options.keep_open);
-        let signals = listen(live.clone(), stop.clone())?;
+        let host = settings.host.clone();
+        let signals = listen(live.clone(), stop.clone(), host.clone())?;
         let screen = (!options.plain).then(|| Screen::take(options.inline)).flatten();
         *prints.lock() = screen.as_ref().map(Screen::prints);
         if screen.is_some() {
             live.take_questions();
         }
+        host.as_ref().map_or(Ok(()), |host| host.opened(screen.is_some()))?;
         live.lock().set_clock(sink.now());
-        let pump =
-            Pump::start(events, recorder, Viewer { live: live.clone(), plain: screen.is_none() })?;
+        let pump = Pump::start(
+            events,
+            recorder,
+            Viewer { live: live.clone(), plain: screen.is_none(), with_output: host.is_none() },
+        )?;
         Ok(move || {
             if let Some(screen) = screen {
                 let mut dashboard = Dashboard::new(&live, theme);
-                dashboard.keep_open = keep_open;
+                (dashboard.keep_open, dashboard.host) = (keep_open, host.as_deref());
                 dashboard.on_quit = Box::new(|| stop.request(libc::SIGINT));
                 dashboard.before_frame = Box::new(|| forward(&prints, &sink));
                 // Whatever becomes of the dashboard, the run goes on.
@@ -130,8 +139,12 @@ impl Session {
             }
             let recorded = pump.finish();
             drop(signals);
-            let text =
-                live.update(|state| to_text(&summary(&state.run, state.run.end()), usize::MAX));
+            let run = &live.lock().run;
+            let succeeded =
+                run.outcome(run.end()).is_some_and(|outcome| outcome.status == Status::Ok);
+            let note = host.and_then(|host| host.closed(succeeded)).filter(|_| recorded.is_ok());
+            let text = note.map(|note| note + "\n").unwrap_or_default()
+                + &to_text(&summary(run, run.end()), usize::MAX);
             duplicate_stderr().and_then(|mut stderr| stderr.write_all(text.as_bytes())).ok();
             recorded
         })
@@ -165,14 +178,17 @@ fn forward(prints: &Mutex<Option<Prints>>, sink: &Sink) {
     }
 }
 
-fn listen(live: Arc<Live>, stop: Arc<Stop>) -> io::Result<Signals> {
-    Signals::listen(move |signal| {
+fn listen(live: Arc<Live>, stop: Arc<Stop>, host: Option<Arc<dyn Host>>) -> io::Result<Signals> {
+    Signals::listen(move |signal| match signal {
+        Signal::Suspended(suspended) => host.iter().for_each(|host| host.suspend(suspended)),
         // The run has been told to stop, but blocks its thread and cannot hear.
-        if stop.now.is_cancelled() && signal != libc::SIGHUP {
+        Signal::End(signal) if stop.now.is_cancelled() && signal != libc::SIGHUP => {
             restore();
             die_of(signal);
         }
-        stop.request(signal);
-        live.close();
+        Signal::End(signal) => {
+            stop.request(signal);
+            live.close();
+        }
     })
 }

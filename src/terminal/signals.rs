@@ -1,4 +1,4 @@
-//! SIGINT, SIGTERM and SIGHUP, caught only while someone listens.
+//! SIGINT, SIGTERM, SIGHUP and SIGTSTP, caught only while someone listens.
 //!
 //! tokio and signal-hook keep their handlers for good, which would leave a program deaf to
 //! Ctrl-C after its dashboard has closed. These handlers give way to the earlier ones again.
@@ -8,10 +8,18 @@ use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use libc::{SIGHUP, SIGINT, SIGTERM, c_int};
+use libc::{SIGHUP, SIGINT, SIGTERM, SIGTSTP, c_int};
 use parking_lot::Mutex;
 
-type Listener = Arc<dyn Fn(c_int) + Send + Sync>;
+#[derive(Clone, Copy)]
+pub(crate) enum Signal {
+    /// One that asks the program to end, with its number.
+    End(c_int),
+    /// The program is about to be stopped, or with `false` has been woken again.
+    Suspended(bool),
+}
+
+type Listener = Arc<dyn Fn(Signal) + Send + Sync>;
 
 struct Registry {
     listeners: Vec<Listener>,
@@ -27,16 +35,16 @@ static PIPE: AtomicI32 = AtomicI32::new(-1);
 pub(crate) struct Signals(Listener);
 
 impl Signals {
-    pub fn listen(listener: impl Fn(c_int) + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn listen(listener: impl Fn(Signal) + Send + Sync + 'static) -> io::Result<Self> {
         let mut registry = REGISTRY.lock();
         if PIPE.load(Ordering::Relaxed) < 0 {
             let (mut reader, writer) = io::pipe()?;
             std::thread::Builder::new().name("fanview-signals".into()).spawn(move || {
                 let mut signal = [0];
                 while reader.read_exact(&mut signal).is_ok() {
-                    let listeners = REGISTRY.lock().listeners.clone();
-                    for listener in listeners {
-                        listener(signal[0].into());
+                    match signal[0].into() {
+                        SIGTSTP => suspend(rustix::process::getpid().as_raw_pid()),
+                        signal => tell(Signal::End(signal)),
                     }
                 }
             })?;
@@ -44,7 +52,8 @@ impl Signals {
         }
         if registry.listeners.is_empty() {
             // A signal that is ignored, as under nohup, stays ignored.
-            let earlier = [SIGINT, SIGTERM, SIGHUP].map(|signal| (signal, action(signal, None)));
+            let earlier =
+                [SIGINT, SIGTERM, SIGHUP, SIGTSTP].map(|signal| (signal, action(signal, None)));
             registry.earlier = earlier
                 .into_iter()
                 .filter(|(_, earlier)| earlier.sa_sigaction != libc::SIG_IGN)
@@ -75,13 +84,36 @@ impl Drop for Signals {
     }
 }
 
+fn tell(signal: Signal) {
+    let listeners = REGISTRY.lock().listeners.clone();
+    for listener in listeners {
+        listener(signal);
+    }
+}
+
+/// Stops this process, or with 0 its whole group as Ctrl-Z does, and returns after `fg`.
+pub(super) fn suspend(target: libc::pid_t) {
+    tell(Signal::Suspended(true));
+    let ours = by_default(SIGTSTP, target);
+    // The stop may take a moment to reach this thread.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    action(SIGTSTP, Some(&ours));
+    tell(Signal::Suspended(false));
+}
+
 /// Ends the process as the signal does by default.
 pub(super) fn die_of(signal: c_int) {
+    by_default(signal, rustix::process::getpid().as_raw_pid());
+}
+
+/// Sends a signal with its default action in force, and returns the action that was.
+fn by_default(signal: c_int, target: libc::pid_t) -> libc::sigaction {
     let mut default = action(signal, None);
     default.sa_sigaction = libc::SIG_DFL;
-    action(signal, Some(&default));
-    // SAFETY: raising a signal has no preconditions.
-    unsafe { libc::raise(signal) };
+    let earlier = action(signal, Some(&default));
+    // SAFETY: sending a signal touches no memory.
+    unsafe { libc::kill(target, signal) };
+    earlier
 }
 
 fn our_handler() -> libc::sighandler_t {

@@ -110,6 +110,10 @@ impl<F, T> Watch<F, T> {
         self.set(|settings| settings.options.keep_open = true)
     }
 
+    pub(crate) fn hosted_by(self, host: Arc<dyn super::host::Host>) -> Self {
+        self.set(|settings| settings.host = Some(host))
+    }
+
     /// Makes quitting cancel `token` and wait for the future, so that branches can clean up and
     /// an `Ok` result is still returned. Quitting again drops the future, as quitting does at
     /// once without this.
@@ -137,7 +141,8 @@ async fn supervise<T, E: Display>(
     settings: Settings,
     keep: fn(T) -> Kept,
 ) -> Result<T, WatchError<E>> {
-    let create = |path: &PathBuf| Recorder::create(path, &settings.name(), "");
+    let preamble = settings.host.as_ref().map_or("", |host| host.preamble());
+    let create = |path: &PathBuf| Recorder::create(path, &settings.name(), preamble);
     let recorder = settings.options.record.as_ref().map(create).transpose();
     let recorder = recorder.map_err(|error| WatchError::Record { error, output: None })?;
     let mut session = Session::start(&settings, recorder).map_err(WatchError::Start)?;

@@ -70,8 +70,16 @@ pub(super) enum Action {
     Pan(isize),
     Fit,
     Copy,
+    Order(Order),
     Help,
     Quit,
+}
+
+/// What the user can ask of a running command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    Stop,
+    Restart,
 }
 
 pub(super) struct Binding {
@@ -111,6 +119,8 @@ pub(super) const BINDINGS: &[Binding] = {
         bind("Home End", "first, last", &[(Home, First), (End, Last)]),
         bind("Enter", "open, or fold", &[(Enter, Open)]).lanes("enter", "open"),
         bind("Esc", "go back", &[(Esc, Back)]).pages("esc", "back"),
+        bind("x r", "stop, restart a command", &[(Char('x'), Order(self::Order::Stop)), (Char('r'), Order(self::Order::Restart))])
+            .lanes("x r", "stop, restart").pages("x r", "stop, restart"),
         bind("w", "why it took this long", &[(Char('w'), Why)]).lanes("w", "why"),
         bind("Space", "pause or play", &[(Char(' '), Play)]).lanes("space", "pause"),
         bind("← →", "seek", &[(Left, Seek(-1)), (Right, Seek(1))]).lanes("←→", "seek"),

@@ -22,7 +22,7 @@ use crate::event::Time;
 use crate::model::{Baseline, LaneId, Run};
 use crate::report::{Block, details, why};
 
-pub(crate) use keys::Key;
+pub(crate) use keys::{Key, Order};
 pub(crate) use layout::natural_height;
 pub(crate) use picker::{Choice, Picked, Picker, draw_loading};
 pub(crate) use playhead::Playhead;
@@ -51,12 +51,21 @@ pub(crate) struct Subject<'a> {
     pub baseline: Option<Baseline<'a>>,
     /// What the program wants to know before it resumes.
     pub question: Option<&'a str>,
+    /// Whether the branches are commands that can be stopped and restarted.
+    pub takes_orders: bool,
     pub theme: Theme,
 }
 
 impl<'a> Subject<'a> {
     pub fn complete(run: &'a Run, theme: Theme) -> Self {
-        Self { run, feed: Feed::Complete, baseline: None, question: None, theme }
+        Self {
+            run,
+            feed: Feed::Complete,
+            baseline: None,
+            question: None,
+            takes_orders: false,
+            theme,
+        }
     }
 
     /// The latest moment that can be shown.

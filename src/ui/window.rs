@@ -1,7 +1,7 @@
 //! Which rows are on screen. When they do not all fit, problems are pinned above them.
 
 use super::rows::{Row, Rows};
-use crate::model::{LaneId, Problem, Problems};
+use crate::model::{Happened, LaneId, Problem, Problems, State};
 
 /// While following a run, this many rows show below the lane that started last.
 const LOOK_AHEAD: usize = 2;
@@ -95,9 +95,12 @@ impl Window {
             }
             None if scene.is_final() || rows.arrangement.is_some() => rows.first(),
             None => {
+                // Where more run than fit, those that have just started are only a column of slivers.
+                let tally = scene.run.tally(scene.at);
+                let churns = tally.working as usize > 2 * body && tally.count(State::Queued) > 0;
                 let latest = scene
                     .run
-                    .frontier(scene.at)
+                    .latest_to(if churns { Happened::Finish } else { Happened::Start }, scene.at)
                     .and_then(|lane| rows.nearest_visible(Row::Lane(lane)));
                 ending_with(rows.walk(latest, 1).take(LOOK_AHEAD + 1).last(), body).or(rows.first())
             }

@@ -42,6 +42,8 @@ pub(super) struct Settings<E> {
     pub timeout: Option<Duration>,
     pub cancel: Option<CancellationToken>,
     pub grace: Option<Duration>,
+    /// How many items of a stream may wait for a slot.
+    pub read_ahead: usize,
 }
 
 impl<E> Default for Settings<E> {
@@ -55,6 +57,7 @@ impl<E> Default for Settings<E> {
             timeout: None,
             cancel: None,
             grace: None,
+            read_ahead: 1024,
         }
     }
 }

@@ -16,8 +16,6 @@ use crate::runtime::report::{Group, OwnedLane};
 
 /// Starts and woken branches alternate in rounds, so that neither starves the other.
 const STARTS_PER_ROUND: u32 = 128;
-/// How far a stream is read ahead of the limit, so that waiting items show as queued.
-const READ_AHEAD: usize = 1024;
 
 pub enum Halt {
     Cancelled,
@@ -33,6 +31,7 @@ pub struct Running<'a, Item, T, F, More, Label, Launcher> {
     launch: Launcher,
     cancel: Option<&'a CancellationToken>,
     keep_going: bool,
+    most_ahead: usize,
     starts_left: u32,
     /// The fan-out has failed or was cancelled, and its branches have their grace.
     stopping: bool,
@@ -61,6 +60,7 @@ where
             launch,
             cancel: settings.cancel.as_ref(),
             keep_going: settings.keep_going,
+            most_ahead: settings.read_ahead,
             starts_left: STARTS_PER_ROUND,
             stopping: false,
         }
@@ -149,7 +149,7 @@ where
     fn read_ahead(&mut self, cx: &mut Context<'_>) {
         let Scheduler { queue, group, .. } = &mut *self.fan_out;
         while let Some(more) = &mut self.more
-            && queue.unstarted.len() < READ_AHEAD
+            && queue.unstarted.len() < self.most_ahead
             && let Poll::Ready(next) = more.as_mut().poll_next(cx)
         {
             match (next, &mut *group) {

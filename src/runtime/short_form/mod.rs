@@ -42,7 +42,7 @@ pub fn fan_out<'a, Item, E>(items: impl IntoIterator<Item = Item>) -> FanOut<'a,
 
 /// Like [`fan_out`], for items that arrive over time. The fan-out joins after the stream ends.
 ///
-/// Up to 1,024 items are read ahead of the limit, and show as queued.
+/// By default up to 1,024 items are [read ahead](FanOut::read_ahead) of the limit.
 pub fn fan_out_stream<'a, S: Stream, E>(items: S) -> FanOut<'a, S::Item, E, S> {
     FanOut::new(Vec::new(), Some(items))
 }
@@ -81,6 +81,12 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
     /// Runs at most this many branches at once. Zero is no limit.
     pub fn limit(mut self, limit: usize) -> Self {
         self.plan.settings.limit = limit;
+        self
+    }
+
+    /// Lets this many items of a [stream](fan_out_stream) wait for a slot, and show as queued.
+    pub fn read_ahead(mut self, items: usize) -> Self {
+        self.plan.settings.read_ahead = items.max(1);
         self
     }
 

@@ -11,12 +11,13 @@ use crate::ui::theme::badge;
 pub(super) const WORK: &str = "▆";
 /// Work too short to fill half a column.
 pub(super) const SLIVER: &str = "▖";
+const QUEUED: &str = "·";
 pub(super) const EARLIER: &str = "▁";
 
 pub(super) fn look(phase: Phase, state: State) -> (&'static str, Tone) {
     let outcome = if state.is_finished() { badge(state).1 } else { Tone::Active };
     match phase {
-        Phase::Queued => ("·", Tone::Faint),
+        Phase::Queued => (QUEUED, Tone::Faint),
         Phase::Waiting => ("─", Tone::Faint),
         Phase::Paused => ("═", Tone::Accent),
         Phase::Nested => ("▂", outcome),
@@ -151,10 +152,11 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// The columns that stay empty before the first glyph and after the last.
+    /// Where a note has room: up to the first column after the queue, and from the last on.
     pub fn free(&self) -> (usize, usize) {
         let after = self.cells.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        (self.cells.iter().position(Option::is_some).unwrap_or(0), after)
+        let drawn = |cell: &Option<Cell>| cell.is_some_and(|cell| cell.glyph != QUEUED);
+        (self.cells.iter().position(drawn).unwrap_or(0), after)
     }
 
     pub fn draw(&self, pen: &mut Pen<'_>) {

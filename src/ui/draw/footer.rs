@@ -44,16 +44,19 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
         hints(pen.skip(2), vec![("space", "resume"), ("q", "quit")]);
     } else {
         let searchable = view.page.is_none_or(|page| matches!(page.topic, Topic::History(_)));
+        let selected = view.selected.is_some() || view.page.is_some();
+        let orderable = scene.subject.takes_orders && selected && searchable;
         let keys =
             BINDINGS.iter().filter_map(|binding| binding.footer[usize::from(rows.is_none())]);
-        let keys = keys.filter(|(_, word)| searchable || !matches!(*word, "search" | "next")).map(
-            |hint| match hint {
+        let keys = keys
+            .filter(|(keys, _)| orderable || *keys != "x r")
+            .filter(|(_, word)| searchable || !matches!(*word, "search" | "next"))
+            .map(|hint| match hint {
                 ("space", _) if scene.is_final() => ("space", "replay"),
                 ("space", _) if !view.playhead.playing => ("space", "play"),
                 ("v", _) if view.slots => ("v", "lanes"),
                 hint => hint,
-            },
-        );
+            });
         hints(pen, keys.collect());
     }
 }

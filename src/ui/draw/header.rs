@@ -30,8 +30,13 @@ fn draw_speedup(
     area: Rect,
     buffer: &mut Buffer,
 ) -> u16 {
-    let (figure, whole_figure) = (speedup(current.speedup()), speedup(whole.speedup()));
-    let tone = if current.mostly_stalled() { Tone::Warning } else { Tone::Good };
+    let shown = |progress: &Progress| speedup(progress.gain().or(progress.speedup()));
+    let (figure, whole_figure) = (shown(current), shown(whole));
+    let tone = if current.mostly_stalled() || current.gain().is_some() {
+        Tone::Warning
+    } else {
+        Tone::Good
+    };
     if area.height < 3 || area.width < 50 {
         let start = area.width.saturating_sub(width(&figure) as u16 + 1);
         Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone));
@@ -39,9 +44,10 @@ fn draw_speedup(
     }
     let beside =
         if whole_figure == figure { String::new() } else { format!(", run {whole_figure}") };
+    let word = if current.gain().is_some() { " CPU-bound" } else { " speedup" };
     let (work, wall) = (duration(current.work), duration(current.wall));
     let text = area.width.saturating_sub((width(&wall) + width(&beside) + 3).max(14) as u16 + 1);
-    Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(" speedup", Tone::Strong);
+    Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(word, Tone::Strong);
     Pen::new(buffer, area, 1).go_to(text).put(&work, Tone::Plain).put(" of work", Tone::Plain);
     Pen::new(buffer, area, 2)
         .go_to(text)

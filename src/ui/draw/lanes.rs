@@ -127,7 +127,11 @@ impl Painter<'_> {
         if room_after >= width(&note).min(12) && room_after >= before.min(width(&note)) {
             pen.go_to(columns.bars + after as u16 + 1).put(&printable(&note, room_after), tone);
         } else if before > width(&note).min(12) {
-            pen.ending_at(columns.bars + before as u16 - 1, &printable(&note, before - 1), tone);
+            pen.ending_at(
+                columns.bars + before as u16,
+                &format!(" {} ", printable(&note, before - 1)),
+                tone,
+            );
         }
     }
 
@@ -289,7 +293,7 @@ impl Painter<'_> {
         if let Some(end) =
             columns.time.filter(|&end| folded || pen.column() + 7 < end && run.group_count() > 2)
         {
-            pen.ending_at(end, &speedup(progress.speedup()), Tone::Faint);
+            pen.ending_at(end, &speedup(progress.gain().or(progress.speedup())), Tone::Faint);
         }
     }
 
@@ -314,7 +318,7 @@ impl Painter<'_> {
             let (before, after) = strip.free();
             let fits =
                 width(&note) < before.max(usize::from(columns.axis.columns).saturating_sub(after));
-            let note = if fits { note } else { speedup(progress.speedup()) };
+            let note = if fits { note } else { speedup(progress.gain().or(progress.speedup())) };
             self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
         } else {
             let from = columns

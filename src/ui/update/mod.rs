@@ -7,10 +7,11 @@ mod time;
 use ratatui::layout::Rect;
 
 use super::Subject;
-use super::keys::{Action, Key};
+use super::keys::{Action, Key, Order};
 use super::layout::Frame;
 use super::view::{Page, Topic, View};
-use crate::report::{history, to_text};
+use crate::model::{LaneId, State};
+use crate::report::{history, printable, to_text};
 
 /// Terminals refuse much more than this for the clipboard.
 const MOST_COPIED: usize = 70_000;
@@ -20,6 +21,7 @@ const MOST_COPIED: usize = 70_000;
 pub(crate) enum Effect {
     Quit,
     Copy(String),
+    Order(LaneId, Order),
     /// The user has said yes to the program's question.
     Resume,
 }
@@ -39,6 +41,7 @@ impl View {
                 return Some(Effect::Resume);
             }
             Action::Copy => return self.copy(subject, body),
+            Action::Order(order) => return self.order(order, subject, body),
             Action::Help => self.toggle(Topic::Help),
             Action::Printed => self.toggle(Topic::History(None)),
             Action::Why => {
@@ -85,6 +88,34 @@ impl View {
             }
             _ => {}
         }
+    }
+
+    fn order(&mut self, order: Order, subject: Subject<'_>, body: Rect) -> Option<Effect> {
+        let lane = match self.page.map(|page| page.topic) {
+            Some(Topic::History(lane)) => lane,
+            Some(_) => None,
+            None => self.selected_lane(subject, body),
+        };
+        let state = lane.map(|lane| (lane, subject.run.state(lane, subject.edge())));
+        let verb = match (state, order) {
+            _ if !subject.takes_orders => {
+                Err("Only the jobs of a live `fanview run` can be stopped or restarted")
+            }
+            (None, _) => Err("Select a job first"),
+            (Some((_, state)), _) if state.is_finished() => Err("That job has finished"),
+            (Some((_, State::Queued | State::Backoff)), Order::Restart) => {
+                Err("That job is not running")
+            }
+            (Some((lane, State::Queued | State::Backoff)), Order::Stop) => {
+                Ok((lane, "Will not start"))
+            }
+            (Some((lane, _)), Order::Stop) => Ok((lane, "Stopping")),
+            (Some((lane, _)), Order::Restart) => Ok((lane, "Restarting")),
+        };
+        self.notice = Some(verb.map_or_else(String::from, |(lane, verb)| {
+            format!("{verb} {}", printable(&subject.run.lane(lane).label, 60))
+        }));
+        verb.ok().map(|(lane, _)| Effect::Order(lane, order))
     }
 
     fn copy(&mut self, subject: Subject<'_>, body: Rect) -> Option<Effect> {

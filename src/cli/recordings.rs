@@ -1,0 +1,87 @@
+//! The runs that are kept in the user's state directory.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use etcetera::BaseStrategy;
+
+const MOST_RUNS: usize = 50;
+const MOST_BYTES: u64 = 512 << 20;
+
+pub(super) fn folder() -> io::Result<PathBuf> {
+    let strategy = etcetera::base_strategy::Xdg::new().map_err(io::Error::other)?;
+    Ok(strategy.state_dir().unwrap_or_else(|| strategy.data_dir()).join("fanview").join("runs"))
+}
+
+pub(super) fn create_folder() -> io::Result<PathBuf> {
+    let folder = folder()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    Ok(folder)
+}
+
+/// A name that no other run has, and that sorts by time.
+pub(super) fn new_name() -> String {
+    let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    format!("{}-{}", time.replace([':', '.'], "-").replace('Z', ""), std::process::id())
+}
+
+/// Recordings and spools, newest first.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    // What the user has put there under a name of their own is theirs.
+    let is_ours = |name: &str| {
+        name.len() > 27
+            && name.as_bytes()[10] == b'T'
+            && name.starts_with(|c: char| c.is_ascii_digit())
+    };
+    paths.retain(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_ours));
+    paths.sort_by(|a, b| b.cmp(a));
+    paths
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension == wanted)
+}
+
+/// Newest first.
+pub(super) fn list() -> Vec<PathBuf> {
+    let mut paths = folder().map(|folder| entries(&folder)).unwrap_or_default();
+    paths.retain(|path| has_extension(path, "jsonl"));
+    paths
+}
+
+pub(super) fn is_in_use(path: &Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
+/// Removes the oldest beyond the limits, but never the newest or one that is being written.
+pub(super) fn prune(folder: &Path) {
+    let size = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
+    let (mut runs, mut spools, mut bytes) = (0, 0, 0);
+    for path in entries(folder) {
+        let is_spool = has_extension(&path, "spool");
+        let rank = if is_spool { &mut spools } else { &mut runs };
+        *rank += 1;
+        let (rank, inside) = (*rank, || {
+            path.read_dir().into_iter().flatten().flatten().map(|entry| size(&entry.path())).sum()
+        });
+        let in_use = || is_in_use(&path);
+        let own = if !is_spool {
+            size(&path)
+        } else if in_use() {
+            0
+        } else {
+            inside()
+        };
+        if (rank > MOST_RUNS || rank > 1 && bytes + own > MOST_BYTES) && !in_use() {
+            if is_spool { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.ok();
+        } else {
+            bytes += own;
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Sets up the recording and the spool, runs the jobs under the dashboard, and cleans up.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use futures::StreamExt;
+use futures::stream::LocalBoxStream;
+
+use super::{Args, read, unreadable};
+use crate::cli::failure::{Failure, Outcome, tell};
+use crate::cli::recordings;
+use crate::event::Id;
+use crate::report::{plural, printable};
+use crate::shell::{
+    Controls, Delivery, Earlier, Identity, Item, Rules, Runner, Spool, Template, read_items,
+};
+use crate::terminal::Host;
+use crate::ui::Order;
+use crate::{CancellationToken, WatchError, WatchOptions};
+
+/// A run that is ready to start.
+pub(super) struct Launch {
+    runner: &'static Runner,
+    options: WatchOptions,
+    earlier: Earlier,
+    preamble: String,
+    /// Where recordings and spools are kept, if that could be made.
+    state: Option<PathBuf>,
+    /// The default recording could not be made.
+    unrecorded: bool,
+}
+
+impl Launch {
+    pub fn prepare(
+        args: &Args,
+        template: Template,
+        rules: Rules,
+        identity: Identity,
+        resumed: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        let (name, mut options) = (recordings::new_name(), args.watch.clone());
+        let spool_in = |folder: PathBuf| {
+            Spool::create(folder.join(format!("{name}.spool"))).map(|spool| (spool, folder))
+        };
+        let kept = (!args.no_record).then(|| recordings::create_folder().and_then(spool_in));
+        let unrecorded = options.record.is_none() && matches!(kept, Some(Err(_)));
+        let (spool, state) = match kept {
+            Some(Ok((spool, state))) => (spool, Some(state)),
+            kept => {
+                if let Some(Err(error)) = kept.filter(|_| unrecorded) {
+                    let place = recordings::folder().unwrap_or_default();
+                    tell(
+                        "error",
+                        &format!(
+                            "cannot record to {}: {error}. The run goes on; give --record FILE or --no-record",
+                            place.display()
+                        ),
+                    );
+                }
+                (
+                    spool_in(std::env::temp_dir())
+                        .map_err(|error| Failure::writing(std::env::temp_dir().display(), &error))?
+                        .0,
+                    None,
+                )
+            }
+        };
+        options.record =
+            options.record.or_else(|| Some(state.as_ref()?.join(format!("{name}.jsonl"))));
+
+        let delivery = Delivery::new(spool)?;
+        let mut earlier = Earlier::default();
+        if let Some(path) = resumed {
+            let spools = recordings::folder().unwrap_or_default();
+            earlier = Earlier::resume(read(path)?, &spools, &delivery, template.uses_number())
+                .map_err(|error| Failure::writing("standard output", &error))?;
+            tell(
+                "resuming",
+                &format!(
+                    "{}, in which {} succeeded",
+                    path.display(),
+                    plural(earlier.count(), "job")
+                ),
+            );
+        }
+        let preamble = earlier.preamble(identity, delivery.spool.folder(), resumed);
+        let runner = Runner {
+            template,
+            rules,
+            controls: Controls::default(),
+            delivery,
+            cancel: CancellationToken::new(),
+        };
+        // Threads that wait on processes may outlive this function.
+        Ok(Self {
+            runner: Box::leak(Box::new(runner)),
+            options,
+            earlier,
+            preamble,
+            state,
+            unrecorded,
+        })
+    }
+
+    pub fn run(self, name: &str, listed: Option<Vec<Item>>, nul_separated: bool) -> Outcome {
+        let Self { runner, options, mut earlier, preamble, state, unrecorded } = self;
+        let (record, unread) = (options.record.clone(), Arc::new(OnceLock::new()));
+        let host = Arc::new(Jobs {
+            runner,
+            preamble,
+            record: record.clone(),
+            undelivered: OnceLock::new(),
+        });
+        let items = items(listed, nul_separated, unread.clone())?;
+        let work = async {
+            record.as_deref().inspect(|path| runner.delivery.journal.open(path));
+            earlier.spool.take().map(std::fs::remove_dir_all);
+            match runner.run(items, earlier).await {
+                0 if !runner.cancel.is_cancelled() => Ok(()),
+                0 => Err("it was stopped".into()),
+                unsuccessful => Err(format!("{} did not succeed", plural(unsuccessful, "job"))),
+            }
+        };
+        let watched = crate::watch(work)
+            .name(name)
+            .options(options)
+            .cancel_on_quit(runner.cancel.clone())
+            .hosted_by(host.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .max_blocking_threads(runner.rules.jobs + 1)
+            .thread_stack_size(256 << 10)
+            .build()?;
+        let result = runtime.block_on(watched);
+        runtime.shutdown_background();
+
+        let spool = runner.delivery.spool.folder();
+        match (&state, host.undelivered.get()) {
+            // What stdout never got stays for `--resume`.
+            (Some(_), Some(_)) => std::fs::remove_dir(spool).ok(),
+            _ => std::fs::remove_dir_all(spool).ok(),
+        };
+        state.as_deref().map(recordings::prune);
+        match (result, host.undelivered.get(), unread.get(), runner.delivery.journal.error()) {
+            (Err(error @ WatchError::Interrupted { .. }), ..) => {
+                runner.controls.end_left_behind(runner.rules.grace);
+                Ok(error.exit_code())
+            }
+            (_, Some(error), ..) => Err(Failure::writing("standard output", error)),
+            (_, _, Some(error), _) => Err(unreadable(error)),
+            (Err(WatchError::Run(_)), ..) => Ok(ExitCode::FAILURE),
+            (Err(error), ..) => Err(Failure::Output(error.to_string())),
+            (Ok(()), _, _, Some(error)) => {
+                Err(Failure::Output(format!("cannot write to the recording: {error}")))
+            }
+            (Ok(()), ..) => Ok(u8::from(unrecorded).into()),
+        }
+    }
+}
+
+/// Standard input has a thread of its own, since a read of it cannot be called off.
+fn items(
+    listed: Option<Vec<Item>>,
+    nul_separated: bool,
+    unread: Arc<OnceLock<io::Error>>,
+) -> io::Result<LocalBoxStream<'static, Item>> {
+    if let Some(listed) = listed {
+        return Ok(futures::stream::iter(listed).boxed_local());
+    }
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(4096);
+    std::thread::Builder::new().name("fanview-items".into()).spawn(move || {
+        if let Err(error) =
+            read_items(io::stdin(), nul_separated, |item| sender.blocking_send(item).is_ok())
+        {
+            unread.set(error).ok();
+        }
+    })?;
+    Ok(futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed_local())
+}
+
+struct Jobs {
+    runner: &'static Runner,
+    preamble: String,
+    record: Option<PathBuf>,
+    undelivered: OnceLock<io::Error>,
+}
+
+impl Host for Jobs {
+    fn preamble(&self) -> &str {
+        &self.preamble
+    }
+
+    fn opened(&self, dashboard: bool) -> io::Result<()> {
+        self.runner.delivery.start(dashboard, self.runner.cancel.clone())
+    }
+
+    fn order(&self, branch: Id, order: Order) {
+        match order {
+            Order::Stop => self.runner.controls.stop(branch),
+            Order::Restart => self.runner.controls.restart(branch),
+        }
+    }
+
+    fn suspend(&self, suspended: bool) {
+        self.runner.controls.suspend(suspended);
+    }
+
+    fn closed(&self, succeeded: bool) -> Option<String> {
+        if let Err(error) = self.runner.delivery.finish() {
+            self.undelivered.set(error).ok();
+        }
+        let path = printable(&self.record.as_ref()?.display().to_string(), usize::MAX);
+        let again = if succeeded { "" } else { "; --resume runs what did not succeed" };
+        Some(format!("Recorded to {path}{again}"))
+    }
+}

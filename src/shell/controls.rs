@@ -1,0 +1,229 @@
+//! The running jobs, as the user can reach them: stop, restart and Ctrl-Z.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, PipeReader};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+use super::unix::{Group, Signal};
+use crate::branch::Handle;
+use crate::event::{Id, Kind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Stop,
+    Restart,
+}
+
+#[derive(Default)]
+pub(crate) struct Controls {
+    state: Mutex<State>,
+    /// Held for writing while the jobs are told to stop or go on, so that none starts unseen.
+    starting: RwLock<()>,
+    ordered: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// By slot, from 0.
+    running: Vec<Option<Arc<Process>>>,
+    free: BTreeSet<usize>,
+    orders: HashMap<Id, Order>,
+    /// Groups that outlived their job.
+    left_behind: Vec<Group>,
+    suspended: Duration,
+    suspended_since: Option<Instant>,
+}
+
+/// One attempt's processes, from before they start.
+pub(super) struct Process {
+    pub lane: Option<Handle>,
+    group: Mutex<Life>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Unborn,
+    Born(Group),
+    /// Told to end before it began, or over.
+    Over,
+}
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        let mut life = self.group.lock();
+        match *life {
+            Life::Born(group) => group.signal(signal),
+            _ if signal == Signal::TERM || signal == Signal::KILL => *life = Life::Over,
+            _ => {}
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        matches!(*self.group.lock(), Life::Born(group) if group.is_alive())
+    }
+
+    pub fn tell(&self, kind: impl FnOnce(Id) -> Kind) {
+        if let Some(lane) = &self.lane {
+            lane.send(kind);
+        }
+    }
+}
+
+/// A job's place among those that run. Dropping it kills whatever has not been let go.
+pub(super) struct Slot<'a> {
+    controls: &'a Controls,
+    index: usize,
+    pub process: Arc<Process>,
+}
+
+impl Slot<'_> {
+    /// From 1.
+    pub fn number(&self) -> usize {
+        self.index + 1
+    }
+
+    /// The job has ended by itself. What it left running is the user's, unless the run is stopped.
+    pub fn let_go(&self) {
+        let life = std::mem::replace(&mut *self.process.group.lock(), Life::Over);
+        if let Life::Born(group) = life
+            && group.is_alive()
+        {
+            let left_behind = &mut self.controls.state.lock().left_behind;
+            left_behind.retain(|group| group.is_alive());
+            left_behind.push(group);
+        }
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        self.process.signal(Signal::KILL);
+        let mut state = self.controls.state.lock();
+        state.running[self.index] = None;
+        state.free.insert(self.index);
+    }
+}
+
+impl Controls {
+    pub fn stop(&self, branch: Id) {
+        self.order(branch, Order::Stop);
+    }
+
+    pub fn restart(&self, branch: Id) {
+        self.order(branch, Order::Restart);
+    }
+
+    fn order(&self, branch: Id, order: Order) {
+        self.state.lock().orders.insert(branch, order);
+        self.ordered.notify_waiters();
+    }
+
+    /// Stops every job, or lets them go on. Their lanes show the pause.
+    pub fn suspend(&self, suspended: bool) {
+        let _no_starts = self.starting.write();
+        let mut state = self.state.lock();
+        let since = std::mem::replace(&mut state.suspended_since, suspended.then(Instant::now));
+        state.suspended += since.map_or(Duration::ZERO, |since| since.elapsed());
+        for process in state.running.iter().flatten() {
+            // Not SIGTSTP, which a group with no terminal ignores.
+            process.signal(if suspended { Signal::STOP } else { Signal::CONT });
+            process.tell(
+                |branch| if suspended { Kind::Pause { branch } } else { Kind::Resume { branch } },
+            );
+        }
+    }
+
+    /// For a run that was interrupted: ends what finished jobs left running.
+    pub fn end_left_behind(&self, grace: Duration) {
+        let (mut groups, began) =
+            (std::mem::take(&mut self.state.lock().left_behind), Instant::now());
+        for group in &groups {
+            group.signal(Signal::TERM);
+        }
+        while !groups.is_empty() && began.elapsed() < grace {
+            std::thread::sleep(Duration::from_millis(10));
+            groups.retain(|group| group.is_alive());
+        }
+        for group in groups {
+            group.signal(Signal::KILL);
+        }
+    }
+
+    pub(super) fn take_slot(&self, lane: Option<Handle>) -> Slot<'_> {
+        let process = Arc::new(Process { lane, group: Mutex::new(Life::Unborn) });
+        let mut state = self.state.lock();
+        let index = state.free.pop_first().unwrap_or_else(|| {
+            state.running.push(None);
+            state.running.len() - 1
+        });
+        state.running[index] = Some(process.clone());
+        Slot { controls: self, index, process }
+    }
+
+    pub(super) fn running(&self) -> usize {
+        let state = self.state.lock();
+        state.running.len() - state.free.len()
+    }
+
+    pub(super) fn any_alive_but(&self, own: &Process) -> bool {
+        let others: Vec<_> = self.state.lock().running.iter().flatten().cloned().collect();
+        others.iter().any(|other| !std::ptr::eq(&raw const **other, own) && other.is_alive())
+    }
+
+    /// `None` if the process has been told to end already.
+    pub(super) fn spawn(
+        &self,
+        process: &Process,
+        arguments: &[Vec<u8>],
+    ) -> io::Result<Option<(Group, [PipeReader; 2])>> {
+        let mut starting = self.starting.read();
+        while self.state.lock().suspended_since.is_some() {
+            parking_lot::RwLockReadGuard::unlocked(&mut starting, || {
+                std::thread::sleep(Duration::from_millis(10));
+            });
+        }
+        let mut life = process.group.lock();
+        let spawned = (*life == Life::Unborn).then(|| Group::spawn(arguments)).transpose()?;
+        *life = spawned.as_ref().map_or(*life, |(group, _)| Life::Born(*group));
+        Ok(spawned)
+    }
+
+    pub(super) fn take_order(&self, branch: Option<&Id>) -> Option<Order> {
+        self.state.lock().orders.remove(branch?)
+    }
+
+    pub(super) async fn next_order(&self, branch: Option<&Id>) -> Order {
+        loop {
+            let ordered = self.ordered.notified();
+            match self.take_order(branch) {
+                Some(order) => return order,
+                None => ordered.await,
+            }
+        }
+    }
+
+    /// Sleeps for `length`, not counting time in which the run is suspended.
+    pub(super) async fn sleep(&self, length: Duration) {
+        let clock = |since: Instant| {
+            let state = self.state.lock();
+            let until = state.suspended_since.unwrap_or_else(Instant::now);
+            (until.saturating_duration_since(since), state.suspended)
+        };
+        let began = Instant::now();
+        let (_, suspended_before) = clock(began);
+        loop {
+            let (elapsed, suspended) = clock(began);
+            match length
+                .saturating_add(suspended.saturating_sub(suspended_before))
+                .checked_sub(elapsed)
+            {
+                Some(left) if !left.is_zero() => tokio::time::sleep(left).await,
+                _ => return,
+            }
+        }
+    }
+}

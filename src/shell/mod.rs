@@ -1,0 +1,91 @@
+//! Commands as branches. Everything particular to Unix processes is in `unix`.
+
+mod attempt;
+mod controls;
+mod delivery;
+mod excerpt;
+mod items;
+mod job;
+mod journal;
+mod script;
+mod spool;
+mod template;
+mod unix;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+
+pub(crate) use controls::Controls;
+pub(crate) use delivery::Delivery;
+pub(crate) use items::{Item, read_items};
+pub(crate) use journal::{Earlier, Identity};
+pub(crate) use spool::Spool;
+pub(crate) use template::Template;
+pub(crate) use unix::most_jobs;
+
+use crate::{CancellationToken, Retry};
+use job::JobError;
+
+/// Enough to show the whole of most lists as queued, and still a bound for an endless one.
+const READ_AHEAD: usize = 100_000;
+
+pub(crate) struct Rules {
+    pub jobs: usize,
+    pub retries: u32,
+    pub backoff: Duration,
+    pub timeout: Option<Duration>,
+    /// Between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    pub fail_fast: bool,
+}
+
+/// One command, to be run for each item.
+pub(crate) struct Runner {
+    pub template: Template,
+    pub rules: Rules,
+    pub controls: Controls,
+    pub delivery: Delivery,
+    /// Stops the run.
+    pub cancel: CancellationToken,
+}
+
+impl Runner {
+    /// Returns how many of the items did not succeed, of those that were read.
+    pub async fn run(
+        &'static self,
+        items: impl Stream<Item = Item>,
+        mut earlier: Earlier,
+    ) -> usize {
+        let (rules, outstanding) = (&self.rules, AtomicUsize::new(0));
+        let wanted = items.filter(|item| {
+            let done = earlier.take(item);
+            let is_wanted =
+                done.map(|output| self.delivery.finished(item.number, output)).is_none();
+            outstanding.fetch_add(is_wanted.into(), Ordering::Relaxed);
+            std::future::ready(is_wanted)
+        });
+        let retry = Retry::exponential(rules.retries.saturating_add(1)).backoff(rules.backoff);
+        let fan_out = crate::fan_out_stream(wanted)
+            .read_ahead(READ_AHEAD)
+            .name("jobs")
+            .label(Item::label)
+            .limit(rules.jobs)
+            .retry(retry.when(|error: &JobError| error.is_worth_retrying()))
+            .cancel_on(self.cancel.clone())
+            // A job ends itself within the user's grace. This only has to be longer.
+            .grace(rules.grace.saturating_add(Duration::from_secs(5)));
+        let work = async |item| {
+            job::run(self, item).await?;
+            outstanding.fetch_sub(1, Ordering::Relaxed);
+            Ok(())
+        };
+        if rules.fail_fast {
+            fan_out.run(work).await.ok();
+        } else {
+            fan_out.keep_going().run(work).await.ok();
+        }
+        outstanding.into_inner()
+    }
+}

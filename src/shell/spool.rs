@@ -1,0 +1,79 @@
+//! Jobs' output on disk, from when it is printed until it is delivered.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A folder that only its owner can read. It is locked, so that no other run prunes it.
+pub(crate) struct Spool {
+    folder: PathBuf,
+    next: AtomicU64,
+    _lock: File,
+}
+
+/// One attempt's two files, either of which exists only if something was printed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Output {
+    pub id: u64,
+    /// Stdout, then stderr.
+    pub printed: [bool; 2],
+}
+
+impl Spool {
+    pub fn create(folder: PathBuf) -> io::Result<Self> {
+        DirBuilder::new().mode(0o700).create(&folder)?;
+        let lock = File::open(&folder)?;
+        lock.try_lock().ok();
+        Ok(Self { folder, next: AtomicU64::new(1), _lock: lock })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn new_output(&self) -> Output {
+        Output { id: self.next.fetch_add(1, Ordering::Relaxed), printed: [false; 2] }
+    }
+
+    pub(super) fn path(&self, id: u64, stream: usize) -> PathBuf {
+        path_in(&self.folder, id, stream)
+    }
+
+    pub(super) fn discard(&self, output: Output) {
+        for stream in (0..2).filter(|&stream| output.printed[stream]) {
+            fs::remove_file(self.path(output.id, stream)).ok();
+        }
+    }
+
+    /// Takes over what an earlier run's spool still holds of an output.
+    pub(super) fn adopt(&self, earlier: &Path, id: u64) -> Output {
+        let output = self.new_output();
+        let link = |stream| {
+            fs::hard_link(path_in(earlier, id, stream), self.path(output.id, stream)).is_ok()
+        };
+        Output { printed: [link(0), link(1)], ..output }
+    }
+}
+
+pub(super) fn path_in(folder: &Path, id: u64, stream: usize) -> PathBuf {
+    folder.join(format!("{id}.{}", ["out", "err"][stream]))
+}
+
+/// A file of the spool that is made when there is something to put in it.
+pub(super) struct Lazy(pub Option<File>);
+
+impl Lazy {
+    pub fn write(
+        &mut self,
+        bytes: &[u8],
+        create: impl FnOnce() -> io::Result<File>,
+    ) -> io::Result<()> {
+        match &mut self.0 {
+            Some(file) => file,
+            none => none.insert(create()?),
+        }
+        .write_all(bytes)
+    }
+}

@@ -1,0 +1,179 @@
+//! Starting, signalling and reaping processes.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
+use nix::sys::signal::{SigSet, Signal as NixSignal};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{
+    Pid, Resource, Rlimit, getrlimit, kill_process_group, setrlimit, test_kill_process_group,
+};
+
+pub(super) use rustix::process::Signal;
+
+/// Two pipes and two spool files. While it starts, the pipes' other ends stand in for the files.
+const DESCRIPTORS_PER_JOB: u64 = 4;
+const OWN_DESCRIPTORS: u64 = 28;
+/// Each job has a thread here, and beyond this many the system suffers.
+const MOST_JOBS: usize = 4096;
+
+#[cfg(target_vendor = "apple")]
+const NEW_SESSION: libc::c_int = 0x0400;
+#[cfg(not(target_vendor = "apple"))]
+const NEW_SESSION: libc::c_int = libc::POSIX_SPAWN_SETSID as libc::c_int;
+
+/// How many of the `wanted` jobs there are descriptors for, once the limit is raised for them.
+pub(crate) fn most_jobs(wanted: usize) -> usize {
+    let (wanted, limit) = (wanted.min(MOST_JOBS) as u64, getrlimit(Resource::Nofile));
+    let needed =
+        (OWN_DESCRIPTORS + wanted * DESCRIPTORS_PER_JOB).min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < needed) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..limit }).ok();
+    }
+    let available = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (available.saturating_sub(OWN_DESCRIPTORS) / DESCRIPTORS_PER_JOB).clamp(1, wanted) as usize
+}
+
+/// Whether the system is short of something that comes free as jobs end.
+pub(super) fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
+}
+
+/// A job's process, and every descendant that has not left its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Group(Pid);
+
+pub(super) struct Exit {
+    pub status: ExitStatus,
+    /// With that of the descendants that it waited for.
+    pub cpu: Duration,
+    pub peak_memory: u64,
+    /// The system starts a child's peak at its parent's, so a small one is only a bound.
+    pub memory_at_most: bool,
+}
+
+impl Group {
+    /// Starts a program with nothing to read, and returns its stdout and stderr.
+    pub fn spawn(arguments: &[Vec<u8>]) -> io::Result<(Self, [PipeReader; 2])> {
+        static NOTHING: OnceLock<File> = OnceLock::new();
+        static ENVIRONMENT: LazyLock<Vec<CString>> = LazyLock::new(|| {
+            let joined = std::env::vars_os()
+                .map(|(name, value)| [name, value].join("=".as_ref()).into_vec());
+            joined.filter_map(|variable| CString::new(variable).ok()).collect()
+        });
+        // Cut off from the terminal, a job that asks for a password fails at once and says so.
+        // In a mere group of its own it would stop in silence, but that is cheaper to make.
+        static SEPARATION: LazyLock<PosixSpawnFlags> =
+            LazyLock::new(|| match File::open("/dev/tty") {
+                Err(error) if !is_shortage(&error) => PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
+                _ => PosixSpawnFlags::from_bits_retain(NEW_SESSION),
+            });
+
+        let arguments: Vec<_> = arguments
+            .iter()
+            .map(|argument| CString::new(&argument[..]))
+            .collect::<Result<_, _>>()?;
+        let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
+        let nothing = match NOTHING.get() {
+            Some(nothing) => nothing,
+            None => File::open("/dev/null").map(|file| NOTHING.get_or_init(|| file))?,
+        };
+        let mut actions = PosixSpawnFileActions::init()?;
+        actions.add_dup2(stdout_end.as_raw_fd(), 1)?;
+        actions.add_dup2(stderr_end.as_raw_fd(), 2)?;
+        actions.add_dup2(nothing.as_raw_fd(), 0)?;
+        let mut attributes = PosixSpawnAttr::init()?;
+        // Rust ignores SIGPIPE, and a job would inherit that.
+        attributes.set_sigdefault(&SigSet::from(NixSignal::SIGPIPE))?;
+        attributes.set_flags(*SEPARATION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+        let pid = posix_spawnp(&arguments[0], &actions, &attributes, &arguments, &ENVIRONMENT)?;
+        Ok((Self(Pid::from_raw(pid.as_raw()).expect("a child's id is positive")), [stdout, stderr]))
+    }
+
+    pub fn signal(self, signal: Signal) {
+        kill_process_group(self.0, signal).ok();
+    }
+
+    pub fn is_alive(self) -> bool {
+        test_kill_process_group(self.0).is_ok()
+    }
+
+    /// The exit of the first process, or unless `blocking` perhaps `None`.
+    pub fn reap(self, blocking: bool) -> io::Result<Option<Exit>> {
+        // SAFETY: all zeroes is a valid `rusage`, and every pointer is to a live local.
+        let (reaped, status, usage, own) = unsafe {
+            let (mut status, mut usage, mut own) =
+                (0, std::mem::zeroed::<libc::rusage>(), std::mem::zeroed::<libc::rusage>());
+            libc::getrusage(libc::RUSAGE_SELF, &raw mut own);
+            let flags = if blocking { 0 } else { libc::WNOHANG };
+            (
+                libc::wait4(self.0.as_raw_pid(), &raw mut status, flags, &raw mut usage),
+                status,
+                usage,
+                own,
+            )
+        };
+        let time =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+        match (reaped, io::Error::last_os_error()) {
+            (1.., _) => Ok(Some(Exit {
+                status: ExitStatus::from_raw(status),
+                cpu: time(usage.ru_utime) + time(usage.ru_stime),
+                peak_memory: usage.ru_maxrss as u64 * unit,
+                memory_at_most: usage.ru_maxrss <= own.ru_maxrss + own.ru_maxrss / 8,
+            })),
+            (-1, error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// The exit code, or as a shell has it 128 and the signal.
+pub(super) fn exit_code(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+pub(super) fn describe(status: ExitStatus) -> String {
+    match (status.code(), status.signal().map(NixSignal::try_from)) {
+        (Some(code), _) => format!("exit status {code}"),
+        (_, Some(Ok(signal))) => format!("killed by {signal}"),
+        _ => status.to_string(),
+    }
+}
+
+/// Which of the open pipes can be read, waiting up to `patience` for one.
+pub(super) fn readable(pipes: [Option<&PipeReader>; 2], patience: Duration) -> [bool; 2] {
+    let mut polled: smallvec::SmallVec<[_; 2]> = pipes
+        .iter()
+        .flatten()
+        .map(|pipe| PollFd::from_borrowed_fd(pipe.as_fd(), PollFlags::IN))
+        .collect();
+    poll(&mut polled, Timespec::try_from(patience).ok().as_ref()).ok();
+    let mut ready = polled.iter().map(|polled| !polled.revents().is_empty());
+    pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true))
+}
+
+/// Lets a job that prints a lot hand it over in fewer turns.
+pub(super) fn widen(pipe: &PipeReader, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    rustix::pipe::fcntl_setpipe_size(pipe, bytes).ok();
+    #[cfg(not(target_os = "linux"))]
+    let _ = (pipe, bytes);
+}
+
+/// Which regular file this is, and its length.
+pub(super) fn identify(file: &File) -> Option<([u64; 2], u64)> {
+    use std::os::unix::fs::MetadataExt;
+
+    let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    Some(([metadata.dev(), metadata.ino()], metadata.len()))
+}
