@@ -31,6 +31,8 @@ mod runtime;
 pub use runtime::*;
 
 #[cfg(feature = "dashboard")]
+mod assemble;
+#[cfg(feature = "dashboard")]
 mod load;
 #[cfg(feature = "dashboard")]
 mod log;
@@ -50,10 +52,10 @@ mod ui;
 #[cfg(feature = "dashboard")]
 pub use {
     log::{ReadError, RecordError},
-    model::{Branches, Cpu, FanOutFigures, Figures, PathEntry, Run, Straggler, WhatIf},
+    model::{Branches, Cpu, FanOutFigures, Figures, PathEntry, Run, Source, Straggler, WhatIf},
     snapshot::{Snapshot, capture},
-    terminal::{Watch, WatchError, WatchOptions, ask_to_resume, watch},
-    trace::{BranchLog, log_layer},
+    terminal::{Watch, WatchError, WatchOptions, WatchingSpans, ask_to_resume, watch, watch_spans},
+    trace::{BranchLog, log_layer, span_layer},
     ui::Lanes,
 };
 
@@ -72,4 +74,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/watching.md")]
     struct Watching;
+    #[doc = include_str!("../docs/other-programs.md")]
+    struct OtherPrograms;
 }

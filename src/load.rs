@@ -3,30 +3,26 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use crate::assemble::Assembler;
 use crate::event::Event;
 use crate::log::{Batch, Fault, Line, ReadError, Reader, Source, VERSION};
 use crate::model::{MAX_DEPTH, Run};
 use crate::report::{plural, printable};
+use crate::trace::Selection;
 
 /// A guess on the short side, so that the run seldom has to grow and move.
 const USUAL_LINE: u64 = 48;
 const MOST_RESERVED: u64 = 16 << 20;
 
 impl Run {
-    /// Reads an event log, plain or gzipped. Beside the run comes a warning for each kind of
+    /// Reads an event log or a trace, plain or gzipped. Beside the run comes a warning for each kind of
     /// line that had to be skipped.
     ///
     /// # Errors
     ///
     /// If the file cannot be read, holds no events, is of a newer version or is past a limit.
     pub fn open(path: impl AsRef<Path>) -> Result<(Self, Vec<String>), ReadError> {
-        let mut loader = Loader::new(Source::open(path.as_ref(), false)?);
-        let mut run = loader.empty_run();
-        while let Some(batch) = loader.next_batch()? {
-            loader.fold(batch, &mut run, None)?;
-        }
-        let warnings = loader.finish(&mut run)?;
-        Ok((run, warnings))
+        Loader::new(Source::open(path.as_ref(), false)?, Selection::default()).load(None)
     }
 }
 
@@ -54,14 +50,18 @@ pub(crate) struct Loader {
     name: String,
     size: u64,
     reader: Reader,
+    pub assembler: Assembler,
     unreadable: Skipped,
     impossible: Skipped,
     damage: Option<String>,
 }
 
 impl Loader {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: Source, selection: Selection) -> Self {
+        let mut assembler = Assembler::default();
+        assembler.selection = selection;
         Self {
+            assembler,
             name: source.name.clone(),
             size: source.size.unwrap_or(0),
             reader: Reader::new(source),
@@ -71,10 +71,25 @@ impl Loader {
         }
     }
 
+    /// Reads it all. `accepted` gets a copy of each event that the run took.
+    pub fn load(
+        mut self,
+        mut accepted: Option<&mut Vec<Event>>,
+    ) -> Result<(Run, Vec<String>), ReadError> {
+        let mut run = self.empty_run();
+        while let Some(batch) = self.next_batch()? {
+            self.fold(batch, &mut run, accepted.as_deref_mut())?;
+        }
+        let warnings = self.finish(&mut run, accepted)?;
+        Ok((run, warnings))
+    }
+
     /// Named after the file, until a header says otherwise.
     pub fn empty_run(&self) -> Run {
         let file = self.name.rsplit('/').next().unwrap_or_default();
-        let mut run = Run::new(file.trim_end_matches(".gz").trim_end_matches(".jsonl"));
+        let mut run = Run::new(
+            file.trim_end_matches(".gz").trim_end_matches(".jsonl").trim_end_matches(".json"),
+        );
         run.reserve((self.size / USUAL_LINE).min(MOST_RESERVED) as usize);
         run
     }
@@ -106,7 +121,7 @@ impl Loader {
                     if let Some(accepted) = &mut accepted {
                         accepted.push(event.clone());
                     }
-                    if let Err(impossible) = run.fold(event) {
+                    if let Err(impossible) = self.assembler.fold(run, event) {
                         accepted.as_mut().and_then(|accepted| accepted.pop());
                         self.impossible.add(number, || impossible.to_string());
                     }
@@ -116,6 +131,9 @@ impl Loader {
                 }
                 Line::Header { name: Some(name), .. } => run.rename(&name),
                 Line::Header { .. } | Line::Unknown => {}
+                Line::Trace(format, text) => {
+                    self.damage = self.assembler.import(format, &text, run)
+                }
                 Line::Bad(reason) => self.unreadable.add(number, || reason),
             }
         }
@@ -124,7 +142,26 @@ impl Loader {
     }
 
     /// Settles the run, and returns the warnings.
-    pub fn finish(self, run: &mut Run) -> Result<Vec<String>, ReadError> {
+    pub fn finish(
+        self,
+        run: &mut Run,
+        accepted: Option<&mut Vec<Event>>,
+    ) -> Result<Vec<String>, ReadError> {
+        let mut of_spans = Vec::new();
+        if let Some((with_spans, warnings)) = self.assembler.assemble(accepted) {
+            (*run, of_spans) = (with_spans, warnings);
+            if run.events() == 0 {
+                let why = match run.source().map(|source| source.spans) {
+                    Some(1..) => {
+                        "none of its spans is left to show. Check --only, --skip and --trace".into()
+                    }
+                    _ => self.damage.clone().unwrap_or_else(|| "it holds no spans".into()),
+                };
+                return Err(self.error(Fault::NoSpans(why)));
+            }
+        } else if !self.assembler.selection.is_everything() {
+            of_spans.push("it holds no spans, so --only, --skip and --trace do nothing".into());
+        }
         run.settle();
         if run.deepest() >= MAX_DEPTH {
             return Err(self.error(Fault::TooDeep));
@@ -144,7 +181,7 @@ impl Loader {
                 why.unwrap_or_else(|| "it has only a header or events of unknown kinds".into());
             return Err(self.error(Fault::NoEvents(why)));
         }
-        Ok(warnings.map(|warning| format!("{}: {warning}", self.name)).collect())
+        Ok(warnings.chain(of_spans).map(|warning| format!("{}: {warning}", self.name)).collect())
     }
 
     fn error(&self, fault: Fault) -> ReadError {

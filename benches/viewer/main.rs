@@ -7,6 +7,7 @@ mod jobs;
 mod logs;
 mod process;
 mod programs;
+mod traces;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -33,6 +34,7 @@ fn main() {
         ("output", output),
         ("what-if", what_if),
         ("scale", scale),
+        ("trace", traces::load),
         ("spawn", jobs::spawn),
         ("throughput", jobs::throughput),
         ("flood", jobs::flood),

@@ -1,17 +1,60 @@
-//! What several subcommands take: logs and times.
+//! What several subcommands share: opening runs, writing results, and times.
 
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use super::failure::{Failure, tell};
+use crate::event::Event;
+use crate::load::Loader;
+use crate::log::Source;
 use crate::model::Run;
+use crate::trace::Selection;
 
-/// Opens a log, with its warnings on stderr.
-pub(super) fn open(path: &Path) -> Result<&'static Run, Failure> {
-    let (run, warnings) = Run::open(path)?;
+/// Opens a log or a trace, with its warnings on stderr.
+pub(super) fn open(path: &Path, selection: &Selection) -> Result<&'static Run, Failure> {
+    load(path, selection, None)
+}
+
+/// `events` gets a copy of each event that the run took.
+pub(super) fn load(
+    path: &Path,
+    selection: &Selection,
+    events: Option<&mut Vec<Event>>,
+) -> Result<&'static Run, Failure> {
+    let (run, warnings) =
+        Loader::new(Source::open(path, false)?, selection.clone()).load(events)?;
     warn(&warnings);
     // The process ends with the command, and freeing a million lanes would only delay that.
     Ok(Box::leak(Box::new(run)))
+}
+
+/// Writes to the `output` file, which must not be one of the `inputs`, or else to stdout.
+pub(super) fn write_result(
+    output: Option<&Path>,
+    inputs: &[&Path],
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    let Some(path) = output.filter(|path| path.as_os_str() != "-") else {
+        return buffered(&mut io::stdout().lock())
+            .map_err(|error| Failure::writing("standard output", &error));
+    };
+    if path.canonicalize().is_ok_and(|path| {
+        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == path))
+    }) {
+        return Err(Failure::Input(format!(
+            "{} is the input itself. Give -o another name",
+            path.display()
+        )));
+    }
+    File::create(path)
+        .and_then(|mut file| buffered(&mut file))
+        .map_err(|error| Failure::writing(path.display(), &error))
 }
 
 pub(super) fn warn(warnings: &[String]) {

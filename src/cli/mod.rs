@@ -1,8 +1,10 @@
 //! The command line: one file for each subcommand.
 
 mod demo;
+mod export;
 mod failure;
 mod input;
+mod listen;
 mod output;
 mod recent;
 mod recordings;
@@ -14,7 +16,7 @@ mod stage;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +50,12 @@ enum Command {
     Report(report::Args),
     /// Print one branch's attempts, errors and output
     Output(output::Args),
+    #[command(about = "Receive OpenTelemetry spans over HTTP, and watch them", long_about = None)]
+    Listen(listen::Args),
+    /// Write a run as a Chrome trace for Perfetto, or a trace as an event log
+    Export(export::Args),
+    /// Print a script that completes fanview's arguments in this shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `fanview` command.
@@ -59,6 +67,13 @@ pub fn main() -> ExitCode {
         Command::Snapshot(args) => snapshot::run(args),
         Command::Report(args) => report::run(&args),
         Command::Output(args) => output::run(&args),
+        Command::Listen(args) => listen::run(args),
+        Command::Export(args) => export::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fanview", &mut script);
+            failure::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
     };
     result.unwrap_or_else(failure::Failure::report)
 }

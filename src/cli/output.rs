@@ -14,6 +14,7 @@ use crate::log::{Line, Source};
 use crate::model::{LaneId, Run};
 use crate::report::{Entry, History, find, printable};
 use crate::snapshot::sgr;
+use crate::trace::Selection;
 use crate::ui::Theme;
 
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let run = open(&args.file)?;
+    let run = open(&args.file, &Selection::default())?;
     let lane = choose(run, &args.label)?;
     let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
@@ -40,7 +41,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let kept = run.output(Some(lane), run.end());
     if kept.iter().any(|piece| piece.omitted > 0) && args.file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.
-        let mut loader = Loader::new(Source::open(&args.file, false)?);
+        let mut loader = Loader::new(Source::open(&args.file, false)?, Selection::default());
         while let Some(batch) = loader.next_batch()? {
             for (_, line) in batch.into_lines() {
                 if let Line::Event(Event {

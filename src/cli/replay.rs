@@ -5,18 +5,19 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::failure::{Failure, Outcome, print};
 use super::input::{open, parse_time, stdout_width, warn};
 use super::recent;
 use super::stage::{Loading, Stage};
-use crate::event::{Event, Kind, Time};
+use crate::event::{Event, Kind};
 use crate::load::Loader;
 use crate::log::{ReadError, Source};
 use crate::model::{Baseline, Run};
 use crate::report::{comparison, plain_lines, summary, to_text};
 use crate::terminal::{Dashboard, Live};
+use crate::trace::Selection;
 use crate::ui::{Playhead, Theme};
 
 /// A log that opens within this time shows no progress bar.
@@ -24,7 +25,7 @@ const PATIENCE: Duration = Duration::from_millis(150);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log, or - to watch standard input [default: choose from the recent runs]
+    /// An event log or a trace, or - to watch standard input [default: choose from the recent runs]
     file: Option<PathBuf>,
     /// Play this many times as fast
     #[arg(long, value_name = "N", value_parser = crate::demo::parse_speed)]
@@ -44,6 +45,8 @@ pub(super) struct Args {
     /// Draw with ASCII characters only
     #[arg(long)]
     ascii: bool,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
@@ -61,12 +64,21 @@ pub(super) fn run(args: &Args) -> Outcome {
             "standard input is a terminal. Pipe a log in, or name a file".into(),
         ));
     }
-    let baseline = args.baseline.as_deref().map(open).transpose()?.map(Baseline::new);
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(|path| open(path, &args.selection))
+        .transpose()?
+        .map(Baseline::new);
     let source = Source::open(path, args.follow)?;
     // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
     let streams = source.size.is_none() && args.speed.is_none() && args.at.is_none();
     let (name, size, read) = (source.name.clone(), source.size, source.position.clone());
-    let reading = Reading { loader: Loader::new(source), streams, until_end: args.follow };
+    let reading = Reading {
+        loader: Loader::new(source, args.selection.clone()),
+        streams,
+        until_end: args.follow,
+    };
     let Some(mut stage) = Stage::open(args.plain, reading.loader.empty_run())? else {
         return reading.print(args.at, baseline);
     };
@@ -93,7 +105,13 @@ pub(super) fn run(args: &Args) -> Outcome {
         dashboard.view.notice = result.iter().flatten().flatten().next().cloned();
         if !streams {
             let run = &live.lock().run;
-            let at = Some(run.moment(args.at.unwrap_or_default())).filter(|&at| at < run.end());
+            // A trace opens at its end, where the fan-out that matters most is in view.
+            let first = if run.is_inferred() && args.speed.is_none() {
+                Duration::MAX
+            } else {
+                Duration::ZERO
+            };
+            let at = Some(run.moment(args.at.unwrap_or(first))).filter(|&at| at < run.end());
             dashboard.view.playhead = Playhead {
                 at,
                 playing: args.at.is_none() || at.is_none(),
@@ -123,7 +141,7 @@ struct Reading {
 
 impl Reading {
     fn is_done(&self, run: &Run) -> bool {
-        self.until_end && run.outcome(Time::MAX).is_some()
+        self.until_end && self.loader.assembler.has_ended(run)
     }
 
     /// The warnings, or the error, are sent just before the run is marked complete.
@@ -142,7 +160,8 @@ impl Reading {
     }
 
     fn feed(mut self, live: &Live) -> Result<Vec<String>, ReadError> {
-        let mut run = self.loader.empty_run();
+        let (mut run, mut assembled, mut rest) =
+            (self.loader.empty_run(), Instant::now(), Duration::ZERO);
         while !self.is_done(&live.lock().run)
             && let Some(batch) = self.loader.next_batch()?
         {
@@ -153,14 +172,26 @@ impl Reading {
                     state.set_clock(state.run.end());
                     folded
                 })?;
+                if self.loader.assembler.has_spans() && assembled.elapsed() >= rest {
+                    let began = Instant::now();
+                    let with_spans = self.loader.assembler.assemble(None).map(|(run, _)| run);
+                    live.update(|state| {
+                        with_spans.map(|run| std::mem::replace(&mut state.run, run))
+                    });
+                    // While the run is small, that is after every batch.
+                    (assembled, rest) = (
+                        Instant::now(),
+                        began.elapsed().saturating_sub(Duration::from_millis(5)) * 4,
+                    );
+                }
             } else {
                 self.loader.fold(batch, &mut run, None)?;
             }
         }
         if self.streams {
-            return self.loader.finish(&mut live.lock().run);
+            return self.loader.finish(&mut live.lock().run, None);
         }
-        let warnings = self.loader.finish(&mut run)?;
+        let warnings = self.loader.finish(&mut run, None)?;
         live.update(|state| (state.run, state.complete) = (run, true));
         Ok(warnings)
     }
@@ -175,7 +206,7 @@ impl Reading {
             self.loader.fold(batch, &mut run, Some(&mut events))?;
             events
                 .extract_if(from.., |event| {
-                    matches!(event.kind, Kind::Output { .. } | Kind::Queue(_))
+                    matches!(event.kind, Kind::Output { .. } | Kind::Queue(_) | Kind::Span(_))
                 })
                 .for_each(drop);
             if self.streams {
@@ -183,7 +214,7 @@ impl Reading {
                 print(&plain_lines(&run, &std::mem::take(&mut events)))?;
             }
         }
-        let warnings = self.loader.finish(&mut run)?;
+        let warnings = self.loader.finish(&mut run, Some(&mut events))?;
         let at = run.moment(until.unwrap_or(Duration::MAX));
         events.retain(|event| event.t <= at);
         events.sort_by_key(|event| event.t);

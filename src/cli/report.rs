@@ -10,10 +10,11 @@ use super::input::{open, parse_time, stdout_width};
 use crate::event::Status;
 use crate::model::{Baseline, Branches, Comparison, Figures, Run};
 use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
+use crate::trace::Selection;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log, or - for standard input
+    /// An event log or a trace, or - for standard input
     file: PathBuf,
     /// Print every figure as JSON
     #[arg(long)]
@@ -33,6 +34,8 @@ pub(super) struct Args {
     /// Exit with 1 if the run took longer than this
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     max_wall: Option<Duration>,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(serde::Serialize)]
@@ -45,8 +48,13 @@ struct Json<'a> {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let run = open(&args.file)?;
-    let baseline = args.baseline.as_deref().map(open).transpose()?.map(Baseline::new);
+    let run = open(&args.file, &args.selection)?;
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(|path| open(path, &args.selection))
+        .transpose()?
+        .map(Baseline::new);
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let missed = missed_gates(run, args);
     let printed = print(&if args.json {

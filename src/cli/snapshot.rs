@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::failure::{Failure, Outcome, print};
-use super::input::{open, parse_time};
+use super::failure::Outcome;
+use super::input::{open, parse_time, write_result};
 use crate::Snapshot;
+use crate::trace::Selection;
 use crate::ui::Key;
 
 const MOST_PER_SIDE: u16 = 1000;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log, or - for standard input
+    /// An event log or a trace, or - for standard input
     file: PathBuf,
     /// The moment to show, such as 20s or 250ms [default: the end]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -36,6 +37,8 @@ pub(super) struct Args {
     /// Draw with ASCII characters only
     #[arg(long)]
     ascii: bool,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,20 +56,8 @@ fn parse_size(text: &str) -> Result<(u16, u16), String> {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let inputs = [Some(&args.file), args.baseline.as_ref()];
-    let output = args.output.filter(|path| path.as_os_str() != "-");
-    if let Some(existing) = output.as_ref().and_then(|path| path.canonicalize().ok())
-        && inputs
-            .into_iter()
-            .flatten()
-            .any(|input| input.canonicalize().is_ok_and(|input| input == existing))
-    {
-        return Err(Failure::Input(format!(
-            "{} is the log itself. Give -o another name",
-            existing.display()
-        )));
-    }
-    let mut snapshot = Snapshot::new(open(&args.file)?)
+    let output = args.output.as_deref();
+    let mut snapshot = Snapshot::new(open(&args.file, &args.selection)?)
         .size(args.size.0, args.size.1)
         .pressing(args.keys)
         .ascii(args.ascii);
@@ -74,7 +65,7 @@ pub(super) fn run(args: Args) -> Outcome {
         snapshot = snapshot.at(at);
     }
     if let Some(baseline) = &args.baseline {
-        snapshot = snapshot.baseline(open(baseline)?);
+        snapshot = snapshot.baseline(open(baseline, &args.selection)?);
     }
     let named_svg = output
         .as_ref()
@@ -85,10 +76,7 @@ pub(super) fn run(args: Args) -> Outcome {
         Format::Ansi => snapshot.ansi(),
         Format::Svg => snapshot.svg(),
     };
-    match output {
-        Some(path) => std::fs::write(&path, picture)
-            .map_err(|error| Failure::writing(path.display(), &error))?,
-        None => print(&picture)?,
-    }
+    let inputs = [&args.file, args.baseline.as_deref().unwrap_or(&args.file)];
+    write_result(output, &inputs, |out| out.write_all(picture.as_bytes()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,11 +4,22 @@ use super::Text;
 
 /// Names a branch within its run.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "dashboard", derive(serde::Deserialize), serde(untagged))]
 pub enum Id {
     /// A number, as the runtime gives.
     Number(u64),
     /// Any other name.
     Name(Text),
+}
+
+impl Id {
+    /// Its number, unless it is a name.
+    pub fn number(&self) -> Option<u64> {
+        match *self {
+            Self::Number(number) => Some(number),
+            Self::Name(_) => None,
+        }
+    }
 }
 
 impl From<u64> for Id {

@@ -4,10 +4,12 @@
 
 mod id;
 mod sink;
+mod span;
 mod time;
 
 pub use id::Id;
 pub use sink::{Events, Sink, channel};
+pub use span::{Format, Grouping, Span, SpanRetry};
 pub use time::Time;
 
 /// A string that needs no allocation up to 24 bytes, which covers most labels.
@@ -30,7 +32,12 @@ pub enum Kind {
     /// The run begins.
     Begin,
     /// A fan-out opens, with at most `limit` branches running at once.
-    FanOut { group: Option<Text>, parent: Option<Id>, limit: Option<u32> },
+    FanOut {
+        group: Option<Text>,
+        parent: Option<Id>,
+        limit: Option<u32>,
+        inferred: Option<Grouping>,
+    },
     /// A branch exists and waits for a slot.
     Queue(Branch),
     /// A branch begins to work.
@@ -75,6 +82,8 @@ pub enum Kind {
         /// It was cancelled, but its blocking work could not be stopped.
         abandoned: bool,
     },
+    /// A span of another program has opened, changed or ended.
+    Span(Box<Span>),
     /// A fan-out is complete.
     Join { group: Option<Text>, parent: Option<Id> },
     /// The run is over.

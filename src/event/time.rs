@@ -21,6 +21,11 @@ impl Time {
         Self(micros)
     }
 
+    /// From nanoseconds, rounded.
+    pub const fn from_nanos(nanos: i64) -> Self {
+        Self(nanos.saturating_add(500).div_euclid(1000))
+    }
+
     /// From milliseconds.
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis.saturating_mul(1000))
@@ -106,5 +111,12 @@ impl Sum for Time {
 impl serde::Serialize for Time {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(self.secs())
+    }
+}
+
+#[cfg(feature = "dashboard")]
+impl<'de> serde::Deserialize<'de> for Time {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        f64::deserialize(deserializer).map(|seconds| Self::from_secs(seconds.clamp(-1e11, 1e11)))
     }
 }

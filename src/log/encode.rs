@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time, Usage};
+use crate::event::{
+    Branch, Counters, Event, Grouping, Id, Kind, Span, SpanRetry, Status, Text, Time, Usage,
+};
 
 pub(super) trait Json {
     fn write(&self, out: &mut Vec<u8>);
@@ -13,14 +15,20 @@ pub(super) trait Json {
     }
 }
 
-/// Writes the event's name and those of its fields that are not at their default.
-macro_rules! line {
-    ($out:ident $event:literal $($field:ident)*) => {{
-        $out.extend_from_slice(concat!(",\"event\":\"", $event, "\"").as_bytes());
+/// Writes those of the fields that are not at their default, each after a comma.
+macro_rules! fields {
+    ($out:ident $($field:ident)*) => {
         $(if !$field.is_default() {
             $out.extend_from_slice(concat!(",\"", stringify!($field), "\":").as_bytes());
             $field.write($out);
         })*
+    };
+}
+
+macro_rules! line {
+    ($out:ident $event:literal $($field:ident)*) => {{
+        $out.extend_from_slice(concat!(",\"event\":\"", $event, "\"").as_bytes());
+        fields!($out $($field)*);
     }};
 }
 
@@ -30,7 +38,10 @@ impl Json for Event {
         self.t.write(out);
         match &self.kind {
             Kind::Begin => line!(out "begin"),
-            Kind::FanOut { group, parent, limit } => line!(out "fan_out" group parent limit),
+            Kind::FanOut { group, parent, limit, inferred } => {
+                line!(out "fan_out" group parent limit inferred);
+            }
+            Kind::Span(span) => line!(out "span" span),
             Kind::Queue(Branch { id: branch, label, group, parent, main }) => {
                 line!(out "queue" branch label group parent main);
             }
@@ -169,5 +180,58 @@ impl Json for Counters {
 
     fn is_default(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl Json for Grouping {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Overlap => "overlap",
+            Self::InTurn => "in_turn",
+        }
+        .write(out);
+    }
+}
+
+impl Json for Span {
+    fn write(&self, out: &mut Vec<u8>) {
+        let Self {
+            trace,
+            id,
+            parent,
+            name,
+            worker,
+            start,
+            end,
+            error,
+            counters,
+            retries,
+            part_of,
+            inside,
+        } = self;
+        let [trace, parent, worker, part_of] = [trace, parent, worker, part_of]
+            .map(|text| Some(text).filter(|text| !text.is_empty()).cloned());
+        let counters =
+            Counters(counters.iter().map(|(name, &amount)| (name.clone(), amount)).collect());
+        out.extend_from_slice(b"{\"id\":");
+        id.write(out);
+        fields!(out trace parent name worker start end error counters retries part_of inside);
+        out.push(b'}');
+    }
+}
+
+impl Json for Vec<SpanRetry> {
+    fn write(&self, out: &mut Vec<u8>) {
+        for (index, SpanRetry { t, backoff, reason }) in self.iter().enumerate() {
+            out.extend_from_slice(if index == 0 { b"[{\"t\":" } else { b",{\"t\":" });
+            t.write(out);
+            fields!(out backoff reason);
+            out.push(b'}');
+        }
+        out.push(b']');
+    }
+
+    fn is_default(&self) -> bool {
+        self.is_empty()
     }
 }

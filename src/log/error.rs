@@ -27,9 +27,11 @@ pub(crate) enum Fault {
     Newer(u64),
     #[error(
         "it holds no events: {0}. Expected one JSON object per line, such as \
-         {{\"t\":0.0,\"event\":\"start\",\"branch\":\"a\"}}"
+         {{\"t\":0.0,\"event\":\"start\",\"branch\":\"a\"}}, or a trace in OTLP, Jaeger or Chrome JSON"
     )]
     NoEvents(String),
+    #[error("it is a trace, but {0}")]
+    NoSpans(String),
 }
 
 fn explain(error: &io::Error) -> String {

@@ -2,7 +2,9 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time, Usage};
+use crate::event::{
+    Branch, Counters, Event, Format, Grouping, Id, Kind, Status, Text, Time, Usage,
+};
 
 /// Beyond the year 5000 a time is surely in another unit.
 const MOST_SECONDS: f64 = 1e11;
@@ -13,6 +15,8 @@ pub(crate) enum Line {
         version: u64,
         name: Option<Text>,
     },
+    /// Not a line but the whole file, which is a trace.
+    Trace(Format, String),
     /// An event that a later release may know.
     Unknown,
     /// With the reason.
@@ -43,7 +47,7 @@ fields! {
     Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
     Cpu b"cpu" Crowded b"crowded" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
-    MemoryAtMost b"memory_at_most" Fanview b"fanview" Name b"name"
+    MemoryAtMost b"memory_at_most" Inferred b"inferred" Span b"span" Fanview b"fanview" Name b"name"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events
@@ -156,6 +160,7 @@ impl<'a> Fields<'a> {
                 "a length of time in seconds, such as 1.5"
             }
             Field::Branch | Field::Parent => "a string or an integer",
+            Field::Span => "a span as the schema has it",
             Field::Status => "ok, failed or cancelled",
             _ => "a whole number",
         };
@@ -280,6 +285,9 @@ impl<'a> Fields<'a> {
                 group: self.text(Field::Group),
                 parent: self.id(Field::Parent)?,
                 limit: self.count(Field::Limit)?,
+                inferred: self.json(Field::Inferred).map(|json| {
+                    if unquoted(json) == "in_turn" { Grouping::InTurn } else { Grouping::Overlap }
+                }),
             },
             "step" => Kind::Step {
                 branch: self.branch()?,
@@ -313,6 +321,11 @@ impl<'a> Fields<'a> {
                     memory_at_most: self.flag(Field::MemoryAtMost),
                 },
             },
+            "span" => Kind::Span(
+                self.json(Field::Span)
+                    .and_then(|json| serde_json::from_str(json).ok())
+                    .ok_or(Faulty(Field::Span))?,
+            ),
             "begin" => Kind::Begin,
             "end" => Kind::End { status: self.status()?, error: self.text(Field::Error) },
             _ => return Ok(Line::Unknown),

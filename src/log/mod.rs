@@ -4,6 +4,7 @@ mod encode;
 mod error;
 mod line;
 mod read;
+mod sniff;
 mod source;
 mod write;
 
@@ -13,7 +14,7 @@ pub(crate) use line::Line;
 pub(crate) use read::{Batch, Reader};
 pub(crate) use source::Source;
 pub use write::RecordError;
-pub(crate) use write::Recorder;
+pub(crate) use write::{Recorder, header};
 
 /// The version of the format that this build writes, and the highest that it reads.
 pub(crate) const VERSION: u64 = 1;

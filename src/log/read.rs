@@ -9,7 +9,9 @@ use std::thread;
 
 use super::error::{Fault, describe};
 use super::line::{self, Line};
+use super::sniff::{Sniffed, sniff};
 use super::source::{MOST_BYTES, Source};
+use crate::event::Format;
 
 const MOST_PER_LINE: usize = 16 << 20;
 const READ_SIZE: usize = 128 << 10;
@@ -37,7 +39,8 @@ pub(crate) struct Reader {
     looks: Arc<OnceLock<Option<&'static str>>>,
 }
 
-type Chunk = Result<Vec<u8>, Fault>;
+/// Whole lines or, with its format, a whole trace.
+type Chunk = Result<(Vec<u8>, Option<Format>), Fault>;
 
 impl Reader {
     pub fn new(source: Source) -> Self {
@@ -49,7 +52,9 @@ impl Reader {
         thread::spawn(move || {
             let mut inputs = inputs.iter().cycle();
             let mut send = |chunk: Chunk| {
-                if let Ok(bytes @ [_, ..]) = chunk.as_deref().map(<[u8]>::trim_ascii_start) {
+                if let Ok(bytes @ [_, ..]) =
+                    chunk.as_ref().map(|(bytes, _)| bytes.trim_ascii_start())
+                {
                     first_chunk.get_or_init(|| describe(&bytes[..bytes.len().min(1024)]));
                 }
                 inputs.next().is_some_and(|input| input.send(chunk).is_ok())
@@ -87,14 +92,29 @@ impl Iterator for Reader {
 
 /// Stops early when `send` says that nobody is reading any more.
 fn cut(source: Source, send: &mut impl FnMut(Chunk) -> bool) -> Result<(), Fault> {
-    let mut text = source.into_utf8()?;
+    let size = source.size.unwrap_or(0);
+    let (mut text, mut start) = (source.into_utf8()?, Vec::new());
+    let (format, fault) = read_start(&mut text, &mut start);
+    if let Some(format) = format {
+        start.reserve(size as usize);
+        let rest = text.take(MOST_BYTES + 1 - start.len() as u64).read_to_end(&mut start);
+        if start.len() as u64 > MOST_BYTES {
+            return Err(Fault::TooLarge);
+        }
+        send(Ok((start, Some(format))));
+        return Ok(rest.map(drop)?);
+    } else if let Some(fault) = fault {
+        send(Ok((start, None)));
+        return Err(fault.into());
+    }
+    let mut text = io::Cursor::new(start).chain(text);
     let (mut buffer, mut pending, mut total) = (vec![0; READ_SIZE], Vec::new(), 0);
     loop {
         let read = match text.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Ok(read) if read > 0 => &buffer[..read],
             ended => {
-                send(Ok(pending));
+                send(Ok((pending, None)));
                 return Ok(ended.map(drop)?);
             }
         };
@@ -107,19 +127,44 @@ fn cut(source: Source, send: &mut impl FnMut(Chunk) -> bool) -> Result<(), Fault
         }
         let (whole, rest) = read.split_at(memchr::memrchr(b'\n', read).map_or(0, |end| end + 1));
         pending.extend_from_slice(whole);
-        if !whole.is_empty() && !send(Ok(std::mem::take(&mut pending))) {
+        if !whole.is_empty() && !send(Ok((std::mem::take(&mut pending), None))) {
             return Ok(());
         }
         pending.extend_from_slice(rest);
     }
 }
 
+/// Reads no further than it takes to know whether this is a trace, since a log may be live.
+fn read_start(text: &mut impl Read, start: &mut Vec<u8>) -> (Option<Format>, Option<io::Error>) {
+    let mut buffer = vec![0; 16 << 10];
+    loop {
+        match (text.read(&mut buffer), &buffer) {
+            (Ok(0), _) => return (None, None),
+            (Ok(read), buffer) => start.extend(&buffer[..read]),
+            (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => {}
+            (Err(error), _) => return (None, Some(error)),
+        }
+        match sniff(start) {
+            Sniffed::Log => return (None, None),
+            Sniffed::Trace(format) => return (Some(format), None),
+            Sniffed::NeedsMore => {}
+        }
+    }
+}
+
 fn spawn_parser() -> (SyncSender<Chunk>, Receiver<Result<Batch, Fault>>) {
     let ((input, chunks), (output, batches)) = (sync_channel::<Chunk>(2), sync_channel(2));
     thread::spawn(move || {
-        chunks.into_iter().try_for_each(|chunk| output.send(chunk.map(|bytes| parse(&bytes))))
+        chunks.into_iter().try_for_each(|chunk| output.send(chunk.map(parse_chunk)))
     });
     (input, batches)
+}
+
+fn parse_chunk((bytes, format): (Vec<u8>, Option<Format>)) -> Batch {
+    let Some(format) = format else { return parse(&bytes) };
+    let text = String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+    Batch { first_line: 0, lines: vec![(0, Line::Trace(format, text))], length: 0 }
 }
 
 fn parse(bytes: &[u8]) -> Batch {

@@ -13,12 +13,15 @@ use super::schedule::{fill_slots, useful_limits, wall_at_limit};
 use super::state::State;
 use super::timeline::Tally;
 use super::{Cpu, Run};
-use crate::event::{Status, Text, Time};
+use crate::event::{Format, Status, Text, Time};
 
 /// The figures of a whole run. The manual's page on figures defines each.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Figures {
+    /// For a run that is inferred from spans.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     /// From the first event to the last.
     pub wall: Time,
     /// The own time of all branches and steps.
@@ -43,6 +46,16 @@ pub struct Figures {
     pub critical_path: Option<Vec<PathEntry>>,
     /// The wall time that the critical path leaves unexplained.
     pub unexplained: Option<Time>,
+}
+
+/// The spans behind a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// Where they came from.
+    pub format: Format,
+    /// How many have a start and an end, before any is left out.
+    pub spans: usize,
 }
 
 /// Branches counted by how they stand.
@@ -80,6 +93,8 @@ pub struct FanOutFigures {
     pub name: Option<Text>,
     /// The label of the branch that it runs inside.
     pub parent: Option<Text>,
+    /// Whether it is only known from its spans overlapping.
+    pub inferred: bool,
     /// How many branches it has.
     pub branches: usize,
     /// The limit that it announced.
@@ -146,7 +161,7 @@ impl Run {
         let (tally, progress, reach) = (self.tally(at), self.progress(at), Reach::new(self, at));
         let groups = self.groups(at).zip(self.all_progress(at));
         let fan_outs = groups
-            .filter(|((_, group), _)| !group.main)
+            .filter(|((_, group), _)| group.is_fan_out())
             .map(|((id, _), progress)| self.measure_fan_out(id, at, progress, &reach, limits));
         let critical_path = (!progress.open).then(|| self.critical_path(at, &reach));
         let mut fan_outs: Vec<_> = fan_outs.collect();
@@ -160,6 +175,7 @@ impl Run {
         let explained =
             critical_path.as_ref().map(|path| path.iter().map(|entry| entry.time).sum());
         Figures {
+            source: self.source,
             wall: progress.wall,
             work: progress.work,
             speedup: progress.speedup(),
@@ -215,6 +231,7 @@ impl Run {
             name: self.group_name(id).map(Text::from),
             parent: group.parent.map(|parent| self.lane(parent).label.clone()),
             branches: members.len(),
+            inferred: group.inferred.is_some(),
             limit: group.limit,
             slots: self.slots(members, |lane| reach.of(lane)).len(),
             wall: progress.wall,

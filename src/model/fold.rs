@@ -6,7 +6,7 @@ use super::ids::Key;
 use super::lane::{LaneId, Note, Noted, Retry};
 use super::state::{Hold, Shift};
 use super::sweep::Act;
-use super::{MAX_DEPTH, Outcome, Run};
+use super::{MAX_DEPTH, Outcome, Run, Source};
 use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
 
 /// Why an event cannot have happened.
@@ -29,9 +29,9 @@ impl Run {
     pub(crate) fn fold(&mut self, Event { t, kind }: Event) -> Result<(), Impossible> {
         match kind {
             Kind::Begin => self.begun = true,
-            Kind::FanOut { group, parent, limit } => {
+            Kind::FanOut { group, parent, limit, inferred } => {
                 let key = self.key(group, parent, t);
-                self.sweep.open(t, key, limit);
+                self.sweep.open(t, key, limit, inferred);
             }
             Kind::Queue(branch) => self.create(t, branch, false)?,
             Kind::Start(branch) => self.create(t, branch, true)?,
@@ -81,6 +81,8 @@ impl Run {
                 }
                 self.sweep.mark(t, Act::Shift(lane, Shift::Finish(status)));
             }
+            // Only all of them together say anything.
+            Kind::Span(_) => return Ok(()),
             Kind::Join { group, parent } => {
                 let key = self.key(group, parent, t);
                 self.sweep.mark(t, Act::Join(key));
@@ -112,6 +114,15 @@ impl Run {
 
     pub(crate) fn id_of(&self, lane: LaneId) -> Id {
         self.ids.of(lane, &self.lanes)
+    }
+
+    /// Says that the run is inferred from spans. Their lanes get places in the order of `ids`,
+    /// so that a selection stays on its lane when the run is inferred again.
+    pub(crate) fn set_source(&mut self, source: Source, ids: std::ops::Range<u64>) {
+        self.source = Some(source);
+        self.ids.add_row(ids, &mut self.lanes);
+        // Views tell by this that what they have worked out is stale.
+        self.revision = self.lanes.len() as u64 + source.spans as u64;
     }
 
     /// Makes room for this many events, which costs nothing until it is used.
@@ -167,7 +178,6 @@ impl Run {
             Id::Name(_) => None,
         });
         if let Some(lane) = named_as_parent {
-            self.ids.unseen -= 1;
             self.sweep.parent_arrived(lane);
         }
         let lane = named_as_parent.unwrap_or_else(|| self.ids.add(id, &mut self.lanes));
@@ -189,10 +199,8 @@ impl Run {
     #[inline]
     fn key(&mut self, name: Option<Text>, parent: Option<Id>, t: Time) -> u32 {
         let parent = parent.map(|id| {
-            let lane = self.ids.get(&id, &self.lanes).unwrap_or_else(|| {
-                self.ids.unseen += 1;
-                self.ids.add(id, &mut self.lanes)
-            });
+            let lane =
+                self.ids.get(&id, &self.lanes).unwrap_or_else(|| self.ids.add(id, &mut self.lanes));
             if !self.lane(lane).seen() {
                 self.sweep.parent_missing(lane, t);
             }

@@ -6,7 +6,7 @@ use thin_vec::ThinVec;
 use super::lane::LaneId;
 use super::timeline::{Tally, Timeline};
 use super::{Cpu, Happened, Run, State};
-use crate::event::Time;
+use crate::event::{Grouping, Time};
 
 /// Groups are numbered in the order they began, so a group comes after the one around it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,12 +18,13 @@ impl GroupId {
     }
 }
 
-/// A fan-out, or a main lane on its own.
+/// A fan-out, spans that ran in turn, or a main lane on its own.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Group {
     pub parent: Option<LaneId>,
     pub main: bool,
     pub limit: Option<u32>,
+    pub inferred: Option<Grouping>,
     pub depth: u32,
     pub began: Time,
     /// In creation order.
@@ -45,6 +46,11 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    /// Any other group has no heading, no join and no figures.
+    pub fn is_fan_out(&self) -> bool {
+        !self.main && self.inferred != Some(Grouping::InTurn)
+    }
+
     pub fn joined(&self, at: Time) -> Option<Time> {
         self.join.map(|(t, _)| t).filter(|&t| t <= at)
     }
@@ -199,7 +205,22 @@ impl Run {
     /// The outermost fan-out that began last.
     pub(crate) fn current_fan_out(&self, at: Time) -> Option<GroupId> {
         let latest_first = self.groups_in(None, at).iter().rev().take(64);
-        latest_first.copied().find(|&group| !self.group(group).main)
+        latest_first.copied().find(|&group| self.group(group).is_fan_out())
+    }
+
+    /// Of inferred fan-outs, which may be anywhere in the tree, the one that saved most time,
+    /// if any saved enough to matter.
+    pub(crate) fn foremost_fan_out(&self) -> Option<GroupId> {
+        let groups = self.groups(self.end()).zip(self.all_progress(self.end()));
+        let inferred = groups.filter(|((_, group), _)| group.inferred == Some(Grouping::Overlap));
+        let saved = inferred.map(|((id, _), progress)| (progress.work - progress.wall, id));
+        let least = (self.end() - self.start()).scaled(0.02);
+        saved.max().filter(|&(saved, _)| saved >= least).map(|(_, id)| id)
+    }
+
+    pub(crate) fn is_inferred(&self) -> bool {
+        self.source.is_some()
+            || self.sweep.groups.first().is_some_and(|group| group.inferred.is_some())
     }
 
     /// The nearest times before and after `at` at which something changes.

@@ -1,6 +1,7 @@
 //! From a branch's id to its lane, and from a parent and a name to a fan-out's key.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -12,13 +13,13 @@ use crate::event::{Id, Text};
 pub(super) struct Ids {
     /// Most logs count their branches, and a list finds those without hashing.
     counted: Vec<Option<LaneId>>,
+    /// The first number, the first lane and the length of a row of ids that were added at once.
+    row: (u64, usize, u64),
     numbered: FxHashMap<u64, LaneId>,
     /// Each with its name's hash. The name itself is the lane's label, unless it is in `hidden`.
     named: HashTable<(u32, LaneId)>,
     /// By lane, the names of those that go by another label.
     hidden: Vec<Option<Text>>,
-    /// How many were named as a parent but have had no event.
-    pub unseen: usize,
 }
 
 /// The tables follow from the lanes and their names.
@@ -44,7 +45,11 @@ impl Ids {
         match id {
             Id::Number(number) => {
                 let counted = self.counted.get(*number as usize).copied().flatten();
-                counted.or_else(|| self.numbered.get(number).copied())
+                let (first, lane, length) = self.row;
+                let in_row = || Some(number.wrapping_sub(first)).filter(|&offset| offset < length);
+                counted
+                    .or_else(|| Some(LaneId::new(lane + in_row()? as usize)))
+                    .or_else(|| self.numbered.get(number).copied())
             }
             Id::Name(name) => {
                 let wanted = hash(name);
@@ -83,6 +88,12 @@ impl Ids {
         lane
     }
 
+    /// Adds a lane for each of some consecutive numbers.
+    pub fn add_row(&mut self, numbers: Range<u64>, lanes: &mut Vec<Lane>) {
+        self.row = (numbers.start, lanes.len(), numbers.end - numbers.start);
+        lanes.extend(numbers.map(|_| Lane::unseen()));
+    }
+
     #[inline]
     pub fn relabel(&mut self, lane: LaneId, record: &mut Lane, label: Text) {
         let before = std::mem::replace(&mut record.label, label);
@@ -96,8 +107,12 @@ impl Ids {
     pub fn of(&self, wanted: LaneId, lanes: &[Lane]) -> Id {
         let counted =
             self.counted.iter().position(|&lane| lane == Some(wanted)).map(|number| number as u64);
-        let number =
-            counted.or_else(|| Some(*self.numbered.iter().find(|&(_, &lane)| lane == wanted)?.0));
+        let (first, lane, length) = self.row;
+        let in_row =
+            Some(wanted.index().wrapping_sub(lane) as u64).filter(|&offset| offset < length);
+        let number = counted
+            .or(in_row.map(|offset| first + offset))
+            .or_else(|| Some(*self.numbered.iter().find(|&(_, &lane)| lane == wanted)?.0));
         number.map_or_else(|| Id::Name(self.name(wanted, lanes).clone()), Id::Number)
     }
 }

@@ -29,7 +29,8 @@ use crate::event::{Event, Status, Text, Time};
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
 pub use cpu::Cpu;
 pub use critical_path::PathEntry;
-pub use figures::{Branches, FanOutFigures, Figures, Straggler, WhatIf};
+pub use figures::{Branches, FanOutFigures, Figures, Source, Straggler, WhatIf};
+pub(crate) use fold::Impossible;
 pub(crate) use group::{GroupId, Progress};
 pub(crate) use lane::{Lane, LaneId, Note, Noted};
 pub(crate) use output::Piece;
@@ -48,6 +49,7 @@ pub struct Run {
     name: Text,
     /// The first and the last event's time.
     span: Option<(Time, Time)>,
+    source: Option<Source>,
     begun: bool,
     outcome: Option<Outcome>,
     lanes: Vec<Lane>,
@@ -61,6 +63,7 @@ pub struct Run {
     activity: problems::Activity,
     sweep: sweep::Sweep,
     events: u64,
+    revision: u64,
 }
 
 /// How the run as a whole ended.
@@ -106,6 +109,10 @@ impl Run {
         self.name = name.into();
     }
 
+    pub(crate) fn source(&self) -> Option<Source> {
+        self.source
+    }
+
     pub(crate) fn start(&self) -> Time {
         self.span.map_or(Time::ZERO, |(first, _)| first)
     }
@@ -119,7 +126,11 @@ impl Run {
         (self.start() + elapsed.into()).min(self.end())
     }
 
-    /// How many events the run holds. It tells caches when they are stale.
+    /// Changes whenever the run does.
+    pub(crate) fn revision(&self) -> u64 {
+        self.events + (self.revision << 32)
+    }
+
     pub(crate) fn events(&self) -> u64 {
         self.events
     }
@@ -149,7 +160,7 @@ impl Run {
 
     /// How many branches were named as a parent but never had an event.
     pub(crate) fn missing_parents(&self) -> usize {
-        self.ids.unseen
+        self.sweep.missing.len()
     }
 
     /// The counters' names, in order of first use.
@@ -163,7 +174,8 @@ impl Run {
     }
 }
 
-/// Adds events in any number of batches. Impossible ones, such as a second finish, are skipped.
+/// Adds events in any number of batches. Impossible ones, such as a second finish, are skipped,
+/// and so are spans, which [`capture`](crate::capture) and [`Run::open`] turn into lanes.
 impl Extend<Event> for Run {
     fn extend<I: IntoIterator<Item = Event>>(&mut self, events: I) {
         for event in events {

@@ -155,7 +155,7 @@ impl<'a> Problems<'a> {
             let mut lengths: Vec<_> = latest
                 .filter_map(|lane| Some(lane.elapsed(self.at)? - lane.idle(self.at)))
                 .collect();
-            if lengths.len() < LEAST_SAMPLE {
+            if lengths.len() < LEAST_SAMPLE || !group.is_fan_out() {
                 return None;
             }
             lengths.sort_unstable();

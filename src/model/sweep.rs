@@ -11,7 +11,7 @@ use super::ids::Key;
 use super::lane::{Lane, LaneId};
 use super::state::{Condition, Hold, Shift, State};
 use super::timeline::{Change, Timeline};
-use crate::event::Time;
+use crate::event::{Grouping, Time};
 
 /// The deepest nesting that a log may have.
 pub(crate) const MAX_DEPTH: usize = 10_000;
@@ -68,11 +68,11 @@ pub(super) struct Sweep {
     stale_after: Option<Time>,
     places: Vec<Place>,
     /// The key and limit of each announced fan-out.
-    openings: Vec<(u32, Option<u32>)>,
+    openings: Vec<(u32, Option<u32>, Option<Grouping>)>,
     /// The latest fan-out of each key.
     latest: Vec<Option<GroupId>>,
     /// When each parent that has not had an event was first named.
-    missing: FxHashMap<LaneId, Time>,
+    pub missing: FxHashMap<LaneId, Time>,
 }
 
 impl Sweep {
@@ -86,9 +86,9 @@ impl Sweep {
         self.timeline.reserve(marks);
     }
 
-    pub fn open(&mut self, t: Time, key: u32, limit: Option<u32>) {
+    pub fn open(&mut self, t: Time, key: u32, limit: Option<u32>, inferred: Option<Grouping>) {
         self.mark(t, Act::Open(self.openings.len() as u32));
-        self.openings.push((key, limit));
+        self.openings.push((key, limit, inferred));
     }
 
     pub fn parent_missing(&mut self, parent: LaneId, t: Time) {
@@ -188,10 +188,11 @@ impl<'a> Pass<'a> {
             }
             Act::Retry(lane) => self.sweep.retries.push((self.t, lane)),
             Act::Open(opening) => {
-                let (key, limit) = self.sweep.openings[opening as usize];
+                let (key, limit, inferred) = self.sweep.openings[opening as usize];
                 self.place_with_ancestors(self.parent(key));
                 let group = self.open_group(key, false);
-                self.sweep.groups[group.index()].limit = limit;
+                let group = &mut self.sweep.groups[group.index()];
+                (group.limit, group.inferred) = (limit, inferred);
             }
             Act::Join(key) => {
                 if let Some(group) = self.unjoined(key) {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::history::Entry;
 use super::summary::work_in_wall;
-use super::{plural, printable};
+use super::{duration, plural, printable};
 use crate::event::{Event, Id, Kind, Time};
 use crate::model::{GroupId, Happened, Run};
 
@@ -15,7 +15,13 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
         let mut write = |group: Option<GroupId>, word: &str, text: &str| {
             let name = group.and_then(|group| run.group_name(group));
             let name = name.map(|name| printable(name, 40) + "  ").unwrap_or_default();
-            let line = format!("[{:>7.1}s] {name}{word:<9} {text}", (*t - run.start()).secs());
+            // A received span is on another clock than its arrival, which counts from 0.
+            let origin = if matches!(kind, Kind::Span(_) | Kind::Output { .. }) {
+                run.start().min(Time::ZERO)
+            } else {
+                run.start()
+            };
+            let line = format!("[{:>7.1}s] {name}{word:<9} {text}", (*t - origin).secs());
             writeln!(lines, "{}", line.trim_end()).ok();
         };
         let (branch, what) = match kind {
@@ -46,6 +52,21 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                         "log",
                         &(label.clone() + &printable(line, usize::MAX)),
                     );
+                }
+                continue;
+            }
+            Kind::Span(span) => {
+                let (name, took) =
+                    (printable(&span.name, 200), span.end.map(|end| duration(end - span.start)));
+                match (took, &span.error) {
+                    (None, _) if span.retries.is_empty() => write(None, "started", &name),
+                    (None, _) => write(None, "retry", &name),
+                    (Some(took), None) => write(None, "finished", &format!("{name} in {took}")),
+                    (Some(took), Some(error)) => write(
+                        None,
+                        "failed",
+                        &format!("{name} after {took}: {}", printable(error, 400)),
+                    ),
                 }
                 continue;
             }

@@ -41,6 +41,9 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     if at == run.end() && run.is_cut_short() {
         facts.push("cut short".into());
     }
+    if run.is_inferred() {
+        facts.push("fan-outs and retries inferred from spans".into());
+    }
     let title = format!("{}: {}", printable(run.name(), 60), work_in_wall(&run.progress(at)));
     vec![Block::Title(title), Block::Line(Tone::Plain, facts.join("; "))]
 }

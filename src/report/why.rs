@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::document::{Block, Tone};
 use super::{amount, duration, plural, printable, speedup};
-use crate::event::Time;
+use crate::event::{Grouping, Time};
 use crate::model::{FanOutFigures, Figures, Run, WhatIf};
 
 /// A gain below this share of the run's wall time is not worth anyone's effort.
@@ -109,6 +109,26 @@ fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
             format!(
                 "Steps outside any fan-out took {}. The longest is {label}, at {time}.",
                 duration(serial)
+            ),
+        );
+    }
+    // In a trace most of the time is often in one span that belongs to no fan-out.
+    let in_turn = figures
+        .critical_path
+        .iter()
+        .flatten()
+        .filter(|entry| run.group(run.place(entry.lane).0).inferred == Some(Grouping::InTurn));
+    if let Some(entry) =
+        in_turn.max_by_key(|entry| entry.time).filter(|entry| entry.time >= least * 3)
+    {
+        let share = entry.time.ratio(figures.wall).unwrap_or(0.0) * 100.0;
+        tell(
+            entry.time,
+            Tone::Accent,
+            format!(
+                "{} took {} of the critical path by itself, {share:.0}% of the wall time.",
+                printable(&entry.label, 60),
+                duration(entry.time)
             ),
         );
     }

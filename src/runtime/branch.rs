@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::report::{self, BlockingWork, Lane, Scoped};
 use super::schedule::{Attempt, Spawned};
-use crate::event::{Counters, Id, Kind};
+use crate::event::{Counters, Id, Kind, Sink};
 
 /// The lane of the running code, if anybody watches. Outside a branch it is the program's own,
 /// which takes output and ignores the rest.
@@ -188,6 +188,10 @@ impl Handle {
     /// See [`retry_partial_after`].
     pub fn retry_partial_after(&self, reason: impl Display, backoff: Duration) {
         self.report_retry(reason, backoff, true);
+    }
+
+    pub(crate) fn sink(&self) -> &Sink {
+        self.0.sink()
     }
 
     pub(crate) fn id(&self) -> Option<Id> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::items::Item;
 use super::journal::Journal;
 use super::spool::{Output, Spool};
-use super::unix::identify;
+use super::unix::{identify, send_pages};
 use crate::CancellationToken;
 
 const COPY_SIZE: usize = 128 << 10;
@@ -132,6 +132,7 @@ impl Delivery {
 
     fn copy(&self, id: u64, stream: usize) -> io::Result<()> {
         let spooled = fs::File::open(self.spool.path(id, stream))?;
+        send_pages(&spooled, &self.streams[stream])?;
         let size = COPY_SIZE.min(spooled.metadata()?.len() as usize + 1);
         io::copy(&mut BufReader::with_capacity(size, spooled), &mut &self.streams[stream]).map(drop)
     }

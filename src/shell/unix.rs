@@ -177,3 +177,15 @@ pub(super) fn identify(file: &File) -> Option<([u64; 2], u64)> {
     let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
     Some(([metadata.dev(), metadata.ino()], metadata.len()))
 }
+
+/// Hands a pipe the rest of a file without copying it, where the system can. What is left is
+/// for the caller to copy. The file must not change afterwards, since the pipe shares its pages.
+pub(super) fn send_pages(file: &File, to: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if std::os::unix::fs::FileTypeExt::is_fifo(&to.metadata()?.file_type()) {
+        while let Ok(1..) = rustix::fs::sendfile(to, file, None, 1 << 30) {}
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, to);
+    Ok(())
+}

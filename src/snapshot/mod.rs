@@ -10,6 +10,7 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
+use crate::assemble::Assembler;
 use crate::event::{Kind, Status, channel};
 use crate::model::{Baseline, Run};
 use crate::report::width;
@@ -31,8 +32,12 @@ pub async fn capture<F: Future>(future: F) -> (F::Output, Run) {
         output
     };
     let (output, events) = futures::join!(work, events.collect::<Vec<_>>());
-    run.extend(events);
-    (output, run)
+    let mut assembler = Assembler::default();
+    for event in events {
+        assembler.fold(&mut run, event).ok();
+    }
+    run.settle();
+    (output, assembler.assemble(None).map_or(run, |(with_spans, _)| with_spans))
 }
 
 /// The dashboard's picture of a run, for tests and documents.

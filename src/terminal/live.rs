@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::{FairMutex, FairMutexGuard, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-use crate::event::Time;
+use crate::event::{Format, Time};
 use crate::model::Run;
 use crate::ui::Feed;
 
@@ -37,7 +37,9 @@ impl State {
 
     /// While the run is paused, the clock is shown standing still and nothing needs drawing.
     pub(super) fn is_still(&self) -> bool {
-        self.complete || self.run.is_paused()
+        // Spans from elsewhere come only once they have ended, on a clock that is not ours.
+        let remote = self.run.source().is_some_and(|source| source.format != Format::Tracing);
+        self.complete || remote || self.run.is_paused()
     }
 
     pub(super) fn feed(&self) -> Feed {

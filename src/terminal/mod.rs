@@ -12,10 +12,12 @@ mod pump;
 mod screen;
 mod session;
 mod signals;
+mod spans;
 mod watch;
 
 pub use live::ask_to_resume;
 pub use options::WatchOptions;
+pub use spans::{WatchingSpans, watch_spans};
 pub use watch::{Watch, WatchError, watch};
 #[cfg(feature = "cli")]
 pub(crate) use {

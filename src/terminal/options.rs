@@ -26,6 +26,14 @@ pub struct WatchOptions {
     pub keep_open: bool,
 }
 
+impl WatchOptions {
+    /// Writes the event log to this new file.
+    #[must_use]
+    pub fn record(self, path: impl Into<PathBuf>) -> Self {
+        Self { record: Some(path.into()), ..self }
+    }
+}
+
 impl Theme {
     /// Honours `NO_COLOR`, and a locale that names an encoding other than UTF-8.
     pub(crate) fn from_environment(ascii: bool) -> Self {

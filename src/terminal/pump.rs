@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::cpu::CpuMeter;
 use super::live::Live;
 use super::prints::duplicate_stderr;
+use crate::assemble::Assembler;
 use crate::event::{Event, Events, Kind, Sink, channel};
 use crate::log::{RecordError, Recorder};
 use crate::report::plain_lines;
@@ -110,28 +111,33 @@ pub(super) fn record(
 impl Viewer {
     fn view(self, events: Events, meter: Option<CpuMeter>) {
         let mut stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
-        let mut slice = SLICE;
+        let (mut slice, mut assembler) = (SLICE, Assembler::default());
         each_batch(events, VIEW_GATHER, meter, |batch| {
             let mut events = batch.drain(..);
+            let mut printed = Vec::new();
             while events.len() > 0 {
-                let lines = self.live.update(|state| {
-                    let (began, mut printed) = (Instant::now(), Vec::new());
+                self.live.update(|state| {
+                    let began = Instant::now();
                     while began.elapsed() < slice && events.len() > 0 {
                         for event in events.by_ref().take(8) {
                             let wanted =
                                 self.with_output || !matches!(event.kind, Kind::Output { .. });
                             printed.extend((stderr.is_some() && wanted).then(|| event.clone()));
-                            state.run.fold(event).ok();
+                            assembler.fold(&mut state.run, event).ok();
                         }
                     }
                     let settling = Instant::now();
                     state.run.settle();
                     slice = SLICE.max(settling.elapsed());
-                    plain_lines(&state.run, &printed)
                 });
-                // When its reader has gone, as after `| head`, the run goes on unseen.
-                stderr.take_if(|stderr| stderr.write_all(lines.as_bytes()).is_err());
             }
+            if let Some(run) = assembler.assemble_live() {
+                // The old one is freed outside the lock.
+                let _old = self.live.update(|state| std::mem::replace(&mut state.run, run));
+            }
+            let lines = plain_lines(&self.live.lock().run, &printed);
+            // When its reader has gone, as after `| head`, the run goes on unseen.
+            stderr.take_if(|stderr| stderr.write_all(lines.as_bytes()).is_err());
         });
         self.live.update(|state| state.complete = true);
     }

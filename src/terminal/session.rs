@@ -24,6 +24,7 @@ use crate::event::{Event, Events, Kind, Sink, Status, Text, Time, channel};
 use crate::log::{RecordError, Recorder};
 use crate::model::Run;
 use crate::report::{summary, to_text};
+use crate::trace::SpanSink;
 use crate::ui::Theme;
 
 #[derive(Default)]
@@ -76,6 +77,7 @@ pub(super) struct Session {
     prints: Arc<Mutex<Option<Prints>>>,
     finished: oneshot::Receiver<Result<(), RecordError>>,
     thread: Option<JoinHandle<()>>,
+    _spans: Option<SpanSink>,
 }
 
 impl Session {
@@ -83,7 +85,15 @@ impl Session {
         let ((sink, events), (done, finished)) = (channel(), oneshot::channel());
         let live = Live::new(Run::new(&settings.name()));
         let stop = Arc::new(Stop { gently: settings.gently.clone(), ..Stop::default() });
-        let mut session = Self { sink, stop, live, prints: Arc::default(), finished, thread: None };
+        let mut session = Self {
+            _spans: SpanSink::claim(&sink),
+            sink,
+            stop,
+            live,
+            prints: Arc::default(),
+            finished,
+            thread: None,
+        };
         session.sink.emit_all([Event { t: Time::ZERO, kind: Kind::Begin }]);
         let thread = thread::Builder::new().name("fanview-watch".into());
         session.thread = Some(if settings.quiet {

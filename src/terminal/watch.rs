@@ -126,7 +126,7 @@ impl<F, T: Send + Sync + 'static> Watch<F, T> {
     /// Writes the run's event log to a new file that only its owner can read.
     pub fn record(self, path: impl Into<PathBuf>) -> Self {
         let earlier = self.plan.lock().settings.options.clone();
-        self.options(WatchOptions { record: Some(path.into()), ..earlier })
+        self.options(earlier.record(path))
     }
 
     /// Replaces all the options that [`WatchOptions`] holds.
@@ -136,17 +136,20 @@ impl<F, T: Send + Sync + 'static> Watch<F, T> {
     }
 }
 
+pub(super) fn start<E>(settings: &Settings) -> Result<Session, WatchError<E>> {
+    let preamble = settings.host.as_ref().map_or("", |host| host.preamble());
+    let create = |path: &PathBuf| Recorder::create(path, &settings.name(), preamble);
+    let recorder = settings.options.record.as_ref().map(create).transpose();
+    let recorder = recorder.map_err(|error| WatchError::Record { error, output: None })?;
+    Session::start(settings, recorder).map_err(WatchError::Start)
+}
+
 async fn supervise<T, E: Display>(
     future: impl Future<Output = Result<T, E>>,
     settings: Settings,
     keep: fn(T) -> Kept,
 ) -> Result<T, WatchError<E>> {
-    let preamble = settings.host.as_ref().map_or("", |host| host.preamble());
-    let create = |path: &PathBuf| Recorder::create(path, &settings.name(), preamble);
-    let recorder = settings.options.record.as_ref().map(create).transpose();
-    let recorder = recorder.map_err(|error| WatchError::Record { error, output: None })?;
-    let mut session = Session::start(&settings, recorder).map_err(WatchError::Start)?;
-
+    let mut session = start(&settings)?;
     let work = crate::report_to(session.sink.clone(), crate::trace::with_branch_logs(future));
     let result = session.stop.now.run_until_cancelled(work).await;
     let (status, error) = match &result {

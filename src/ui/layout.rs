@@ -146,9 +146,11 @@ impl<'a> Board<'a> {
 impl Board<'_> {
     /// The fan-out whose speedup is shown: the selection's, or else the latest.
     pub fn fan_out_in_focus(&self) -> Option<GroupId> {
-        let Scene { run, at, .. } = self.rows.scene;
+        let scene = &self.rows.scene;
         let selected = self.window.selected.map(|row| self.rows.place(row).0);
-        selected.filter(|&group| !run.group(group).main).or_else(|| run.current_fan_out(at))
+        selected
+            .filter(|&group| scene.run.group(group).is_fan_out())
+            .or_else(|| scene.current_fan_out())
     }
 }
 

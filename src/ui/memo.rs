@@ -30,15 +30,19 @@ impl<K: PartialEq, V> Memo<K, V> {
     }
 }
 
+/// A fan-out, and the lanes that it is inside.
+pub(super) type Focus = (GroupId, Vec<LaneId>);
+
 /// Each slot's lanes, in time order.
 pub(super) type Slots = Arc<Vec<Vec<LaneId>>>;
 
-/// Every key begins with the number of events in the run.
+/// Every key begins with the run's revision.
 #[derive(Default)]
 pub(super) struct Memos {
     pub arrangement: Memo<(u64, Time, String, Sort), Arrangement>,
     pub earlier_times: Memo<u64, Vec<Option<Time>>>,
     pub explanation: Memo<u64, Explanation>,
+    pub focus: Memo<u64, Option<Arc<Focus>>>,
     pub report: Memo<(u64, Time), Vec<Block>>,
     pub slots: Memo<u64, std::sync::Mutex<FxHashMap<GroupId, Slots>>>,
     pub transcript: Memo<(u64, Time, Option<LaneId>, Size), Transcript>,

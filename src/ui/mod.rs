@@ -19,7 +19,7 @@ mod window;
 use std::sync::Arc;
 
 use crate::event::Time;
-use crate::model::{Baseline, LaneId, Run};
+use crate::model::{Baseline, GroupId, LaneId, Run};
 use crate::report::{Block, details, why};
 
 pub(crate) use keys::{Key, Order};
@@ -110,7 +110,7 @@ impl Scene<'_> {
     fn explanation(&self) -> Option<Arc<Explanation>> {
         let affordable = self.view.asked_why || self.run.lane_count() <= EXPLAINED_UNASKED;
         (self.is_final() && affordable).then(|| {
-            self.view.memos.explanation.get(self.run.events(), || {
+            self.view.memos.explanation.get(self.run.revision(), || {
                 let figures = self.run.measure(self.at, &[]);
                 let mut critical_path: Vec<_> =
                     figures.critical_path.iter().flatten().map(|entry| entry.lane).collect();
@@ -124,6 +124,27 @@ impl Scene<'_> {
         })
     }
 
+    /// In a run inferred from spans, the fan-out that matters most and the lanes around it.
+    fn focus(&self) -> Option<Arc<memo::Focus>> {
+        let work_out = || {
+            let group = self.run.foremost_fan_out()?;
+            let around = std::iter::successors(self.run.group(group).parent, |&lane| {
+                self.run.group(self.run.place(lane).0).parent
+            });
+            Some(Arc::new((group, around.collect())))
+        };
+        let focus = self
+            .run
+            .is_inferred()
+            .then(|| self.view.memos.focus.get(self.run.revision(), work_out))?;
+        (*focus).clone().filter(|focus| self.run.group(focus.0).began <= self.at)
+    }
+
+    /// The fan-out whose speedup is shown when nothing is selected.
+    fn current_fan_out(&self) -> Option<GroupId> {
+        self.focus().map(|focus| focus.0).or_else(|| self.run.current_fan_out(self.at))
+    }
+
     /// The time that each lane took in the baseline, by its index.
     fn earlier_times(&self) -> Option<Arc<Vec<Option<Time>>>> {
         let baseline = self.subject.baseline?;
@@ -131,7 +152,7 @@ impl Scene<'_> {
             self.view
                 .memos
                 .earlier_times
-                .get(self.run.events(), || baseline.earlier_times(self.run)),
+                .get(self.run.revision(), || baseline.earlier_times(self.run)),
         )
     }
 }

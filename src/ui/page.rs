@@ -53,7 +53,7 @@ pub(super) fn text_area(body: Rect) -> Rect {
 
 impl Scene<'_> {
     pub(super) fn transcript(&self, lane: Option<LaneId>, size: Size) -> Arc<Transcript> {
-        let key = (self.run.events(), self.at, lane, size);
+        let key = (self.run.revision(), self.at, lane, size);
         self.view
             .memos
             .transcript
@@ -62,6 +62,6 @@ impl Scene<'_> {
 
     pub(super) fn report(&self) -> Arc<Vec<Block>> {
         let work_out = || report(self.run, self.at, &[], self.subject.baseline);
-        self.view.memos.report.get((self.run.events(), self.at), work_out)
+        self.view.memos.report.get((self.run.revision(), self.at), work_out)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError};
 
 use super::Scene;
 use super::arrangement::{Arrangement, Sort};
-use super::memo::Slots;
+use super::memo::{Focus, Slots};
 use crate::event::Time;
 use crate::model::{GroupId, LaneId};
 
@@ -22,6 +22,8 @@ pub(super) struct Rows<'a> {
     pub arrangement: Option<Arc<Arrangement>>,
     /// Whether nested fan-outs start folded.
     crowded: bool,
+    height: usize,
+    pub focus: Option<Arc<Focus>>,
 }
 
 impl<'a> Rows<'a> {
@@ -29,13 +31,15 @@ impl<'a> Rows<'a> {
         let Scene { run, view, at, .. } = scene;
         let arranged = !view.filter.is_empty() || view.sort != Sort::Created;
         let arrangement = (arranged && !view.slots).then(|| {
-            let key = (run.events(), at, view.filter.clone(), view.sort);
+            let key = (run.revision(), at, view.filter.clone(), view.sort);
             view.memos.arrangement.get(key, || Arrangement::new(&scene))
         });
         let unfolded = run.lane_count() + 2 * run.group_count();
         Self {
             scene,
             arrangement,
+            focus: scene.focus(),
+            height: height.into(),
             crowded: unfolded > usize::from(height) && view.filter.is_empty(),
         }
     }
@@ -51,15 +55,40 @@ impl<'a> Rows<'a> {
                 .any(|(level, lane)| level == 7 || run.group(run.place(lane).0).lanes.len() > 1)
         };
         let chosen = self.scene.view.folded.get(&id).copied();
-        !group.main && chosen.unwrap_or_else(|| self.crowded && among_others())
+        let is_focus = |focus: &Arc<Focus>| {
+            focus.0 == id || focus.1.iter().any(|&lane| run.place(lane).0 == id)
+        };
+        let by_default = || match group.inferred {
+            Some(_) => {
+                group.depth > 0 && !self.focus.as_ref().is_some_and(is_focus) && among_others()
+            }
+            None => among_others(),
+        };
+        group.is_fan_out() && chosen.unwrap_or_else(|| self.crowded && by_default())
+    }
+
+    /// For a span with spans inside it, whether those are hidden.
+    pub fn is_collapsed(&self, lane: LaneId) -> Option<bool> {
+        let Scene { run, view, at, .. } = self.scene;
+        let inside = run.groups_in(Some(lane), at);
+        run.group(run.place(lane).0).inferred.filter(|_| !inside.is_empty())?;
+        let by_default = || match &self.focus {
+            // One level below a small focus still fits, and often has the workers and the retries.
+            Some(focus) if run.place(lane).0 == focus.0 => {
+                run.group(focus.0).lanes.len() * 2 > self.height
+            }
+            Some(focus) => !focus.1.contains(&lane),
+            None => run.group(run.place(lane).0).depth > 0,
+        };
+        Some(view.collapsed.get(&lane).copied().unwrap_or_else(|| self.crowded && by_default()))
     }
 
     /// In the slot view, a fan-out's slots as they are over the whole run.
     pub fn slots(&self, id: GroupId) -> Option<Slots> {
         let Scene { run, view, .. } = self.scene;
         let lanes = &run.group(id).lanes;
-        (view.slots && lanes.len() > 1).then(|| {
-            let all = view.memos.slots.get(run.events(), Default::default);
+        (view.slots && lanes.len() > 1 && run.group(id).is_fan_out()).then(|| {
+            let all = view.memos.slots.get(run.revision(), Default::default);
             let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
             let finish = |lane| run.lane(lane).finished(Time::MAX).map_or(Time::MAX, |(t, _)| t);
             all.entry(id).or_insert_with(|| Arc::new(run.slots(lanes, finish))).clone()
@@ -116,28 +145,30 @@ impl<'a> Rows<'a> {
     }
 
     fn is_shown(&self, group: GroupId) -> bool {
-        self.scene.view.filter.is_empty() || !self.lanes(group).is_empty()
+        let is_fan_out = self.scene.run.group(group).is_fan_out();
+        is_fan_out && self.scene.view.filter.is_empty() || !self.lanes(group).is_empty()
     }
 
     fn groups_in(&self, parent: Option<LaneId>) -> &'a [GroupId] {
-        self.scene.run.groups_in(parent, self.scene.at)
+        let hidden = parent.and_then(|lane| self.is_collapsed(lane)) == Some(true);
+        if hidden { &[] } else { self.scene.run.groups_in(parent, self.scene.at) }
     }
 
     fn first_of(&self, groups: &[GroupId]) -> Option<Row> {
         let &group = groups.iter().find(|&&group| self.is_shown(group))?;
-        Some(if self.scene.run.group(group).main {
-            self.item(group, 0)
-        } else {
+        Some(if self.scene.run.group(group).is_fan_out() {
             Row::Heading(group)
+        } else {
+            self.item(group, 0)
         })
     }
 
     fn last_of(&self, groups: &[GroupId]) -> Option<Row> {
         let &group = groups.iter().rfind(|&&group| self.is_shown(group))?;
-        Some(match self.scene.run.group(group).main {
-            true => self.last_within(self.item(group, 0)),
-            false if self.is_folded(group) => Row::Heading(group),
-            false => Row::Join(group),
+        Some(match self.scene.run.group(group).is_fan_out() {
+            false => self.last_within(self.item(group, self.len(group) - 1)),
+            true if self.is_folded(group) => Row::Heading(group),
+            true => Row::Join(group),
         })
     }
 
@@ -148,7 +179,7 @@ impl<'a> Rows<'a> {
 
     /// The groups before and after this one under the same parent.
     fn siblings(&self, group: GroupId) -> (&'a [GroupId], &'a [GroupId]) {
-        let all = self.groups_in(self.scene.run.group(group).parent);
+        let all = self.scene.run.groups_in(self.scene.run.group(group).parent, self.scene.at);
         let position = all.partition_point(|&other| other < group);
         (&all[..position], &all[position + 1..])
     }
@@ -172,7 +203,9 @@ impl<'a> Rows<'a> {
         loop {
             let (id, position) = self.place(row);
             let group = self.scene.run.group(id);
-            if let Some(position) = position.filter(|_| !group.main) {
+            if let Some(position) =
+                position.filter(|position| group.is_fan_out() || position + 1 < self.len(id))
+            {
                 return Some(self.item(id, position + 1));
             }
             if let Some(sibling) = self.first_of(self.siblings(id).1) {
@@ -185,7 +218,7 @@ impl<'a> Rows<'a> {
     fn previous(&self, row: Row) -> Option<Row> {
         let (id, position) = self.place(row);
         let group = self.scene.run.group(id);
-        if group.main || matches!(row, Row::Heading(_)) {
+        if !group.is_fan_out() && position == Some(0) || matches!(row, Row::Heading(_)) {
             return self.last_of(self.siblings(id).0).or(group.parent.map(Row::Lane));
         }
         let before = position.unwrap_or_else(|| self.len(id)).checked_sub(1);
@@ -200,12 +233,17 @@ impl<'a> Rows<'a> {
     /// The row itself if it can be seen, else the heading that hides it, if it exists at all.
     pub fn nearest_visible(&self, row: Row) -> Option<Row> {
         let Scene { run, at, .. } = self.scene;
+        if let Row::Lane(lane) = row
+            && lane.index() >= run.lane_count()
+        {
+            return None;
+        }
         let (id, position) = self.place(row);
         let exists =
             id.index() < run.group_count() && run.group(id).began <= at && self.is_shown(id);
         let mut visible = match row {
             _ if !exists => return None,
-            Row::Heading(_) | Row::Join(_) if run.group(id).main => return None,
+            Row::Heading(_) | Row::Join(_) if !run.group(id).is_fan_out() => return None,
             _ if self.is_folded(id) => Row::Heading(id),
             Row::Heading(_) | Row::Join(_) => row,
             _ if self.item(id, position?) == row => row,
@@ -216,6 +254,8 @@ impl<'a> Rows<'a> {
             let around = run.place(lane).0;
             if self.is_folded(around) || self.slots(around).is_some() {
                 visible = Row::Heading(around);
+            } else if self.is_collapsed(lane) == Some(true) {
+                visible = Row::Lane(lane);
             }
         }
         Some(visible)

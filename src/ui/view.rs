@@ -20,6 +20,8 @@ pub(crate) struct View {
     pub(super) top: Option<Row>,
     /// The groups that the user has folded (`true`) or unfolded.
     pub(super) folded: FxHashMap<GroupId, bool>,
+    /// The same for the lanes of a trace, which fold what is inside them.
+    pub(super) collapsed: FxHashMap<LaneId, bool>,
     pub(super) filter: String,
     pub(super) sort: Sort,
     pub(super) slots: bool,

@@ -29,10 +29,11 @@ impl Window {
         };
         window.overflows = window.rows.len() > height;
         // A folded fan-out hides problems just as well as the screen's edge does.
-        let folds = window
-            .rows
-            .iter()
-            .any(|row| matches!(*row, Row::Heading(group) if rows.is_folded(group)));
+        let folds = window.rows.iter().any(|row| match *row {
+            Row::Heading(group) => rows.is_folded(group),
+            Row::Lane(lane) => rows.is_collapsed(lane) == Some(true),
+            _ => false,
+        });
         if scene.view.filter.is_empty() && (window.overflows || folds) {
             window.pin(problems, height.saturating_sub(3) / 3);
         }
@@ -93,6 +94,16 @@ impl Window {
                     false => ending_with(Some(selected), body),
                 }
             }
+            None if let Some(focus) =
+                rows.focus.as_ref().filter(|_| scene.is_final() && rows.arrangement.is_none()) =>
+            {
+                // As high up as still shows the whole fan-out, or else from its heading.
+                let heading = rows.nearest_visible(Row::Heading(focus.0));
+                match rows.walk(heading, 1).take(body).find(|&row| row == Row::Join(focus.0)) {
+                    Some(join) => ending_with(Some(join), body),
+                    None => heading.or(rows.first()),
+                }
+            }
             None if scene.is_final() || rows.arrangement.is_some() => rows.first(),
             None => {
                 // Where more run than fit, those that have just started are only a column of slivers.
@@ -111,7 +122,7 @@ impl Window {
         }
         self.sticky = self.rows.first().filter(|_| height > 1).and_then(|&first| {
             let group = rows.place(first).0;
-            (!matches!(first, Row::Heading(_)) && !scene.run.group(group).main)
+            (!matches!(first, Row::Heading(_)) && scene.run.group(group).is_fan_out())
                 .then_some(Row::Heading(group))
         });
         self.rows.truncate(height - usize::from(self.sticky.is_some()));

@@ -40,7 +40,7 @@ fn assert_figures(log: &Log, want: &Value) {
 
 #[test]
 fn the_fixtures_have_their_expected_figures() {
-    for name in ["showcase", "limited", "nested", "cut-short", "every-event"] {
+    for name in ["showcase", "limited", "nested", "cut-short", "every-event", "every-span"] {
         let report =
             fanview(&["report", &text_of(fixture(name)), "--json", "--limit", "2", "--limit", "4"]);
         let expected =

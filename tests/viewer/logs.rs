@@ -198,14 +198,15 @@ fn input_past_a_limit_is_refused() {
 }
 
 #[test]
-fn the_fixture_of_version_1_uses_exactly_the_events_and_fields_of_the_schema() {
+fn the_fixtures_of_version_1_use_exactly_the_events_and_fields_of_the_schema() {
     let schema: serde_json::Value =
         include_str!("../../docs/event-log.schema.json").parse().unwrap();
     let keys = |object: &serde_json::Value| {
         object.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
     };
     let mut used = std::collections::BTreeSet::new();
-    for line in clean().lines().map(|line| line.parse::<serde_json::Value>().unwrap()) {
+    let lines = clean() + include_str!("../fixtures/every-span.jsonl");
+    for line in lines.lines().map(|line| line.parse::<serde_json::Value>().unwrap()) {
         let kind = line["event"].as_str().unwrap_or("header");
         // A branch's first event has the same fields, whichever of the two it is.
         let kinds =

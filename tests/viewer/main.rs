@@ -3,6 +3,7 @@
 mod commands;
 mod figures;
 mod keys;
+mod listen;
 mod live;
 mod logs;
 mod many_lanes;
@@ -11,6 +12,8 @@ mod pty;
 mod reports;
 mod screens;
 mod screenshots;
+mod spans;
 mod support;
 mod terminal;
 mod text;
+mod traces;

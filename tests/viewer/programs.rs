@@ -71,6 +71,13 @@ async fn program() {
             );
             first.and(second)
         }
+        "spans" => {
+            let _watching = fanview::watch_spans(fanview::WatchOptions::default()).unwrap();
+            let spanned = |number| {
+                tracing::Instrument::instrument(cue(), tracing::info_span!("lane", number))
+            };
+            Ok((1..=3).map(spanned).collect::<tokio::task::JoinSet<_>>().join_all().await.len())
+        }
         "panics outside" => {
             fanview::watch(lanes(async |_| cue().await).map(|_| panic!("the program broke"))).await
         }

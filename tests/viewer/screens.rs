@@ -43,6 +43,7 @@ fn each_screen(mut look: impl FnMut(&str, Snapshot<'_>)) {
     look("branch", Snapshot::new(&every).keys("j j j Enter / r e f Enter"));
     look("why", Snapshot::new(&limited).keys("w"));
     look("help", Snapshot::new(&showcase).keys("?"));
+    look("trace", Snapshot::new(&open(fixture("temporal"))));
     look("baseline", Snapshot::new(&showcase).baseline(&earlier_showcase()));
 }
 

@@ -14,7 +14,9 @@ fn the_screenshots_are_current() {
     let [showcase, agents, flaky, flaky_again, blocked] =
         ["showcase", "agents", "flaky-api", "flaky-api-earlier", "blocked"]
             .map(|name| open(folder.join(format!("logs/{name}.jsonl"))));
+    let temporal = open(crate::support::fixture("temporal"));
     let pictures = [
+        ("temporal", Snapshot::new(&temporal).size(120, 31)),
         ("showcase", Snapshot::new(&showcase).size(110, 27)),
         ("agents", Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j")),
         ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(5.2))),

@@ -5,6 +5,7 @@
 mod graphs;
 mod memory;
 mod short_form;
+mod spans;
 mod timing;
 mod waiting;
 
@@ -124,6 +125,31 @@ impl Table {
             self.compare(&format!("Recorded, {width}, {how}"), Target::TimesAsFast(5.0), || {
                 [short_form::recorded(width, how), short_form::tracing_chrome(width, how)]
             });
+        }
+        for width in [1000, 100_000] {
+            self.compare(
+                &format!("A span, recorded, of {width}"),
+                Target::TimesAsFast(2.0),
+                || {
+                    [
+                        short_form::spans(width, Yield::SelfWake),
+                        short_form::tracing_chrome(width, Yield::SelfWake),
+                    ]
+                },
+            );
+        }
+        if self.wants("Lanes") {
+            let lanes = spans::lanes_of_a_swiftide_task();
+            self.print(
+                [
+                    "Lanes of a swiftide-tasks fan-out",
+                    &lanes.to_string(),
+                    "3 branches",
+                    "",
+                    "one each",
+                ],
+                lanes == 3,
+            );
         }
     }
 }

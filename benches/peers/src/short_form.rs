@@ -62,6 +62,23 @@ pub fn recorded(width: u64, how: Yield) -> Contender {
     })
 }
 
+pub fn spans(width: u64, how: Yield) -> Contender {
+    to_a_file("fanview", width, async move |path| {
+        let subscribed = tracing::subscriber::set_default(
+            tracing_subscriber::registry().with(fanview::span_layer()),
+        );
+        let run = async {
+            let branches =
+                (0..width).map(|n| work(n, how).instrument(tracing::info_span!("branch", n)));
+            Ok::<_, Infallible>(unordered(branches).await)
+        };
+        let results = fanview::watch(run).record(path).quiet().await.unwrap();
+        drop(subscribed);
+        tracing::callsite::rebuild_interest_cache();
+        results
+    })
+}
+
 pub fn tracing_chrome(width: u64, how: Yield) -> Contender {
     to_a_file("tracing-chrome", width, async move |path| {
         let builder = ChromeLayerBuilder::new().trace_style(TraceStyle::Async);

@@ -42,6 +42,7 @@ impl Group {
                 group: Some(name.clone()),
                 parent: parent.id(),
                 limit: limit.map(|limit| limit.try_into().unwrap_or(u32::MAX)),
+                inferred: None,
             }
         });
         let now = parent.sink.now();

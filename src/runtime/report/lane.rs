@@ -105,6 +105,10 @@ impl Lane {
         OwnedLane(child)
     }
 
+    pub fn sink(&self) -> &Sink {
+        &self.sink
+    }
+
     pub fn id(&self) -> Option<Id> {
         self.number.map(Id::Number)
     }

@@ -39,13 +39,22 @@ struct Cell {
 
 /// One cell for each column of the axis, and one more for a mark at its very end.
 pub(super) struct Strip<'a> {
+    /// The lanes inside are hidden, so their time is drawn as the lane's.
+    pub collapsed: bool,
+    /// Where the lane drawn last ends, with the children that outlive it.
+    pub reach: Option<Time>,
     axis: &'a Axis,
     cells: Vec<Option<Cell>>,
 }
 
 impl<'a> Strip<'a> {
     pub fn new(axis: &'a Axis) -> Self {
-        Self { axis, cells: vec![None; usize::from(axis.columns) + 1] }
+        Self {
+            collapsed: false,
+            reach: None,
+            axis,
+            cells: vec![None; usize::from(axis.columns) + 1],
+        }
     }
 
     fn columns(&self, from: Time, to: Time) -> std::ops::Range<usize> {
@@ -90,6 +99,9 @@ impl<'a> Strip<'a> {
         for &Segment { from, to, phase } in
             segments.iter().filter(|segment| with_queue || segment.phase != Phase::Queued)
         {
+            let phase =
+                if self.collapsed && phase == Phase::Nested { Phase::Working } else { phase };
+            self.reach = Some(to);
             let (glyph, tone) = look(phase, state);
             self.fill(
                 from,

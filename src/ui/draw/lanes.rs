@@ -17,7 +17,7 @@ use crate::ui::rows::Row;
 use crate::ui::theme::{badge, bold};
 use crate::ui::{Explanation, Scene};
 
-const DEEPEST_INDENT: u32 = 6;
+const DEEPEST_INDENT: u32 = 10;
 
 pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let (scene, window) = (&board.rows.scene, &board.window);
@@ -55,7 +55,10 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         }
         let group = board.rows.place(row).0;
         let depth = if pinned { 0 } else { scene.run.group(group).depth.min(DEEPEST_INDENT) };
-        pen.go_to(1 + (2 * depth as u16).min(board.columns.label_width / 2));
+        pen.go_to(
+            1 + (if scene.run.deepest() > 3 { depth } else { 2 * depth } as u16)
+                .min(board.columns.label_width / 3),
+        );
         match row {
             Row::Heading(_) => painter.heading(group, selected, pen),
             Row::Lane(lane) => painter.lane(lane, selected, pen),
@@ -138,6 +141,8 @@ impl Painter<'_> {
     fn lane(&self, id: LaneId, selected: bool, pen: &mut Pen<'_>) {
         let (&Scene { run, at, .. }, columns) = (self.scene, &self.board.columns);
         let (lane, mut strip) = (run.lane(id), Strip::new(&columns.axis));
+        let collapsed = self.board.rows.is_collapsed(id);
+        strip.collapsed = collapsed == Some(true);
         let (state, problem) = (strip.lane(self.scene, id, WORK, true), self.board.problems.of(id));
         let earlier = self.earlier_times.as_ref().and_then(|times| times[id.index()]);
         if let (Some(earlier), Some(started)) = (earlier, lane.started(at)) {
@@ -149,7 +154,7 @@ impl Painter<'_> {
             Some(Problem::Retrying) => badge(State::Backoff),
             _ => badge(state),
         };
-        pen.put(sign, tone).skip(1);
+        pen.put(if strip.collapsed && state == State::Ok { "▸" } else { sign }, tone).skip(1);
         let quiet = lane.main || matches!(state, State::Queued | State::Cancelled);
         self.label(id, selected, if quiet { Tone::Faint } else { Tone::Plain }, pen);
         let note = match problem {
@@ -166,7 +171,9 @@ impl Painter<'_> {
             _ if lane.abandoned && state == State::Cancelled => {
                 Some(("abandoned".into(), Tone::Faint))
             }
-            _ if state.is_open() && state != State::Waiting => {
+            _ if state.is_open() && state != State::Waiting
+                || run.is_inferred() && collapsed != Some(false) =>
+            {
                 let step =
                     lane.step(at).filter(|&step| Some(step) != run.group_name(run.place(id).0));
                 step.map(|step| (step.into(), Tone::Faint))
@@ -183,7 +190,8 @@ impl Painter<'_> {
         if critical && !selected {
             pen.go_to(0).put("┃", Tone::Accent);
         }
-        if let (Some(end), Some(elapsed)) = (columns.time, lane.elapsed(at)) {
+        let extended = strip.reach.zip(lane.started(at)).map(|(reach, started)| reach - started);
+        if let (Some(end), Some(elapsed)) = (columns.time, lane.elapsed(at).max(extended)) {
             let style = if critical {
                 bold(Tone::Accent)
             } else if quiet {
@@ -273,6 +281,7 @@ impl Painter<'_> {
         } else {
             let mut facts = vec![plural(tally.total() as usize, "branch")];
             facts.extend(group.limit.map(|limit| format!("limit {}", amount(limit))));
+            facts.extend(group.inferred.map(|_| "inferred".into()));
             let mut shown = window
                 .rows
                 .iter()

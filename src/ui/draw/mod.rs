@@ -27,7 +27,7 @@ impl Widget for &Scene<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
         let frame = Frame::new(area);
         if let Some(page) = self.view.page {
-            header::draw(self, self.run.current_fan_out(self.at), frame.header, buffer);
+            header::draw(self, self.current_fan_out(), frame.header, buffer);
             pages::draw(self, page, frame.body, buffer);
             footer::draw(self, None, frame.footer, buffer);
         } else {

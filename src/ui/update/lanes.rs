@@ -49,6 +49,10 @@ impl View {
                     self.folded.insert(group, !folded);
                     Some(Row::Heading(group))
                 }
+                Some(Row::Lane(lane)) if let Some(collapsed) = rows.is_collapsed(lane) => {
+                    self.collapsed.insert(lane, !collapsed);
+                    Some(Row::Lane(lane))
+                }
                 Some(row) => {
                     if let Some(lane) = rows.lane(row) {
                         self.open(lane, subject, body);
@@ -109,7 +113,10 @@ impl View {
         let around = std::iter::successors(Some(run.place(lane).0), |&group| {
             Some(run.place(run.group(group).parent?).0)
         });
-        self.folded.extend(around.map(|group| (group, false)));
+        for group in around {
+            self.folded.insert(group, false);
+            self.collapsed.extend(run.group(group).parent.map(|parent| (parent, false)));
+        }
         self.slots = false;
         self.select(Some(Row::Lane(lane)), self.top, subject, body);
     }

@@ -158,7 +158,7 @@ struct OpenFanOut {
 impl Contract {
     fn check(&mut self, event: &Event) {
         match &event.kind {
-            Kind::FanOut { group, parent, limit } => {
+            Kind::FanOut { group, parent, limit, .. } => {
                 let fan_out = OpenFanOut { limit: *limit, ..OpenFanOut::default() };
                 let earlier = self.fan_outs.insert((parent.clone(), group.clone()), fan_out);
                 assert!(earlier.is_none(), "{event:?} reuses a name before its join");

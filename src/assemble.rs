@@ -1,0 +1,78 @@
+//! A run from events, of which some may be spans. A late span can change every fan-out, so the
+//! run is inferred from all of them afresh.
+
+use crate::event::{Event, Format, Kind};
+use crate::model::{Impossible, Run, Source};
+use crate::trace::{Forest, Selection, import};
+
+/// A live view holds this many spans. Its recording has them all.
+const MOST_LIVE_SPANS: usize = 100_000;
+
+#[derive(Default)]
+pub(crate) struct Assembler {
+    pub selection: Selection,
+    forest: Forest,
+    /// From the first span on: their format, and the run without them.
+    spans: Option<(Format, Run)>,
+}
+
+impl Assembler {
+    /// Whether the run has to be [assembled](Self::assemble) to be current.
+    pub fn has_spans(&self) -> bool {
+        self.spans.is_some()
+    }
+
+    #[inline]
+    pub fn fold(&mut self, run: &mut Run, event: Event) -> Result<(), Impossible> {
+        match (event.kind, &mut self.spans) {
+            (Kind::Span(span), spans) => {
+                let format = if span.trace.is_empty() { Format::Tracing } else { Format::Otlp };
+                spans.get_or_insert_with(|| (format, run.clone()));
+                self.forest.add(*span);
+                Ok(())
+            }
+            (kind, Some((_, own))) => own.fold(Event { t: event.t, kind }),
+            (kind, None) => run.fold(Event { t: event.t, kind }),
+        }
+    }
+
+    /// Returns what was wrong with the file, if anything.
+    pub fn import(&mut self, format: Format, text: &str, run: &Run) -> Option<String> {
+        self.spans = Some((format, Run::new(run.name())));
+        import(format, text, &mut self.forest)
+    }
+
+    pub fn assemble_live(&mut self) -> Option<Run> {
+        self.forest.keep_within(MOST_LIVE_SPANS);
+        let (mut run, _) = self.assemble(None)?;
+        if self.forest.forgotten > 0 {
+            run.rename(&format!("{} (the latest {} spans)", run.name(), self.forest.len()));
+        }
+        Some(run)
+    }
+
+    /// The run with its spans, and warnings. `inferred` gets a copy of each event made from them.
+    pub fn assemble(&self, mut inferred: Option<&mut Vec<Event>>) -> Option<(Run, Vec<String>)> {
+        let &(format, ref own) = self.spans.as_ref()?;
+        // When a receiver began and ended says nothing of other machines' work.
+        let mut run = if format == Format::Tracing { own.clone() } else { Run::new(own.name()) };
+        if let Some(earlier) = inferred.as_mut().filter(|_| format != Format::Tracing) {
+            earlier.clear();
+        }
+        run.reserve(2 * self.forest.len());
+        run.set_source(Source { format, spans: self.forest.complete }, self.forest.ids());
+        let warnings = self.forest.infer(&self.selection, |event| {
+            if let Some(inferred) = &mut inferred {
+                inferred.push(event.clone());
+            }
+            run.fold(event).ok();
+        });
+        run.settle();
+        Some((run, warnings))
+    }
+
+    /// Whether the events so far include the run's end.
+    pub fn has_ended(&self, run: &Run) -> bool {
+        self.spans.as_ref().map_or(run, |(_, own)| own).outcome(crate::event::Time::MAX).is_some()
+    }
+}

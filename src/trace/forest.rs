@@ -1,0 +1,162 @@
+//! Spans from any source, kept small, each once.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{Id, Span, SpanRetry, Text, Time};
+
+pub(super) struct Node {
+    /// Ids are opaque and long, so only a hash of each is kept.
+    pub key: u64,
+    pub parent: Option<u64>,
+    /// These three are numbers for [`Forest::text`].
+    pub trace: u32,
+    pub category: u32,
+    pub worker: u32,
+    pub name: Text,
+    pub start: Time,
+    pub end: Option<Time>,
+    pub extra: Option<Box<Extra>>,
+}
+
+/// What most spans do not have.
+#[derive(Default, PartialEq)]
+pub(super) struct Extra {
+    pub error: Option<Text>,
+    pub counters: BTreeMap<Text, f64>,
+    pub retries: Vec<SpanRetry>,
+    pub part_of: Text,
+    pub inside: Option<Id>,
+}
+
+pub(crate) struct Forest {
+    pub(super) nodes: Vec<Node>,
+    texts: Vec<Text>,
+    numbers: FxHashMap<Text, u32>,
+    /// The first node with each key. Chrome's spans, whose keys are their positions, are not in it.
+    by_key: FxHashMap<u64, u32>,
+    /// How many spans with a start and an end have been seen, repeats included.
+    pub complete: usize,
+    /// How many have been forgotten to make room.
+    pub forgotten: usize,
+}
+
+impl Default for Forest {
+    fn default() -> Self {
+        let numbers = FxHashMap::from_iter([(Text::default(), 0)]);
+        Self {
+            nodes: Vec::new(),
+            texts: vec![Text::default()],
+            numbers,
+            by_key: FxHashMap::default(),
+            complete: 0,
+            forgotten: 0,
+        }
+    }
+}
+
+impl Forest {
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn intern(&mut self, text: &str) -> u32 {
+        self.numbers.get(text).copied().unwrap_or_else(|| {
+            self.numbers.insert(text.into(), self.texts.len() as u32);
+            self.texts.push(text.into());
+            self.texts.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn text(&self, number: u32) -> &str {
+        &self.texts[number as usize]
+    }
+
+    pub(super) fn position(&self, key: u64) -> Option<usize> {
+        let position = if self.by_key.is_empty() {
+            key.checked_sub(1)? as usize
+        } else {
+            *self.by_key.get(&key)? as usize
+        };
+        self.nodes.get(position).filter(|node| node.key == key).map(|_| position)
+    }
+
+    pub(super) fn push(&mut self, node: Node) {
+        self.complete += usize::from(node.end.is_some());
+        self.nodes.push(node);
+    }
+
+    /// A span that is sent again, or that was open before, takes its own place.
+    pub fn add(&mut self, span: Span) {
+        let Span {
+            trace,
+            id,
+            parent,
+            name,
+            worker,
+            start,
+            end,
+            error,
+            counters,
+            retries,
+            part_of,
+            inside,
+        } = span;
+        let key_of = |id: &str| {
+            let mut hasher = DefaultHasher::new();
+            (&trace, id).hash(&mut hasher);
+            hasher.finish()
+        };
+        let extra = Extra { error, counters, retries, part_of, inside };
+        let node = Node {
+            key: key_of(&id),
+            parent: (!parent.is_empty()).then(|| key_of(&parent)),
+            trace: self.intern(&trace),
+            category: 0,
+            worker: self.intern(&worker),
+            name,
+            start,
+            end,
+            extra: (extra != Extra::default()).then(|| extra.into()),
+        };
+        let first = *self.by_key.entry(node.key).or_insert(self.nodes.len() as u32) as usize;
+        // Ids do repeat between different spans, and those are all kept.
+        let is_same = |known: &&mut Node| {
+            known.start == start
+                && (known.end.is_none()
+                    || end.is_none()
+                    || known.end == end && known.name == node.name)
+        };
+        match self.nodes.get_mut(first).filter(is_same) {
+            Some(known) if end.is_none() && known.end.is_some() => {}
+            Some(known) => {
+                self.complete += usize::from(end.is_some());
+                *known = node;
+            }
+            None => self.push(node),
+        }
+    }
+
+    /// Beyond `most` spans, forgets the older half of those that have ended.
+    pub fn keep_within(&mut self, most: usize) {
+        if self.nodes.len() <= most {
+            return;
+        }
+        let (old, mut open) = (std::mem::take(self), 0);
+        (self.complete, self.forgotten) = (old.complete, old.forgotten);
+        let first_kept = old.nodes.len() - most / 2;
+        for (position, node) in old.nodes.into_iter().enumerate() {
+            open += usize::from(node.end.is_none());
+            if position < first_kept && (node.end.is_some() || open > most / 4) {
+                self.forgotten += 1;
+                continue;
+            }
+            let [trace, worker] =
+                [node.trace, node.worker].map(|number| self.intern(&old.texts[number as usize]));
+            self.by_key.entry(node.key).or_insert(self.nodes.len() as u32);
+            self.nodes.push(Node { trace, worker, ..node });
+        }
+    }
+}

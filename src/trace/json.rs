@@ -1,0 +1,109 @@
+//! Walks JSON without building it, and without being strict about the types of ids and numbers.
+
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::event::Text;
+
+pub(super) type Walked<T = ()> = Result<T, JiterError>;
+
+/// Calls `each` for every member, which it must consume. Anything but an object is skipped.
+#[inline]
+pub(super) fn members<'j>(
+    json: &mut Jiter<'j>,
+    mut each: impl FnMut(&[u8], &mut Jiter<'j>) -> Walked,
+) -> Walked {
+    if json.peek()? != Peek::Object {
+        return json.next_skip();
+    }
+    let copy = |key: &[u8]| smallvec::SmallVec::<[u8; 32]>::from_slice(key);
+    let mut key = json.next_object_bytes()?.map(copy);
+    while let Some(current) = &key {
+        each(current, json)?;
+        key = json.next_key_bytes()?.map(copy);
+    }
+    Ok(())
+}
+
+/// Calls `each` for every element, which it must consume. A lone value is an array of one.
+#[inline]
+pub(super) fn elements<'j>(
+    json: &mut Jiter<'j>,
+    mut each: impl FnMut(&mut Jiter<'j>) -> Walked,
+) -> Walked {
+    if json.peek()? != Peek::Array {
+        return each(json);
+    }
+    let mut next = json.known_array()?;
+    while next.is_some() {
+        each(json)?;
+        next = json.array_step()?;
+    }
+    Ok(())
+}
+
+/// A string's content, or a number or a boolean as it is written. Anything else is empty.
+#[inline]
+pub(super) fn scalar(json: &mut Jiter<'_>) -> Walked<Text> {
+    let (kind, start) = (json.peek()?, json.current_index());
+    if kind == Peek::String {
+        return json.known_str().map(Text::from);
+    }
+    json.known_skip(kind)?;
+    let is_scalar = ![Peek::Object, Peek::Array, Peek::Null].contains(&kind);
+    Ok(str::from_utf8(json.slice_to_current(start))
+        .ok()
+        .filter(|_| is_scalar)
+        .unwrap_or_default()
+        .into())
+}
+
+/// A number times `scale`. Whole numbers stay out of `f64`, which cannot hold nanoseconds since 1970.
+pub(super) fn scaled(json: &mut Jiter<'_>, scale: i64) -> Walked<Option<i64>> {
+    let text = scalar(json)?;
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    Ok(
+        match (
+            whole.parse::<i64>(),
+            if fraction.is_empty() { Ok(0.0) } else { fraction.parse::<f64>() },
+        ) {
+            (Ok(number), Ok(part)) if !fraction.contains(['e', 'E']) => {
+                let part = (part * scale as f64).round() as i64;
+                number.checked_mul(scale).and_then(|number| {
+                    number.checked_add(if whole.starts_with('-') { -part } else { part })
+                })
+            }
+            _ => text
+                .parse::<f64>()
+                .ok()
+                .map(|number| number * scale as f64)
+                .filter(|number| number.abs() < 9e18)
+                .map(|number| number as i64),
+        },
+    )
+}
+
+/// Walks one document, or several on lines of their own. Returns the first fault.
+pub(super) fn documents<'j>(
+    text: &'j str,
+    mut each: impl FnMut(&mut Jiter<'j>) -> Walked,
+) -> Option<String> {
+    let (bytes, mut at, mut fault) = (text.as_bytes(), 0, None);
+    while !bytes[at..].trim_ascii_start().is_empty() {
+        let mut json = Jiter::new(&bytes[at..]).with_allow_inf_nan();
+        at = match each(&mut json) {
+            Ok(()) => at + json.current_index(),
+            Err(error) => {
+                let broken = (at + error.index).min(bytes.len());
+                fault.get_or_insert_with(|| {
+                    let line = memchr::memchr_iter(b'\n', &bytes[..broken]).count() + 1;
+                    format!("line {line} is damaged or cut off ({})", error.error_type)
+                });
+                // The next document starts at the margin. One that was cut off ran into it.
+                let from = broken.saturating_sub(1).max(at + 1).min(bytes.len());
+                memchr::memmem::find(&bytes[from..], b"\n{")
+                    .map_or(bytes.len(), |next| from + next + 1)
+            }
+        };
+    }
+    fault
+}

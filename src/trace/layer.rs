@@ -1,0 +1,243 @@
+//! Reports `tracing` spans as they open and close.
+
+use std::fmt::{Debug, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use compact_str::{ToCompactString, format_compact};
+use parking_lot::RwLock;
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::otlp::token_counter;
+use crate::event::{self, Kind, Sink, Span, SpanRetry, Text, Time};
+
+/// Of a first field that stands in for a label, this many bytes are used.
+const LONGEST_DETAIL: usize = 80;
+
+/// Spawned tasks belong to no branch, so their spans go to the watch that began first.
+static WATCHING: RwLock<Option<Sink>> = RwLock::new(None);
+
+/// Makes a sink the one for spans, unless there is one, until this is dropped.
+pub(crate) struct SpanSink(());
+
+impl SpanSink {
+    pub fn claim(sink: &Sink) -> Option<Self> {
+        let mut watching = WATCHING.write();
+        watching.is_none().then(|| {
+            *watching = Some(sink.clone());
+            Self(())
+        })
+    }
+}
+
+impl Drop for SpanSink {
+    fn drop(&mut self) {
+        *WATCHING.write() = None;
+    }
+}
+
+/// A layer that shows spans from `INFO` up as lanes, while [`watch`](crate::watch) or
+/// [`watch_spans`](crate::watch_spans) is on. Its filter affects no other layer.
+///
+/// | Field | Becomes |
+/// |---|---|
+/// | `label` or `otel.name` on a span | its label; otherwise that is its name and first field |
+/// | `error` on a span, or an `ERROR` event in it | its failure |
+/// | `retry` on an event, with `backoff_ms` | a retry, with that value as the reason |
+/// | `counter.NAME`, `gen_ai.usage.input_tokens` and the like | a counter |
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(fanview::span_layer()).init();
+/// ```
+pub fn span_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    let is_news = |field: Field| field.name() == "retry" || counter(field.name()).is_some();
+    SpanLanes.with_filter(filter_fn(move |metadata: &Metadata<'_>| {
+        if metadata.is_span() {
+            // The runtime's own steps have lanes already.
+            *metadata.level() <= Level::INFO && !metadata.target().starts_with("fanview::")
+        } else {
+            *metadata.level() == Level::ERROR || metadata.fields().iter().any(is_news)
+        }
+    }))
+}
+
+/// For a program that has no subscriber, and so could not have added the layer.
+pub(crate) fn install_if_none() {
+    if tracing::dispatcher::get_default(tracing::Dispatch::is::<tracing::subscriber::NoSubscriber>)
+    {
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(span_layer()))
+            .ok();
+    }
+}
+
+fn counter(field: &str) -> Option<&str> {
+    token_counter(field)
+        .or_else(|| field.strip_prefix("monotonic_").unwrap_or(field).strip_prefix("counter."))
+}
+
+struct SpanLanes;
+
+/// Kept with the span while it is open.
+struct Open {
+    span: Box<Span>,
+    sink: Sink,
+}
+
+impl Open {
+    fn send(&self) {
+        self.sink.emit(Kind::Span(self.span.clone()));
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        // `tracing` reuses its ids.
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+
+        let branch = crate::branch::current();
+        let sink =
+            branch.as_ref().map(|branch| branch.sink().clone()).or_else(|| WATCHING.read().clone());
+        let (Some(sink), Some(current)) = (sink, context.span(id)) else { return };
+        let inside = branch.and_then(|branch| branch.id());
+        // A branch that lies between two spans is the nearer parent.
+        let parent = current.parent().and_then(|parent| {
+            let extensions = parent.extensions();
+            extensions
+                .get::<Open>()
+                .filter(|open| inside.is_none() || open.span.inside == inside)
+                .map(|open| open.span.id.clone())
+        });
+        let (id, name) = (
+            NEXT.fetch_add(1, Ordering::Relaxed).to_compact_string(),
+            attributes.metadata().name(),
+        );
+        let mut span = Box::new(Span {
+            id,
+            parent: parent.unwrap_or_default(),
+            name: name.into(),
+            start: sink.now(),
+            inside,
+            ..Span::default()
+        });
+        let mut fields =
+            Fields { wants_detail: true, is_step: name == "task.step", ..Fields::new(&mut span) };
+        attributes.record(&mut fields);
+        sink.emit_all([event::Event { t: span.start, kind: Kind::Span(span.clone()) }]);
+        current.extensions_mut().replace(Open { span, sink });
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if let Some(span) = context.span(id)
+            && let Some(open) = span.extensions_mut().get_mut::<Open>()
+        {
+            values.record(&mut Fields::new(&mut open.span));
+            open.send();
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let Some(span) = context.event_span(event) else { return };
+        // Formatting a field may run code that uses this span, so its lock is not held meanwhile.
+        let mut said = Span::default();
+        let mut fields = Fields::new(&mut said);
+        event.record(&mut fields);
+        let Fields { message, retry, backoff, .. } = fields;
+        let mut extensions = span.extensions_mut();
+        let Some(open) = extensions.get_mut::<Open>() else { return };
+        if let Some(reason) = retry {
+            let reason = if reason == "true" || reason.parse::<u32>().is_ok() {
+                said.error.unwrap_or(message)
+            } else {
+                reason
+            };
+            open.span.retries.push(SpanRetry { t: open.sink.now(), backoff, reason });
+            open.span.error = None;
+            open.send();
+        } else if *event.metadata().level() == Level::ERROR {
+            open.span.error = Some(said.error.unwrap_or(message));
+        }
+        for (name, amount) in said.counters {
+            *open.span.counters.entry(name).or_default() += amount;
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        if let Some(Open { mut span, sink }) =
+            context.span(&id).and_then(|span| span.extensions_mut().remove())
+        {
+            let t = sink.now();
+            span.end = Some(t);
+            sink.emit_all([event::Event { t, kind: Kind::Span(span) }]);
+        }
+    }
+}
+
+struct Fields<'a> {
+    span: &'a mut Span,
+    wants_detail: bool,
+    /// A step of swiftide-tasks, whose `branch` gives its lane.
+    is_step: bool,
+    message: Text,
+    retry: Option<Text>,
+    backoff: Time,
+}
+
+impl<'a> Fields<'a> {
+    fn new(span: &'a mut Span) -> Self {
+        Self {
+            span,
+            wants_detail: false,
+            is_step: false,
+            message: Text::default(),
+            retry: None,
+            backoff: Time::ZERO,
+        }
+    }
+}
+
+/// Stops formatting at the limit, since an argument can be a whole document.
+struct Short<'a>(&'a mut Text, usize);
+
+impl Write for Short<'_> {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        let room = self.1.saturating_sub(self.0.len());
+        self.0.push_str(&text[..text.floor_char_boundary(room)]);
+        if text.len() > room { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+impl Visit for Fields<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.record_debug(field, &format_args!("{value}"));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        let text = || format_compact!("{value:?}");
+        let number = || text().parse().ok().filter(|number: &f64| number.is_finite());
+        match field.name() {
+            "branch" if self.is_step => self.span.part_of = format_compact!("branch {value:?}"),
+            "node" if self.is_step => self.span.name = format_compact!("node {value:?}"),
+            "label" | "otel.name" => (self.span.name, self.wants_detail) = (text(), false),
+            "error" | "exception.message" => {
+                self.span.error = Some(text()).filter(|error| error != "false")
+            }
+            "message" => self.message = text(),
+            "retry" => self.retry = Some(text()).filter(|retry| retry != "false"),
+            "backoff_ms" => self.backoff = Time::from_secs(number().unwrap_or(0.0).max(0.0) / 1e3),
+            name if let Some(name) = counter(name) => {
+                self.span.counters.extend(number().map(|amount| (name.into(), amount)))
+            }
+            name if name != "self" && std::mem::take(&mut self.wants_detail) => {
+                let limit = self.span.name.len() + LONGEST_DETAIL;
+                write!(Short(&mut self.span.name, limit), " {value:?}").ok();
+            }
+            _ => {}
+        }
+    }
+}
