@@ -55,8 +55,9 @@ impl Assembler {
     pub fn assemble(&self, mut inferred: Option<&mut Vec<Event>>) -> Option<(Run, Vec<String>)> {
         let &(format, ref own) = self.spans.as_ref()?;
         // When a receiver began and ended says nothing of other machines' work.
-        let mut run = if format == Format::Tracing { own.clone() } else { Run::new(own.name()) };
-        if let Some(earlier) = inferred.as_mut().filter(|_| format != Format::Tracing) {
+        let keeps_own = format == Format::Tracing || own.lane_count() > 0;
+        let mut run = if keeps_own { own.clone() } else { Run::new(own.name()) };
+        if let Some(earlier) = inferred.as_mut().filter(|_| !keeps_own) {
             earlier.clear();
         }
         run.reserve(2 * self.forest.len());
@@ -71,8 +72,8 @@ impl Assembler {
         Some((run, warnings))
     }
 
-    /// Whether the events so far include the run's end.
-    pub fn has_ended(&self, run: &Run) -> bool {
-        self.spans.as_ref().map_or(run, |(_, own)| own).outcome(crate::event::Time::MAX).is_some()
+    /// The run that the events other than spans have gone into.
+    pub fn own<'a>(&'a mut self, run: &'a mut Run) -> &'a mut Run {
+        self.spans.as_mut().map_or(run, |(_, own)| own)
     }
 }

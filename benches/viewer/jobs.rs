@@ -46,7 +46,7 @@ fn compare(folder: &Path, rounds: usize, runners: &[(&str, &str)]) {
     for (runner, (name, _)) in runners.iter().enumerate() {
         let [wall, cpu] = [0, 1].map(|figure| {
             format!(
-                "{:.0?} ({:.2}x)",
+                "{:.2?} ({:.2}x)",
                 middle(runner, figure),
                 middle(runner, figure).div_duration_f64(middle(0, figure))
             )

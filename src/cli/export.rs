@@ -77,7 +77,7 @@ fn write_chrome(run: &Run, out: &mut dyn Write) -> io::Result<()> {
                     slice["args"]["retried"] = retry.reason.as_str().into();
                 }
                 if let Some(error) =
-                    run.lane(lane).error(end).filter(|_| index + 1 == segments.len())
+                    (index + 1 == segments.len()).then(|| run.lane(lane).error(end)).flatten()
                 {
                     slice["args"]["error"] = error.into();
                 }

@@ -11,7 +11,7 @@ use super::failure::{Failure, Outcome, print};
 use super::input::{open, parse_time, stdout_width, warn};
 use super::recent;
 use super::stage::{Loading, Stage};
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, Time};
 use crate::load::Loader;
 use crate::log::{ReadError, Source};
 use crate::model::{Baseline, Run};
@@ -140,8 +140,8 @@ struct Reading {
 }
 
 impl Reading {
-    fn is_done(&self, run: &Run) -> bool {
-        self.until_end && self.loader.assembler.has_ended(run)
+    fn is_done(&mut self, run: &mut Run) -> bool {
+        self.until_end && self.loader.assembler.own(run).outcome(Time::MAX).is_some()
     }
 
     /// The warnings, or the error, are sent just before the run is marked complete.
@@ -162,7 +162,7 @@ impl Reading {
     fn feed(mut self, live: &Live) -> Result<Vec<String>, ReadError> {
         let (mut run, mut assembled, mut rest) =
             (self.loader.empty_run(), Instant::now(), Duration::ZERO);
-        while !self.is_done(&live.lock().run)
+        while !self.is_done(&mut live.lock().run)
             && let Some(batch) = self.loader.next_batch()?
         {
             if self.streams {
@@ -199,7 +199,7 @@ impl Reading {
     /// The lines are the result here, so they go to stdout.
     fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
         let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
-        while !self.is_done(&run)
+        while !self.is_done(&mut run)
             && let Some(batch) = self.loader.next_batch()?
         {
             let from = events.len();
@@ -210,8 +210,9 @@ impl Reading {
                 })
                 .for_each(drop);
             if self.streams {
-                run.settle();
-                print(&plain_lines(&run, &std::mem::take(&mut events)))?;
+                let own = self.loader.assembler.own(&mut run);
+                own.settle();
+                print(&plain_lines(own, &std::mem::take(&mut events)))?;
             }
         }
         let warnings = self.loader.finish(&mut run, Some(&mut events))?;

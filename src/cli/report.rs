@@ -95,7 +95,7 @@ fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
     } else if branches.ok < branches.total || step_failed || outcome == Some(Status::Failed) {
         missed.push(format!("the run failed ({})", counts(branches)));
     }
-    match (args.min_speedup, progress.gain().or(progress.speedup())) {
+    match (args.min_speedup, progress.true_speedup()) {
         (Some(least), Some(speedup)) if speedup < least => {
             missed.push(format!(
                 "the speedup is {}x, below the minimum of {least}x",

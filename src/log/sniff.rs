@@ -6,7 +6,7 @@ use crate::event::Format;
 const ENOUGH: usize = 1 << 20;
 
 /// Whichever comes first decides, since any of them can also stand inside a label.
-const SIGNS: [(&str, Option<Format>); 12] = [
+const SIGNS: [(&str, Option<Format>); 10] = [
     ("\"event\"", None),
     ("\"fanview\"", None),
     ("\"resourceSpans\"", Some(Format::Otlp)),
@@ -14,8 +14,6 @@ const SIGNS: [(&str, Option<Format>); 12] = [
     ("\"resourceLogs\"", Some(Format::Otlp)),
     ("\"resourceMetrics\"", Some(Format::Otlp)),
     ("\"batches\"", Some(Format::Otlp)),
-    ("\"traceID\"", Some(Format::Jaeger)),
-    ("\"spanID\"", Some(Format::Jaeger)),
     ("\"operationName\"", Some(Format::Jaeger)),
     ("\"traceEvents\"", Some(Format::Chrome)),
     ("\"ph\"", Some(Format::Chrome)),
@@ -32,8 +30,14 @@ pub(super) fn sniff(start: &[u8]) -> Sniffed {
         let mut found = memchr::memmem::find_iter(start, sign);
         found.find(|at| start[at + sign.len()..].trim_ascii_start().starts_with(b":"))
     };
+    // No log is an array of objects, so there an `event` is only some span's argument.
+    let is_array = start
+        .trim_ascii_start()
+        .strip_prefix(b"[")
+        .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
     let first = SIGNS
         .iter()
+        .filter(|(_, format)| format.is_some() || !is_array)
         .filter_map(|&(sign, format)| Some((is_key(sign)?, format)))
         .min_by_key(|&(at, _)| at);
     // Another field of an event may come before its `event`.

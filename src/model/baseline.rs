@@ -69,7 +69,7 @@ impl<'a> Baseline<'a> {
         let progress = self.run.progress(self.run.end());
         let mut all = Comparison {
             wall_before: progress.wall,
-            speedup_before: progress.speedup(),
+            speedup_before: progress.true_speedup(),
             ..Comparison::default()
         };
         let changed = |label: &Text, before: Option<Time>, after: Option<Time>| {

@@ -1,9 +1,10 @@
 //! How busy the cores were. Branches that overlap while they wait for a core gain nothing.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::Run;
-use super::group::Progress;
+use super::group::{Group, Progress};
 use crate::event::{Time, Usage};
 
 /// With this share of all the cores' time used, more at once cannot help.
@@ -11,33 +12,65 @@ const SATURATED: f64 = 0.75;
 /// CPU time is not counted finely enough to judge anything shorter.
 const LEAST_JUDGED: Time = Time::from_millis(100);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-struct Total {
-    t: Time,
-    cpu: Time,
-    crowded: Time,
+/// CPU time, and the time spent waiting for a core.
+type Amounts = [Time; 2];
+
+/// Reports in time order, each with the totals up to it.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Series {
+    reports: Vec<(Time, Amounts, Amounts)>,
+    totalled: usize,
+}
+
+impl Series {
+    fn add(&mut self, t: Time, amounts: Amounts) {
+        self.totalled = self.reports[..self.totalled].partition_point(|report| report.0 <= t);
+        self.reports.push((t, amounts, amounts));
+    }
+
+    fn settle(&mut self) {
+        let (done, fresh) = self.reports.split_at_mut(self.totalled);
+        fresh.sort_by_key(|report| report.0);
+        let mut totals = done.last().map(|report| report.2).unwrap_or_default();
+        for (_, amounts, so_far) in fresh {
+            totals = [0, 1].map(|kind| totals[kind] + amounts[kind]);
+            *so_far = totals;
+        }
+        self.totalled = self.reports.len();
+    }
+
+    fn between(&self, after: Time, until: Time) -> Amounts {
+        let [before, by_then] = [after, until].map(|at| {
+            let reports = &self.reports[..self.reports.partition_point(|report| report.0 <= at)];
+            reports.last().map(|report| report.2).unwrap_or_default()
+        });
+        [0, 1].map(|kind| by_then[kind] - before[kind])
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct CpuLog {
-    totals: Vec<Total>,
+    all: Series,
+    /// By the key of the branch's fan-out, or with `None` the program's own.
+    by_key: FxHashMap<Option<u32>, Series>,
+    unsettled: FxHashSet<Option<u32>>,
     cores: u32,
 }
 
 impl CpuLog {
-    pub fn add(&mut self, t: Time, usage: &Usage) {
-        let last = self.totals.last().copied().unwrap_or(Total { t, ..Total::default() });
-        self.totals.push(Total {
-            t: t.max(last.t),
-            cpu: last.cpu + usage.cpu,
-            crowded: last.crowded + usage.crowded,
-        });
+    pub fn add(&mut self, t: Time, key: Option<u32>, usage: &Usage) {
+        for series in [&mut self.all, self.by_key.entry(key).or_default()] {
+            series.add(t, [usage.cpu, usage.crowded]);
+        }
+        self.unsettled.insert(key);
         self.cores = self.cores.max(usage.cores);
     }
 
-    fn until(&self, at: Time) -> Total {
-        let totals = &self.totals[..self.totals.partition_point(|total| total.t <= at)];
-        totals.last().copied().unwrap_or_default()
+    pub fn settle(&mut self) {
+        self.all.settle();
+        for key in self.unsettled.drain() {
+            self.by_key.entry(key).or_default().settle();
+        }
     }
 }
 
@@ -56,19 +89,31 @@ pub struct Cpu {
 }
 
 impl Run {
-    /// For the stretch that starts at `from`.
-    pub(super) fn cpu(&self, from: Time, progress: &Progress) -> Option<Cpu> {
-        let before = if from > self.start() { self.cpu.until(from) } else { Total::default() };
-        let (after, cores) = (self.cpu.until(from + progress.wall), self.cpu.cores);
-        let (time, crowded) = (after.cpu - before.cpu, after.crowded - before.crowded);
+    /// For the whole run, or for a fan-out: its own branches' time, and the program's meanwhile.
+    fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
+        let (log, cores) = (&self.cpu, self.cpu.cores);
+        let [time, crowded] = match group {
+            _ if cores == 0 => return None,
+            None => log.all.between(Time::MIN, self.start() + progress.wall),
+            Some(group) => {
+                let during = |key| {
+                    log.by_key
+                        .get(&key)
+                        .map(|series| series.between(group.began, group.began + progress.wall))
+                };
+                let [own, program] =
+                    [Some(group.key), None].map(|key| during(key).unwrap_or_default());
+                [own[0] + program[0], own[1]]
+            }
+        };
         let bound = progress.wall >= LEAST_JUDGED
             && time >= progress.wall.scaled(SATURATED * f64::from(cores));
         let gain = (bound && crowded > progress.work.scaled(0.1))
             .then(|| (progress.work - crowded).max(Time::ZERO).ratio(progress.wall));
-        (time > Time::ZERO && cores > 0).then_some(Cpu { time, cores, bound, gain: gain.flatten() })
+        (time > Time::ZERO).then_some(Cpu { time, cores, bound, gain: gain.flatten() })
     }
 
-    pub(super) fn with_cpu(&self, from: Time, progress: Progress) -> Progress {
-        Progress { cpu: self.cpu(from, &progress), ..progress }
+    pub(super) fn with_cpu(&self, group: Option<&Group>, progress: Progress) -> Progress {
+        Progress { cpu: self.cpu(group, &progress), ..progress }
     }
 }

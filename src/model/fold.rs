@@ -60,10 +60,11 @@ impl Run {
                 self.output.add(lane, t, &text, omitted);
             }
             Kind::Usage { branch, usage } => {
-                if let Some(branch) = branch {
-                    self.note(self.running(&branch, t)?, t, Noted::Usage(Box::new(usage)));
+                let lane = branch.map(|branch| self.running(&branch, t)).transpose()?;
+                if let Some(lane) = lane {
+                    self.note(lane, t, Noted::Usage(Box::new(usage)));
                 }
-                self.cpu.add(t, &usage);
+                self.cpu.add(t, lane.map(|lane| self.lane(lane).key), &usage);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
@@ -98,6 +99,7 @@ impl Run {
     /// Brings fan-outs and timelines up to date, at a cost that follows what was added.
     pub(crate) fn settle(&mut self) {
         self.sweep.settle(&self.lanes, &self.keys.all);
+        self.cpu.settle();
     }
 
     /// Settles while the new events are still in the cache, unless that would redo much.
@@ -167,10 +169,15 @@ impl Run {
         let Branch { id, label, group, parent, main } = branch;
         let is_own_parent = parent.as_ref() == Some(&id);
         let key = self.key(group, parent.filter(|_| !is_own_parent), t);
-        if is_own_parent
-            || named_as_parent
-                .is_some_and(|lane| self.ancestors(key).any(|ancestor| ancestor == lane))
-        {
+        // Only a lane that others run inside can close a circle. A chain too long to follow may be one.
+        let closes_circle = |lane| {
+            self.sweep.missing.contains_key(&lane)
+                && self
+                    .ancestors(key)
+                    .enumerate()
+                    .any(|(depth, ancestor)| ancestor == lane || depth == MAX_DEPTH)
+        };
+        if is_own_parent || named_as_parent.is_some_and(closes_circle) {
             return Err(Impossible::new(&id, "runs inside itself"));
         }
         let label = label.or_else(|| match id {

@@ -76,6 +76,11 @@ impl Progress {
         self.cpu.is_some_and(|cpu| cpu.bound)
     }
 
+    /// The figure to lead with: the gain if there is one, else the speedup.
+    pub fn true_speedup(&self) -> Option<f64> {
+        self.gain().or(self.speedup())
+    }
+
     /// What running at once really gained, where that is less than the speedup says.
     pub fn gain(&self) -> Option<f64> {
         self.cpu?.gain
@@ -170,7 +175,7 @@ impl Run {
     pub(crate) fn progress(&self, at: Time) -> Progress {
         let Tally { work, stalled, open, .. } = self.tally(at);
         self.with_cpu(
-            self.start(),
+            None,
             Progress { work, stalled, wall: at - self.start(), open: open > 0, cpu: None },
         )
     }
@@ -183,7 +188,7 @@ impl Run {
             subtotal.add(Subtotal::of(self.group(nested), at));
             pending.extend(&self.group(nested).nested);
         }
-        self.with_cpu(group.began, subtotal.progress(group, at))
+        self.with_cpu(Some(group), subtotal.progress(group, at))
     }
 
     /// The progress of every group, in one pass however deeply they nest.
@@ -198,7 +203,7 @@ impl Run {
         }
         let groups = self.groups(at).zip(subtotals);
         groups
-            .map(|((_, group), subtotal)| self.with_cpu(group.began, subtotal.progress(group, at)))
+            .map(|((_, group), subtotal)| self.with_cpu(Some(group), subtotal.progress(group, at)))
             .collect()
     }
 
@@ -254,6 +259,12 @@ impl Run {
         at: Time,
     ) -> impl Iterator<Item = (Time, LaneId, Happened)> {
         self.sweep.happenings_before(at)
+    }
+
+    /// The fan-outs that joined in this stretch of time.
+    pub(crate) fn joins(&self, from: Time, to: Time) -> &[(Time, GroupId)] {
+        let joins = &self.sweep.joins;
+        &joins[joins.partition_point(|&(t, _)| t < from)..joins.partition_point(|&(t, _)| t <= to)]
     }
 
     /// The lane of every retry so far, in time order.

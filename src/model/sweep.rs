@@ -61,6 +61,7 @@ pub(super) struct Sweep {
     /// In the order they failed, main lanes aside.
     pub failed: Vec<LaneId>,
     pub retries: Vec<(Time, LaneId)>,
+    pub joins: Vec<(Time, GroupId)>,
     marks: Vec<Mark>,
     /// How many marks are sorted and applied.
     swept: usize,
@@ -197,6 +198,7 @@ impl<'a> Pass<'a> {
             Act::Join(key) => {
                 if let Some(group) = self.unjoined(key) {
                     self.sweep.groups[group.index()].join = Some((self.t, self.index));
+                    self.sweep.joins.push((self.t, group));
                 }
             }
         }
@@ -220,7 +222,9 @@ impl<'a> Pass<'a> {
             }
             Act::Join(key) => {
                 if let Some(group) = self.sweep.latest[key as usize] {
-                    self.sweep.groups[group.index()].join.take_if(|(_, by)| *by == self.index);
+                    let undone =
+                        self.sweep.groups[group.index()].join.take_if(|(_, by)| *by == self.index);
+                    undone.and_then(|_| self.sweep.joins.pop());
                 }
             }
         }

@@ -167,7 +167,7 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
                 duration(wall),
                 duration(changes.wall_before),
                 signed(wall - changes.wall_before),
-                speedup(run.progress(at).speedup()),
+                speedup(run.progress(at).true_speedup()),
                 speedup(changes.speedup_before),
             ),
         ),

@@ -41,15 +41,27 @@ impl Entry {
         }
     }
 
+    pub(super) fn of_retry(t: Time, reason: &str, backoff: Time) -> Self {
+        let again = (backoff > Time::ZERO).then(|| format!(" (again in {})", duration(backoff)));
+        Self::new(
+            t,
+            "retry",
+            Tone::Warning,
+            (reason.to_owned() + &again.unwrap_or_default()).trim_start(),
+        )
+    }
+
+    pub(super) fn led_by(mut self, label: &str, gap: &str) -> Self {
+        let gap = if self.line.text.is_empty() { "" } else { gap };
+        self.line.text.insert_str(0, &(printable(label, 200) + gap));
+        self
+    }
+
     fn of_note(note: &Note) -> Option<Self> {
         let (word, tone, text) = match &note.what {
             Noted::Step(node) => ("step", Tone::Faint, node.to_string()),
-            Noted::Retry(retry) if retry.backoff == Time::ZERO => {
-                ("retry", Tone::Warning, retry.reason.to_string())
-            }
             Noted::Retry(retry) => {
-                let text = format!("{} (again in {})", retry.reason, duration(retry.backoff));
-                ("retry", Tone::Warning, text.trim_start().into())
+                return Some(Self::of_retry(note.t, &retry.reason, retry.backoff));
             }
             Noted::Pause => ("paused", Tone::Accent, String::new()),
             Noted::Stall(length) => (
@@ -102,20 +114,16 @@ impl Entry {
     /// The entry for something that happened at `t`, led by the branch's label.
     pub(super) fn labelled(run: &Run, t: Time, id: LaneId, what: Happened) -> Option<Self> {
         let lane = run.lane(id);
-        let (mut entry, gap) = match what {
-            Happened::Start => (Self::new(t, "started", Tone::Plain, ""), ""),
-            Happened::Pause => (Self::new(t, "paused", Tone::Accent, ""), ""),
-            Happened::Finish => (Self::of_finish(run, lane, t)?, " "),
-            Happened::Retry => {
-                let mut notes = lane.notes(t).iter().rev();
-                let entry =
-                    Self::of_note(notes.find(|note| matches!(note.what, Noted::Retry(_)))?)?;
-                let gap = if entry.line.text.is_empty() { "" } else { ": " };
-                (entry, gap)
-            }
+        let entry = match what {
+            Happened::Start => Self::new(t, "started", Tone::Plain, ""),
+            Happened::Pause => Self::new(t, "paused", Tone::Accent, ""),
+            Happened::Finish => Self::of_finish(run, lane, t)?,
+            Happened::Retry => lane
+                .retries(t)
+                .next_back()
+                .map(|(_, retry)| Self::of_retry(t, &retry.reason, retry.backoff))?,
         };
-        entry.line.text.insert_str(0, &(printable(&lane.label, 200) + gap));
-        Some(entry)
+        Some(entry.led_by(&lane.label, if what == Happened::Retry { ": " } else { " " }))
     }
 }
 

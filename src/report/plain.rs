@@ -2,14 +2,24 @@
 
 use std::fmt::Write;
 
+use rustc_hash::FxHashMap;
+
 use super::history::Entry;
 use super::summary::work_in_wall;
 use super::{duration, plural, printable};
-use crate::event::{Event, Id, Kind, Time};
+use crate::event::{Event, Kind, Time};
 use crate::model::{GroupId, Happened, Run};
 
 /// The lines for `events`, which the settled `run` must hold.
 pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
+    let times = || {
+        events.iter().filter(|event| matches!(event.kind, Kind::Join { .. })).map(|event| event.t)
+    };
+    let joins = times().min().zip(times().max()).map_or(&[][..], |(from, to)| run.joins(from, to));
+    let joins: FxHashMap<_, _> = joins
+        .iter()
+        .map(|&(t, group)| ((t, run.group(group).parent, run.group_name(group)), group))
+        .collect();
     let mut lines = String::new();
     for Event { t, kind } in events {
         let mut write = |group: Option<GroupId>, word: &str, text: &str| {
@@ -26,11 +36,21 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
         };
         let (branch, what) = match kind {
             Kind::Start(branch) => (&branch.id, Happened::Start),
-            Kind::Retry { branch, .. } => (branch, Happened::Retry),
+            Kind::Retry { branch, reason, backoff, .. } => {
+                // From the event, since a coarse clock can give two retries one time.
+                if let Some(lane) = run.find(branch) {
+                    let entry =
+                        Entry::of_retry(*t, reason.as_deref().unwrap_or_default(), *backoff)
+                            .led_by(&run.lane(lane).label, ": ");
+                    write(Some(run.place(lane).0), entry.word, &entry.line.text);
+                }
+                continue;
+            }
             Kind::Pause { branch } => (branch, Happened::Pause),
             Kind::Finish { branch, .. } => (branch, Happened::Finish),
             Kind::Join { group, parent } => {
-                if let Some(group) = joined(run, *t, group.as_deref(), parent.as_ref()) {
+                let parent = parent.as_ref().and_then(|parent| run.find(parent));
+                if let Some(&group) = joins.get(&(*t, parent, group.as_deref())) {
                     let branches = plural(run.members(group, *t).len(), "branch");
                     write(
                         Some(group),
@@ -73,8 +93,7 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
             _ => continue,
         };
         // A main lane's start and finish are the task's, which the summary tells.
-        let shown =
-            |&lane: &_| !run.lane(lane).main || matches!(what, Happened::Pause | Happened::Retry);
+        let shown = |&lane: &_| !run.lane(lane).main || what == Happened::Pause;
         if let Some(lane) = run.find(branch).filter(shown)
             && let Some(entry) = Entry::labelled(run, *t, lane, what)
         {
@@ -82,11 +101,4 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
         }
     }
     lines
-}
-
-fn joined(run: &Run, t: Time, name: Option<&str>, parent: Option<&Id>) -> Option<GroupId> {
-    let groups = run.groups_in(parent.and_then(|parent| run.find(parent)), t);
-    let is_it =
-        |&group: &GroupId| run.group(group).joined(t) == Some(t) && run.group_name(group) == name;
-    groups.iter().rev().copied().find(is_it)
 }

@@ -147,6 +147,9 @@ fn drain(
         } else if exited.is_none() && checked.elapsed() >= CHECK_EVERY {
             exited = group.reap(false)?.map(|exit| (exit, Instant::now()));
             checked = Instant::now();
+            if exited.is_some() {
+                process.tell(|branch| Kind::Wait { branch });
+            }
         }
     }
     let [_, last_words] = streams.map(|(_, _, excerpt)| excerpt.finish());

@@ -66,6 +66,10 @@ impl Process {
         matches!(*self.group.lock(), Life::Born(group) if group.is_alive())
     }
 
+    pub fn has_exited(&self) -> bool {
+        matches!(*self.group.lock(), Life::Born(group) if group.has_exited())
+    }
+
     pub fn tell(&self, kind: impl FnOnce(Id) -> Kind) {
         if let Some(lane) = &self.lane {
             lane.send(kind);

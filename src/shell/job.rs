@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io::ErrorKind;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -59,7 +60,10 @@ pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobEr
             runner.delivery.discard(output);
             runner.delivery.finished(item.number, None);
         }
-        Err(_) => runner.delivery.finished(item.number, output),
+        Err(_) => {
+            runner.any_failed.store(true, Ordering::Relaxed);
+            runner.delivery.finished(item.number, output);
+        }
     }
     result
 }
@@ -84,6 +88,10 @@ async fn attempt(
     let mut running = pin!(branch::blocking(move || execute(runner, &process, &arguments)));
     let timeout = OptionFuture::from(runner.rules.timeout.map(async |timeout| {
         controls.sleep(timeout).await;
+        // One that has exited in time is only waiting for what it left behind.
+        if slot.process.has_exited() {
+            std::future::pending::<()>().await;
+        }
         timeout
     }));
     let result = tokio::select! {

@@ -12,7 +12,7 @@ mod spool;
 mod template;
 mod unix;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
@@ -47,6 +47,7 @@ pub(crate) struct Runner {
     pub rules: Rules,
     pub controls: Controls,
     pub delivery: Delivery,
+    pub any_failed: AtomicBool,
     /// Stops the run.
     pub cancel: CancellationToken,
 }

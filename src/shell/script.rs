@@ -1,5 +1,6 @@
 //! Turns the placeholders of a shell script into positional parameters.
 //!
+//! Each is copied to a variable first, since functions and `set` have parameters of their own.
 //! An item is never part of the script's text, so it cannot be run. Following the quotes only
 //! decides how to write the parameter so that it stays one word.
 
@@ -24,14 +25,19 @@ enum Inside {
 }
 
 impl Script {
-    pub fn new(source: &[u8]) -> Self {
+    pub fn new(source: &[u8]) -> Result<Self, &'static str> {
         let mut script =
             Self { text: Vec::new(), parameters: vec![Placeholder::Item], numeric: Vec::new() };
-        let (mut rest, mut open, mut placed) = (source, Vec::new(), false);
+        let (mut rest, mut open, mut placed, mut in_document) = (source, Vec::new(), false, false);
         while !rest.is_empty() {
             let inside = open.last().copied();
             let placeholder = Placeholder::at(rest).filter(|_| inside != Some(Inside::Comment));
             let length = if let Some((placeholder, length)) = placeholder {
+                if in_document {
+                    return Err(
+                        "a placeholder cannot stand in or after a here-document. Write $1 there",
+                    );
+                }
                 script.refer_to(placeholder, inside);
                 placed = true;
                 length
@@ -40,6 +46,12 @@ impl Script {
                 let expands = !matches!(inside, Some(Inside::SingleQuotes | Inside::Comment));
                 placed |= expands
                     && [&b"$1"[..], b"${1", b"$@", b"$*"].iter().any(|read| rest.starts_with(read));
+                in_document |= rest[0] == b'\n'
+                    && script
+                        .text
+                        .rsplit(|&byte| byte == b'\n')
+                        .next()
+                        .is_some_and(|line| line.windows(2).any(|pair| pair == b"<<"));
                 let starts_word = script.text.last().is_none_or(|last| b" \t\n;&|(".contains(last));
                 let length = step(rest, starts_word, &mut open);
                 script.text.extend(&rest[..length]);
@@ -49,9 +61,22 @@ impl Script {
         }
         if !placed {
             script.text.truncate(script.text.trim_ascii_end().len());
-            script.text.extend(b" \"${1}\"");
+            // After one of these the item would be a command, or be lost.
+            if !open.is_empty()
+                || in_document
+                || script.text.last().is_none_or(|last| b";&|(".contains(last))
+            {
+                return Err(
+                    "the item cannot be added to the end of this script. Write {} where it belongs",
+                );
+            }
+            script.text.push(b' ');
+            script.refer_to(Placeholder::Item, None);
         }
-        script
+        let copies = (1..=script.parameters.len())
+            .flat_map(|number| format!("_item{number}=${number}; ").into_bytes());
+        script.text.splice(..0, copies);
+        Ok(script)
     }
 
     fn refer_to(&mut self, placeholder: Placeholder, inside: Option<Inside>) {
@@ -65,7 +90,7 @@ impl Script {
             _ => ("\"", "\""),
         };
         self.numeric.extend((inside == Some(Inside::Arithmetic)).then_some(placeholder));
-        self.text.extend(format!("{}${{{number}}}{}", quotes.0, quotes.1).bytes());
+        self.text.extend(format!("{}${{_item{number}}}{}", quotes.0, quotes.1).bytes());
     }
 }
 

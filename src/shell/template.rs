@@ -96,20 +96,20 @@ fn is_fixed(word: &[Part]) -> bool {
 
 impl Template {
     /// With `shell`, the words are joined into a script, and items are its positional parameters.
-    pub fn new(command: &[OsString], shell: bool) -> Self {
+    pub fn new(command: &[OsString], shell: bool) -> Result<Self, &'static str> {
         if shell {
             let Script { text, parameters, numeric } =
-                Script::new(command.join(" ".as_ref()).as_bytes());
+                Script::new(command.join(" ".as_ref()).as_bytes())?;
             let words = [&b"/bin/sh"[..], b"-c", &text, b"sh"].map(literal).into_iter();
             let parameters =
                 parameters.into_iter().map(|placeholder| vec![Part::Placeholder(placeholder)]);
-            return Self { words: words.chain(parameters).collect(), numeric };
+            return Ok(Self { words: words.chain(parameters).collect(), numeric });
         }
         let mut words: Vec<_> = command.iter().map(|word| parse(word)).collect();
         if words.iter().all(|word| is_fixed(word)) {
             words.push(vec![Part::Placeholder(Placeholder::Item)]);
         }
-        Self { words, numeric: Vec::new() }
+        Ok(Self { words, numeric: Vec::new() })
     }
 
     /// Whether the program is the same for every item.
@@ -135,7 +135,14 @@ impl Template {
                 Part::Byte(_) | Part::Placeholder(Placeholder::Number | Placeholder::Slot)
             )
         };
-        matches!(&self.words[..], [program, flag, script, ..] if is_shell(program) && *flag == literal(b"-c") && !script.iter().all(is_number))
+        let is_command_flag = |flag: &[Part]| {
+            flag.first() == Some(&Part::Byte(b'-')) && flag.last() == Some(&Part::Byte(b'c'))
+        };
+        is_shell(&self.words[0])
+            && self
+                .words
+                .windows(2)
+                .any(|pair| is_command_flag(&pair[0]) && !pair[1].iter().all(is_number))
     }
 
     pub fn arguments(&self, item: &Item, slot: usize) -> Result<Vec<Vec<u8>>, String> {

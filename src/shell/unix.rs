@@ -14,7 +14,8 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::signal::{SigSet, Signal as NixSignal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
-    Pid, Resource, Rlimit, getrlimit, kill_process_group, setrlimit, test_kill_process_group,
+    Pid, Resource, Rlimit, WaitId, WaitIdOptions, getrlimit, kill_process_group, setrlimit,
+    test_kill_process_group, waitid,
 };
 
 pub(super) use rustix::process::Signal;
@@ -104,6 +105,12 @@ impl Group {
 
     pub fn is_alive(self) -> bool {
         test_kill_process_group(self.0).is_ok()
+    }
+
+    /// Whether the first process has, reaped or not.
+    pub fn has_exited(self) -> bool {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(self.0), peek), Ok(None))
     }
 
     /// The exit of the first process, or unless `blocking` perhaps `None`.

@@ -133,15 +133,40 @@ impl<'a> Snapshot<'a> {
 
     /// A picture that needs no other file.
     pub fn svg(&self) -> String {
-        svg::picture(&self.draw(), self.run.name())
+        svg::picture(&[(self.draw(), 1.0)], self.run.name())
+    }
+
+    /// A picture that plays the whole run in `length`, rests on its end, and starts over.
+    pub fn animated_svg(&self, length: Duration) -> String {
+        const FRAMES: u32 = 40;
+        const REST: f64 = 5.0;
+
+        let seconds = length.as_secs_f64() / f64::from(FRAMES);
+        let speed = Some(self.run.wall().div_duration_f64(length).round())
+            .filter(|speed| speed.is_finite());
+        let frame = |step: u32| {
+            let moment = self
+                .clone()
+                .at(self.run.wall() / FRAMES * step + Duration::from_micros(step.into()));
+            (moment.draw_playing(speed), if step == FRAMES { REST } else { seconds })
+        };
+        svg::picture(&(1..=FRAMES).map(frame).collect::<Vec<_>>(), self.run.name())
     }
 
     fn draw(&self) -> Buffer {
+        self.draw_playing(None)
+    }
+
+    fn draw_playing(&self, speed: Option<f64>) -> Buffer {
         let subject =
             Subject { baseline: self.baseline, ..Subject::complete(self.run, self.theme) };
         let at =
             self.elapsed.map(|elapsed| self.run.moment(elapsed)).filter(|&at| at < self.run.end());
-        let mut view = View::playing(Playhead { at, playing: at.is_none(), ..Playhead::default() });
+        let mut view = View::playing(Playhead {
+            at,
+            playing: at.is_none() || speed.is_some(),
+            speed: speed.unwrap_or(1.0),
+        });
         for &key in &self.keys {
             view.press(key, subject, self.area);
         }

@@ -19,9 +19,11 @@ const PALETTE: [&str; 16] = [
     "#7b8494", "#ff8a93", "#7be0a2", "#f5d06f", "#8ab6ff", "#d4adf7", "#7adfee", "#ffffff",
 ];
 
-pub(super) fn picture(buffer: &Buffer, title: &str) -> String {
-    let wide = f64::from(buffer.area.width) * CELL_WIDTH + 2.0 * MARGIN;
-    let high = f64::from(buffer.area.height) * CELL_HEIGHT + 2.0 * MARGIN;
+/// Several frames are shown in turn, each for its number of seconds, over and over.
+pub(super) fn picture(frames: &[(Buffer, f64)], title: &str) -> String {
+    let area = frames[0].0.area;
+    let wide = f64::from(area.width) * CELL_WIDTH + 2.0 * MARGIN;
+    let high = f64::from(area.height) * CELL_HEIGHT + 2.0 * MARGIN;
     let title = escape(&printable(title, 100));
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{wide}\" height=\"{high}\" viewBox=\"0 0 {wide} {high}\" \
@@ -29,14 +31,38 @@ pub(super) fn picture(buffer: &Buffer, title: &str) -> String {
          <rect width=\"{wide}\" height=\"{high}\" rx=\"10\" fill=\"{PAPER}\"/>\n\
          <g transform=\"translate({MARGIN} {MARGIN})\" shape-rendering=\"crispEdges\">\n"
     );
-    for y in 0..buffer.area.height {
-        let row: Vec<_> = cells(buffer, y).collect();
-        for run in row.chunk_by(|(_, left), (_, right)| joins(left, right)) {
-            draw_run(&mut svg, run, f64::from(y) * CELL_HEIGHT);
+    let total: f64 = frames.iter().map(|(_, seconds)| seconds).sum();
+    for y in 0..area.height {
+        let rows: Vec<_> =
+            frames.iter().map(|(buffer, seconds)| (draw_row(buffer, y), seconds)).collect();
+        let mut elapsed = 0.0;
+        // A row is written once for as long as it stays the same.
+        for same in rows.chunk_by(|a, b| a.0 == b.0) {
+            let (row, from) = (&same[0].0, elapsed / total);
+            elapsed += same.iter().map(|(_, seconds)| *seconds).sum::<f64>();
+            if same.len() == rows.len() {
+                writeln!(svg, "{row}").ok();
+            } else if !row.is_empty() {
+                // Where nothing animates, the last frame shows.
+                let (to, still) =
+                    (elapsed / total, if total - elapsed < 1e-6 { "visible" } else { "hidden" });
+                writeln!(
+                    svg,
+                    "<g visibility=\"{still}\"><animate attributeName=\"visibility\" values=\"hidden;visible;hidden\" \
+                     keyTimes=\"0;{from:.4};{to:.4}\" dur=\"{total:.2}s\" calcMode=\"discrete\" repeatCount=\"indefinite\"/>{row}</g>"
+                ).ok();
+            }
         }
-        svg.push('\n');
     }
     svg + "</g>\n</svg>\n"
+}
+
+fn draw_row(buffer: &Buffer, y: u16) -> String {
+    let (row, mut svg) = (cells(buffer, y).collect::<Vec<_>>(), String::new());
+    for run in row.chunk_by(|(_, left), (_, right)| joins(left, right)) {
+        draw_run(&mut svg, run, f64::from(y) * CELL_HEIGHT);
+    }
+    svg
 }
 
 /// Words of ASCII are drawn together. Any other glyph is placed alone, as its width may be off.

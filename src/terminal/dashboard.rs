@@ -70,6 +70,7 @@ impl<'a> Dashboard<'a> {
     /// Moves the playhead on by the real time that has passed.
     fn catch_up(&mut self, subject: Subject<'_>) {
         let elapsed = std::mem::replace(&mut self.drawn, Instant::now()).elapsed();
+        self.view.forget_lanes_beyond(subject.run.lane_count());
         self.view.playhead.advance(elapsed.into(), subject.edge());
     }
 }

@@ -16,6 +16,8 @@ const READ_SIZE: usize = 256 << 10;
 
 pub(super) struct Redirect {
     spool: Arc<File>,
+    /// What came before this has been given back already, at a Ctrl-Z.
+    from: u64,
     /// `None` if it does not go to the terminal, and so is left alone.
     stdout: Option<OwnedFd>,
     stderr: File,
@@ -25,6 +27,7 @@ impl Redirect {
     pub fn begin(spool: Arc<File>) -> io::Result<Self> {
         let stdout = io::stdout();
         let redirect = Self {
+            from: spool.metadata()?.len(),
             spool,
             stdout: stdout
                 .is_terminal()
@@ -42,7 +45,7 @@ impl Redirect {
 
 impl Drop for Redirect {
     fn drop(&mut self) {
-        let mut prints = Prints::new(self.spool.clone());
+        let mut prints = Prints { spool: self.spool.clone(), offset: self.from };
         let mut give_back = || {
             while prints.read(false).is_some_and(|bytes| (&self.stderr).write_all(&bytes).is_ok()) {
             }
@@ -80,6 +83,16 @@ impl Prints {
     /// Sends on the lines printed since the last call, as many as a frame can afford.
     pub fn forward(&mut self, sink: &Sink) {
         if let Some(bytes) = self.read(true) {
+            sink.output(None, &String::from_utf8_lossy(&bytes));
+        }
+    }
+
+    /// Sends on all that has been printed so far, an unended line too.
+    pub fn forward_rest(&mut self, sink: &Sink) {
+        let end = self.spool.metadata().map_or(0, |metadata| metadata.len());
+        while self.offset < end
+            && let Some(bytes) = self.read(true).or_else(|| self.read(false))
+        {
             sink.output(None, &String::from_utf8_lossy(&bytes));
         }
     }

@@ -112,8 +112,6 @@ impl Screen {
     /// Ctrl-Z: hands the terminal to the shell, and takes it again on `fg`.
     pub(super) fn suspend(&mut self) -> io::Result<()> {
         restore();
-        // What has been given back must not be given back again.
-        self.spool.set_len(0)?;
         super::signals::suspend(0);
         self.enter()
     }

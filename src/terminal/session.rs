@@ -167,7 +167,9 @@ impl Session {
     }
 
     fn end(&self, status: Status, error: Option<Text>) {
-        forward(&self.prints, &self.sink);
+        if let Some(mut prints) = self.prints.lock().take() {
+            prints.forward_rest(&self.sink);
+        }
         self.sink.emit(Kind::End { status, error });
         self.sink.close();
     }

@@ -1,4 +1,4 @@
-//! SIGINT, SIGTERM, SIGHUP and SIGTSTP, caught only while someone listens.
+//! SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP, caught only while someone listens.
 //!
 //! tokio and signal-hook keep their handlers for good, which would leave a program deaf to
 //! Ctrl-C after its dashboard has closed. These handlers give way to the earlier ones again.
@@ -8,7 +8,7 @@ use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use libc::{SIGHUP, SIGINT, SIGTERM, SIGTSTP, c_int};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, c_int};
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy)]
@@ -52,8 +52,8 @@ impl Signals {
         }
         if registry.listeners.is_empty() {
             // A signal that is ignored, as under nohup, stays ignored.
-            let earlier =
-                [SIGINT, SIGTERM, SIGHUP, SIGTSTP].map(|signal| (signal, action(signal, None)));
+            let earlier = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP]
+                .map(|signal| (signal, action(signal, None)));
             registry.earlier = earlier
                 .into_iter()
                 .filter(|(_, earlier)| earlier.sa_sigaction != libc::SIG_IGN)

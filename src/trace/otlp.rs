@@ -35,7 +35,9 @@ fn resource(json: &mut Jiter<'_>, each: &mut impl FnMut(Span)) -> Walked {
         _ => json.next_skip(),
     });
     let worker = worker.name();
-    spans.into_iter().for_each(|span| each(Span { worker: worker.clone(), ..span }));
+    for span in spans {
+        each(Span { worker: worker.clone(), ..span });
+    }
     walked
 }
 

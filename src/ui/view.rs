@@ -60,6 +60,13 @@ impl From<Topic> for Page {
 }
 
 impl View {
+    /// A run of spans is replaced as they arrive, and may come back with fewer lanes.
+    pub fn forget_lanes_beyond(&mut self, count: usize) {
+        self.page.take_if(
+            |page| matches!(page.topic, Topic::History(Some(lane)) if lane.index() >= count),
+        );
+    }
+
     pub fn playing(playhead: Playhead) -> Self {
         Self { playhead, ..Self::default() }
     }

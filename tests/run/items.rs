@@ -84,6 +84,7 @@ fn in_a_shell_script_an_item_is_only_ever_data() {
     desk.write("list", item);
     for script in [
         "printf %s {}",
+        "show() { printf %s {}; }; set -- other; show",
         "printf %s '{}'",
         r#"printf %s "{}""#,
         r#"printf %s "$(printf %s {})""#,
@@ -100,6 +101,15 @@ fn in_a_shell_script_an_item_is_only_ever_data() {
 }
 
 #[test]
+fn a_script_that_has_no_safe_place_for_the_item_is_refused() {
+    for script in ["echo start;", "true &&", "echo # later", "cat <<END\n{}\nEND"] {
+        let desk = Desk::new();
+        let ran = desk.shell(&format!("$F run --shell -- '{script}' ::: whoami"));
+        assert_eq!((ran.code, ran.out.as_str()), (Some(2), ""), "{script}");
+    }
+}
+
+#[test]
 fn a_script_may_do_arithmetic_on_whole_numbers_only() {
     let ran = Desk::new()
         .shell("$F run --shell -- 'echo $(( ({} + 1) * {#} )) {}' ::: 4 'a[$(echo ran)]' 9");
@@ -111,7 +121,7 @@ fn a_script_may_do_arithmetic_on_whole_numbers_only() {
 fn pasting_items_into_ones_own_shell_gets_a_warning() {
     let desk = Desk::new();
     assert_has(
-        &desk.shell("$F run -- sh -c 'echo {}' ::: a").err,
+        &desk.shell("$F run -- sh -ec 'echo {}' ::: a").err,
         &["warning: sh -c will run any code"],
     );
     assert!(!desk.shell("$F run -- sh -c 'echo \"$0\"' {} ::: a").err.contains("warning"));

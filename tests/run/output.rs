@@ -90,6 +90,8 @@ fn output_that_cannot_be_written_is_an_error_and_a_closed_pipe_is_not() {
     let closed = desk.shell("yes | ($F run -- echo 2> err; echo $? > status) | head -1");
     assert_eq!((closed.out.as_str(), desk.read("status").as_str()), ("y\n", "0\n"));
     assert!(!desk.read("err").contains("error"));
+    desk.shell("yes | ($F run --shell -- 'echo {}; false'; echo $? > status) | head -1");
+    assert_eq!(desk.read("status"), "1\n");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn assert_all_end(pids: &[String]) {
 
 #[test]
 fn a_signal_lets_traps_run_and_leaves_no_descendant() {
-    for (name, status) in [("INT", 130), ("TERM", 143), ("HUP", 129)] {
+    for (name, status) in [("INT", 130), ("TERM", 143), ("HUP", 129), ("QUIT", 131)] {
         let desk = with_family();
         let mut run = desk
             .start(r#"$F run -j2 --grace 1s --record log --shell -- "$(cat family)" ::: a b c"#);
@@ -47,7 +47,7 @@ fn a_timeout_ends_the_whole_group_and_is_retried() {
 #[test]
 fn q_with_three_of_ten_running_exits_130_and_records_them_as_cancelled() {
     let desk = Desk::new();
-    let mut run = desk.dashboard("$F run -j3 --record log --shell -- 'echo $$ >> pids; exec sleep 300 # {}' ::: 0 1 2 3 4 5 6 7 8 9");
+    let mut run = desk.dashboard("$F run -j3 --record log --shell -- ': {}; echo $$ >> pids; exec sleep 300' ::: 0 1 2 3 4 5 6 7 8 9");
     run.expect("3 running");
     let pids = desk.lines("pids", 3);
     run.press("q");
@@ -103,7 +103,7 @@ fn a_job_that_reads_stdin_or_asks_the_terminal_does_not_hang_the_run() {
 #[test]
 fn a_child_left_behind_does_not_hold_up_the_run() {
     let desk = Desk::new();
-    let ran = desk.shell("$F run --record log --shell -- 'sleep 300 & echo $! > pids; (sleep 0.05; echo late) & echo {}' ::: early");
+    let ran = desk.shell("$F run --timeout 0.7s --record log --shell -- 'sleep 300 & echo $! > pids; (sleep 0.05; echo late) & echo {}' ::: early");
     let pid = &desk.lines("pids", 1)[0];
     assert!(state_of(pid).is_some());
     desk.shell(&format!("kill {pid}"));

@@ -30,7 +30,10 @@ fn every_run_is_recorded_for_its_owner_only_and_without_its_arguments() {
         (mode(recording), mode(recording.parent().unwrap()), open(recording).figures().branches.ok),
         (0o600, 0o700, 1)
     );
-    assert!(!std::fs::read_to_string(recording).unwrap().contains("hunter2"));
+    desk.shell("$F run --record script --shell -- 'AUTH=\"Bearer hunter2\" true' ::: a");
+    assert!(
+        !(std::fs::read_to_string(recording).unwrap() + &desk.read("script")).contains("hunter2")
+    );
 }
 
 #[test]

@@ -169,6 +169,23 @@ fn branches_that_block_each_other_read_1x_and_the_cause_is_named() {
 }
 
 #[test]
+fn a_fan_out_is_charged_with_its_own_cpu_time_only_in_any_order_of_lines() {
+    let mut log = Log::new();
+    for (branch, group, end, cpu) in
+        [("late", "busy", 4.0, 4.0), ("early", "busy", 3.0, 3.0), ("asleep", "idle", 4.0, 0.01)]
+    {
+        log.event(0.0, "start", branch, json!({"group": group}))
+            .event(end, "usage", branch, json!({"cpu": cpu, "cores": 2}))
+            .finish(end, branch);
+    }
+    assert_figures(
+        &log,
+        &json!({"cpu": {"time": 7.01}, "fan_outs": [{"cpu": {"time": 7, "bound": true}}, {"cpu": {"time": 0.01, "bound": false}}]}),
+    );
+    assert_eq!(log.run().figures_at(secs(3.5)).cpu.unwrap().time, Time::from_secs(3.0));
+}
+
+#[test]
 fn the_same_pair_opens_a_new_fan_out_after_its_join() {
     let mut log = Log::new();
     log.span(0.0, 1.0, "a")

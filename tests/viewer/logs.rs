@@ -128,6 +128,15 @@ fn missing_and_circular_parents_lose_no_other_branch() {
 }
 
 #[test]
+fn a_circle_of_parents_longer_than_the_nesting_limit_is_refused() {
+    let mut log = Log::new();
+    for branch in 0..10_003 {
+        log.event(0.0, "start", &branch.to_string(), json!({"parent": (branch + 1) % 10_003}));
+    }
+    assert_refused(log.0, "10,000 levels");
+}
+
+#[test]
 fn a_log_cut_at_any_byte_opens_or_is_refused() {
     let text = clean();
     let first_event_ends = text.match_indices('}').nth(1).unwrap().0;

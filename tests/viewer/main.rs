@@ -3,6 +3,7 @@
 mod commands;
 mod figures;
 mod keys;
+mod layers;
 mod listen;
 mod live;
 mod logs;

@@ -17,7 +17,6 @@ fn the_screenshots_are_current() {
     let temporal = open(crate::support::fixture("temporal"));
     let pictures = [
         ("temporal", Snapshot::new(&temporal).size(120, 31)),
-        ("showcase", Snapshot::new(&showcase).size(110, 27)),
         ("agents", Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j")),
         ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(5.2))),
         ("slots", Snapshot::new(&flaky).size(110, 24).keys("v")),
@@ -27,16 +26,15 @@ fn the_screenshots_are_current() {
         ("baseline", Snapshot::new(&flaky).size(110, 28).baseline(&flaky_again)),
         ("blocked", Snapshot::new(&blocked).size(110, 31)),
     ];
-    for (name, snapshot) in pictures {
+    let animation = ("showcase", Snapshot::new(&showcase).size(100, 24).animated_svg(secs(8.1)));
+    for (name, picture) in
+        pictures.map(|(name, snapshot)| (name, snapshot.svg())).into_iter().chain([animation])
+    {
         let path = folder.join(name).with_extension("svg");
         if std::env::var_os("UPDATE_SCREENSHOTS").is_some() {
-            std::fs::write(&path, snapshot.svg()).unwrap();
+            std::fs::write(&path, &picture).unwrap();
         }
         let stale = "is stale. Run UPDATE_SCREENSHOTS=1 cargo test --test viewer screenshots";
-        assert!(
-            std::fs::read_to_string(&path).ok() == Some(snapshot.svg()),
-            "{} {stale}",
-            path.display()
-        );
+        assert!(std::fs::read_to_string(&path).ok() == Some(picture), "{} {stale}", path.display());
     }
 }

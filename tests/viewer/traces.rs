@@ -45,7 +45,7 @@ fn jaeger(spans: &[Span<'_>]) -> Value {
     json!({"traceID": "t", "spans": spans.iter().map(span).collect::<Vec<_>>()})
 }
 
-fn figures(text: impl ToString) -> Value {
+fn figures(text: impl std::fmt::Display) -> Value {
     json!(Run::open(file(text.to_string())).unwrap().0.figures())
 }
 
@@ -126,6 +126,32 @@ fn a_span_after_a_failed_one_of_its_name_is_an_inferred_retry() {
         "",
     );
     assert_has(&screen(&run, "j"), &["timeout (inferred) (again in 1.0s)"]);
+}
+
+#[test]
+fn a_child_on_an_early_clock_does_not_split_its_parents_fan_out() {
+    let spans =
+        [(1, 0, "call", 1, 5), (2, 0, "call", 1, 5), (3, 0, "call", 1, 5), (4, 2, "serve", 0, 4)];
+    assert_like(
+        &json!({"fan_outs": [{"branches": 3}]}),
+        &figures(otlp(spans.iter().map(otlp_span))),
+        "",
+    );
+}
+
+#[test]
+fn a_log_and_a_trace_are_not_taken_for_each_other() {
+    let log = format!(
+        "{}\n{}",
+        json!({"level": "info", "traceID": "x"}),
+        crate::support::Log::new().span(0.0, 2.0, "a").0
+    );
+    assert_like(&json!({"wall": 2}), &figures(log), "");
+    assert_like(
+        &json!({"wall": 3}),
+        &figures(r#"[{"args":{"event":1},"ph":"X","ts":0,"dur":3e6}]"#),
+        "",
+    );
 }
 
 #[test]

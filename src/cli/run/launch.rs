@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use futures::StreamExt;
@@ -90,6 +91,7 @@ impl Launch {
             template,
             rules,
             controls: Controls::default(),
+            any_failed: false.into(),
             delivery,
             cancel: CancellationToken::new(),
         };
@@ -148,7 +150,12 @@ impl Launch {
                 runner.controls.end_left_behind(runner.rules.grace);
                 Ok(error.exit_code())
             }
-            (_, Some(error), ..) => Err(Failure::writing("standard output", error)),
+            (_, Some(error), ..) => match Failure::writing("standard output", error) {
+                Failure::ClosedPipe if runner.any_failed.load(Ordering::Relaxed) => {
+                    Ok(ExitCode::FAILURE)
+                }
+                failure => Err(failure),
+            },
             (_, _, Some(error), _) => Err(unreadable(error)),
             (Err(WatchError::Run(_)), ..) => Ok(ExitCode::FAILURE),
             (Err(error), ..) => Err(Failure::Output(error.to_string())),

@@ -87,7 +87,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     } else if listed.is_none() && io::stdin().is_terminal() {
         return usage("give the items after :::, or on standard input");
     }
-    let template = Template::new(command, args.shell);
+    let template = Template::new(command, args.shell).map_err(|why| Failure::Input(why.into()))?;
     let listed = listed.map(|words| {
         (1..)
             .zip(words)
@@ -128,15 +128,15 @@ pub(super) fn run(args: &Args) -> Outcome {
     )
 }
 
-/// The program and its subcommands. Other arguments may be secrets, and names show in pictures.
+/// The program alone. Its arguments may be secrets, and the name shows in pictures and reports.
 fn name_of(command: &[OsString]) -> String {
-    let text = command.join(" ".as_ref()).to_string_lossy().into_owned();
-    let mut words = text.split_whitespace().skip_while(|word| word.contains('='));
-    let program = words.next().and_then(|program| program.rsplit('/').next()).unwrap_or("run");
-    let subcommand = words
+    let first = command[0].to_string_lossy();
+    let program = first
+        .split_whitespace()
         .next()
-        .filter(|word| word.len() <= 12 && word.bytes().all(|byte| byte.is_ascii_lowercase()));
-    [program].into_iter().chain(subcommand).collect::<Vec<_>>().join(" ")
+        .and_then(|word| word.rsplit('/').next().filter(|_| !word.contains('=')));
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._-+".contains(c));
+    program.filter(is_plain).unwrap_or("run").into()
 }
 
 /// Catches, once, what would go wrong with every job.

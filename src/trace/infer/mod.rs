@@ -81,13 +81,13 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
     }
 
     fn write_siblings(&mut self, parent: Option<&Id>, worker: u32, mut spans: Vec<usize>) {
-        spans.sort_by_key(|&span| (self.node(span).start, span));
+        spans.sort_by_key(|&span| (self.tree.begin[span], span));
         let lanes = self.gather_steps(spans);
         let (mut in_turn, mut rest) = (Vec::<Lane>::new(), &lanes[..]);
         while let Some(first) = rest.first() {
             let mut until = self.reach(first);
             let overlaps = |lane: &&Lane| {
-                let overlaps = self.node(lane[0]).start < until;
+                let overlaps = self.tree.begin[lane[0]] < until;
                 until = if overlaps { until.max(self.reach(lane)) } else { until };
                 overlaps
             };
@@ -148,7 +148,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         let group = alike.then(|| first.name.clone());
         // Each is opened by name, so none needs a join to tell it from the next.
         self.emit(
-            first.start,
+            self.tree.begin[lanes[0][0]],
             Kind::FanOut {
                 group: group.clone(),
                 parent: parent.cloned(),

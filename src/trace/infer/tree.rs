@@ -14,6 +14,8 @@ pub(super) struct Tree {
     pub roots: Vec<usize>,
     /// Each span's own or its last descendant's end; `Time::MAX` if one never ends.
     pub reach: Vec<Time>,
+    /// Its own or its first descendant's start, which is earlier where clocks differ.
+    pub begin: Vec<Time>,
     pub whole_run: Option<(Time, Time)>,
     pub warnings: Vec<String>,
     /// Span `n`'s children are `children[starts[n]..starts[n + 1]]`.
@@ -49,6 +51,7 @@ impl Tree {
         let mut tree = Self {
             roots: (0..nodes.len()).filter(|&span| kept[span] && parents[span].is_none()).collect(),
             reach: ends.collect(),
+            begin: nodes.iter().map(|node| node.start).collect(),
             whole_run,
             warnings: Vec::new(),
             children: Vec::new(),
@@ -64,6 +67,7 @@ impl Tree {
         };
         for (span, parent) in nested() {
             tree.reach[parent] = tree.reach[parent].max(tree.reach[span]);
+            tree.begin[parent] = tree.begin[parent].min(tree.begin[span]);
             tree.starts[parent] += 1;
             tree.pass_up_tokens(forest, span, parent);
         }

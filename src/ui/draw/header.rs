@@ -30,7 +30,7 @@ fn draw_speedup(
     area: Rect,
     buffer: &mut Buffer,
 ) -> u16 {
-    let shown = |progress: &Progress| speedup(progress.gain().or(progress.speedup()));
+    let shown = |progress: &Progress| speedup(progress.true_speedup());
     let (figure, whole_figure) = (shown(current), shown(whole));
     let tone = if current.mostly_stalled() || current.gain().is_some() {
         Tone::Warning

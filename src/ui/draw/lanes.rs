@@ -302,7 +302,7 @@ impl Painter<'_> {
         if let Some(end) =
             columns.time.filter(|&end| folded || pen.column() + 7 < end && run.group_count() > 2)
         {
-            pen.ending_at(end, &speedup(progress.gain().or(progress.speedup())), Tone::Faint);
+            pen.ending_at(end, &speedup(progress.true_speedup()), Tone::Faint);
         }
     }
 
@@ -327,7 +327,7 @@ impl Painter<'_> {
             let (before, after) = strip.free();
             let fits =
                 width(&note) < before.max(usize::from(columns.axis.columns).saturating_sub(after));
-            let note = if fits { note } else { speedup(progress.gain().or(progress.speedup())) };
+            let note = if fits { note } else { speedup(progress.true_speedup()) };
             self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
         } else {
             let from = columns
