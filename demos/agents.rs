@@ -50,5 +50,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(run)
+    fanview::demo::main(ABOUT, run)
 }

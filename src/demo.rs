@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{NodeError, TaskError, WatchError, WatchOptions};
 
@@ -47,8 +47,12 @@ pub(crate) fn parse_speed(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Runs a demo with the flags on the command line.
-pub fn main<F: Future<Output = anyhow::Result<()>>>(run: impl FnOnce(Demo) -> F) -> ExitCode {
-    run_to_end(Demo::parse(), run)
+pub fn main<F: Future<Output = anyhow::Result<()>>>(
+    about: &'static str,
+    run: impl FnOnce(Demo) -> F,
+) -> ExitCode {
+    let matches = Demo::command().about(about).get_matches();
+    run_to_end(Demo::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), run)
 }
 
 pub(crate) fn run_to_end<F: Future<Output = anyhow::Result<()>>>(

@@ -8,6 +8,7 @@ use ratatui::style::Style;
 
 use super::failure::{Failure, Outcome, tell};
 use super::input::open;
+use super::recordings::named_or_latest;
 use crate::event::{Event, Kind};
 use crate::load::Loader;
 use crate::log::{Line, Source};
@@ -18,16 +19,18 @@ use crate::trace::Selection;
 use crate::ui::Theme;
 
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub(super) struct Args {
-    /// An event log, or - for standard input
-    file: PathBuf,
+    /// An event log, or - for standard input [default: the latest `fanview run`]
+    file: Option<PathBuf>,
     /// The branch's label, or its id
     #[arg(allow_hyphen_values = true)]
     label: String,
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let run = open(&args.file, &Selection::default())?;
+    let file = named_or_latest(args.file.as_deref())?;
+    let run = open(&file, &Selection::default())?;
     let lane = choose(run, &args.label)?;
     let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
@@ -39,9 +42,9 @@ pub(super) fn run(args: &Args) -> Outcome {
     };
     let mut history = History::new(run, Some(lane), run.end(), usize::MAX, write);
     let kept = run.output(Some(lane), run.end());
-    if kept.iter().any(|piece| piece.omitted > 0) && args.file.is_file() {
+    if kept.iter().any(|piece| piece.omitted > 0) && file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.
-        let mut loader = Loader::new(Source::open(&args.file, false)?, Selection::default());
+        let mut loader = Loader::new(Source::open(&file, false)?, Selection::default());
         while let Some(batch) = loader.next_batch()? {
             for (_, line) in batch.into_lines() {
                 if let Line::Event(Event {

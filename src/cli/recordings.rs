@@ -8,6 +8,8 @@ use std::time::SystemTime;
 
 use etcetera::BaseStrategy;
 
+use super::failure::{Failure, tell};
+
 const MOST_RUNS: usize = 50;
 const MOST_BYTES: u64 = 512 << 20;
 
@@ -52,6 +54,15 @@ pub(super) fn list() -> Vec<PathBuf> {
     let mut paths = folder().map(|folder| entries(&folder)).unwrap_or_default();
     paths.retain(|path| has_extension(path, "jsonl"));
     paths
+}
+
+/// The file that was named, or else the newest recording.
+pub(super) fn named_or_latest(named: Option<&Path>) -> Result<PathBuf, Failure> {
+    let latest = || {
+        list().into_iter().next().inspect(|path| tell("latest run", &path.display().to_string()))
+    };
+    (named.map(Path::to_path_buf).or_else(latest))
+        .ok_or_else(|| Failure::Input("name a file: `fanview run` has recorded nothing yet".into()))
 }
 
 pub(super) fn is_in_use(path: &Path) -> bool {

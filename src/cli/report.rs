@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print, tell};
 use super::input::{open, parse_time, stdout_width};
+use super::recordings::named_or_latest;
 use crate::event::Status;
 use crate::model::{Baseline, Branches, Comparison, Figures, Run};
 use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
@@ -14,8 +15,8 @@ use crate::trace::Selection;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log or a trace, or - for standard input
-    file: PathBuf,
+    /// An event log or a trace, or - for standard input [default: the latest `fanview run`]
+    file: Option<PathBuf>,
     /// Print every figure as JSON
     #[arg(long)]
     json: bool,
@@ -48,7 +49,8 @@ struct Json<'a> {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let run = open(&args.file, &args.selection)?;
+    let file = named_or_latest(args.file.as_deref())?;
+    let run = open(&file, &args.selection)?;
     let baseline = args
         .baseline
         .as_deref()

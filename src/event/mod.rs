@@ -119,8 +119,10 @@ impl Branch {
 pub struct Usage {
     /// User and system time, on all cores.
     pub cpu: Time,
-    /// The most that it can have waited for a core, given how many jobs ran beside it.
+    /// Its wait for a core if they were all busy, estimated from how many jobs ran beside it.
     pub crowded: Time,
+    /// How long its first thread is known to have waited for a core, whoever had them.
+    pub starved: Time,
     /// How many cores there were.
     pub cores: u32,
     /// Its exit status, or 128 and the signal that ended it.

@@ -66,10 +66,10 @@ impl Json for Event {
             }
             Kind::Usage {
                 branch,
-                usage: Usage { cpu, crowded, cores, exit, peak_memory, memory_at_most },
+                usage: Usage { cpu, crowded, starved, cores, exit, peak_memory, memory_at_most },
             } => {
                 let crowded = Some(*crowded).filter(|&crowded| crowded != Time::ZERO);
-                line!(out "usage" branch cpu crowded cores exit peak_memory memory_at_most);
+                line!(out "usage" branch cpu crowded starved cores exit peak_memory memory_at_most);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 line!(out "finish" branch status error counters abandoned);

@@ -46,7 +46,7 @@ fields! {
     T b"t" Event b"event" Branch b"branch" Parent b"parent" Label b"label" Group b"group" Status b"status"
     Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
-    Cpu b"cpu" Crowded b"crowded" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
+    Cpu b"cpu" Crowded b"crowded" Starved b"starved" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
     MemoryAtMost b"memory_at_most" Inferred b"inferred" Span b"span" Fanview b"fanview" Name b"name"
 }
 
@@ -156,7 +156,7 @@ impl<'a> Fields<'a> {
         let name = Field::NAMES[field as usize].escape_ascii();
         let expected = match field {
             Field::T => "a time in seconds, such as 1.5",
-            Field::Backoff | Field::Length | Field::Cpu | Field::Crowded => {
+            Field::Backoff | Field::Length | Field::Cpu | Field::Crowded | Field::Starved => {
                 "a length of time in seconds, such as 1.5"
             }
             Field::Branch | Field::Parent => "a string or an integer",
@@ -315,6 +315,7 @@ impl<'a> Fields<'a> {
                 usage: Usage {
                     cpu: self.seconds(Field::Cpu, 0.0)?.unwrap_or_default(),
                     crowded: self.seconds(Field::Crowded, 0.0)?.unwrap_or_default(),
+                    starved: self.seconds(Field::Starved, 0.0)?.unwrap_or_default(),
                     cores: self.count(Field::Cores)?.unwrap_or(0),
                     exit: self.count(Field::Exit)?,
                     peak_memory: self.count(Field::PeakMemory)?,

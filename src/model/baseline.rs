@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Run;
-use super::lane::LaneId;
-use crate::event::{Text, Time};
+use super::lane::{Lane, LaneId};
+use super::{Progress, Run};
+use crate::event::{Status, Text, Time};
 
 /// A change below this share of the earlier time is noise.
 const NOTICEABLE: f64 = 0.05;
@@ -27,6 +27,9 @@ pub(crate) struct Baseline<'a> {
 pub(crate) struct Comparison {
     pub wall_before: Time,
     pub speedup_before: Option<f64>,
+    /// These failed, and had succeeded.
+    pub broken: Vec<Changed>,
+    pub fixed: Vec<Changed>,
     pub slower: Vec<Changed>,
     pub faster: Vec<Changed>,
     pub added: Vec<Changed>,
@@ -59,6 +62,10 @@ impl<'a> Baseline<'a> {
         self.run.end() - self.run.start()
     }
 
+    pub fn progress(self) -> Progress {
+        self.run.progress(self.run.end())
+    }
+
     /// The time that each lane of `run` took before, by the lane's index.
     pub fn earlier_times(self, run: &Run) -> Vec<Option<Time>> {
         let earlier = |lane: Option<LaneId>| self.run.lane(lane?).elapsed(self.run.end());
@@ -66,7 +73,7 @@ impl<'a> Baseline<'a> {
     }
 
     pub fn compare(self, run: &Run, at: Time) -> Comparison {
-        let progress = self.run.progress(self.run.end());
+        let progress = self.progress();
         let mut all = Comparison {
             wall_before: progress.wall,
             speedup_before: progress.true_speedup(),
@@ -87,7 +94,16 @@ impl<'a> Baseline<'a> {
             else {
                 continue;
             };
-            if !is_noticeable(before, after - before) {
+            let status = |lane: &Lane, at| lane.finished(at).map(|(_, status)| status);
+            let turned = match (status(earlier, Time::MAX), status(lane, at)) {
+                (Some(Status::Ok), Some(Status::Failed)) => Some(&mut all.broken),
+                (Some(Status::Failed), Some(Status::Ok)) => Some(&mut all.fixed),
+                _ => None,
+            };
+            if let Some(list) = turned {
+                list.push(changed(&lane.label, Some(before), Some(after)));
+                continue;
+            } else if !is_noticeable(before, after - before) {
                 continue;
             }
             // A branch that was cut short is not faster, nor is one slower than such a branch.
@@ -100,7 +116,8 @@ impl<'a> Baseline<'a> {
         let removed = removed.into_iter().map(|lane| self.run.lane(lane));
         all.removed
             .extend(removed.map(|lane| changed(&lane.label, lane.elapsed(self.run.end()), None)));
-        for list in [&mut all.slower, &mut all.faster, &mut all.added, &mut all.removed] {
+        let Comparison { broken, fixed, slower, faster, added, removed, .. } = &mut all;
+        for list in [broken, fixed, slower, faster, added, removed] {
             list.sort_by_key(|changed| Reverse(changed.change.micros().saturating_abs()));
         }
         all

@@ -12,8 +12,11 @@ const SATURATED: f64 = 0.75;
 /// CPU time is not counted finely enough to judge anything shorter.
 const LEAST_JUDGED: Time = Time::from_millis(100);
 
-/// CPU time, and the time spent waiting for a core.
-type Amounts = [Time; 2];
+/// With this share of the work measured as a wait for a core, others have the rest of them.
+const STARVED: f64 = 0.4;
+
+/// CPU time, and the wait for a core as estimated and as measured.
+type Amounts = [Time; 3];
 
 /// Reports in time order, each with the totals up to it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -33,7 +36,7 @@ impl Series {
         fresh.sort_by_key(|report| report.0);
         let mut totals = done.last().map(|report| report.2).unwrap_or_default();
         for (_, amounts, so_far) in fresh {
-            totals = [0, 1].map(|kind| totals[kind] + amounts[kind]);
+            totals = [0, 1, 2].map(|kind| totals[kind] + amounts[kind]);
             *so_far = totals;
         }
         self.totalled = self.reports.len();
@@ -44,7 +47,7 @@ impl Series {
             let reports = &self.reports[..self.reports.partition_point(|report| report.0 <= at)];
             reports.last().map(|report| report.2).unwrap_or_default()
         });
-        [0, 1].map(|kind| by_then[kind] - before[kind])
+        [0, 1, 2].map(|kind| by_then[kind] - before[kind])
     }
 }
 
@@ -60,7 +63,7 @@ pub(super) struct CpuLog {
 impl CpuLog {
     pub fn add(&mut self, t: Time, key: Option<u32>, usage: &Usage) {
         for series in [&mut self.all, self.by_key.entry(key).or_default()] {
-            series.add(t, [usage.cpu, usage.crowded]);
+            series.add(t, [usage.cpu, usage.crowded, usage.starved]);
         }
         self.unsettled.insert(key);
         self.cores = self.cores.max(usage.cores);
@@ -82,7 +85,7 @@ pub struct Cpu {
     pub time: Time,
     /// How many there were.
     pub cores: u32,
-    /// Whether they were busy for three quarters of the wall time or more.
+    /// Whether the run kept them busy, or its jobs mostly had to wait for one.
     pub bound: bool,
     /// If jobs had to wait for a core: the speedup with an estimate of that wait taken off.
     pub gain: Option<f64>,
@@ -92,7 +95,7 @@ impl Run {
     /// For the whole run, or for a fan-out: its own branches' time, and the program's meanwhile.
     fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);
-        let [time, crowded] = match group {
+        let [time, crowded, starved] = match group {
             _ if cores == 0 => return None,
             None => log.all.between(Time::MIN, self.start() + progress.wall),
             Some(group) => {
@@ -103,13 +106,20 @@ impl Run {
                 };
                 let [own, program] =
                     [Some(group.key), None].map(|key| during(key).unwrap_or_default());
-                [own[0] + program[0], own[1]]
+                [own[0] + program[0], own[1], own[2]]
             }
         };
-        let bound = progress.wall >= LEAST_JUDGED
-            && time >= progress.wall.scaled(SATURATED * f64::from(cores));
-        let gain = (bound && crowded > progress.work.scaled(0.1))
-            .then(|| (progress.work - crowded).max(Time::ZERO).ratio(progress.wall));
+        let Progress { work, wall, .. } = *progress;
+        let share = time.ratio(wall.scaled(f64::from(cores))).unwrap_or(0.0).min(1.0);
+        let bound = wall >= LEAST_JUDGED && (share >= SATURATED || starved > work.scaled(STARVED));
+        let waited = if share >= SATURATED && crowded > work.scaled(0.1) {
+            // The estimate had the jobs share all the cores, but they shared what they got.
+            starved.max(((time + crowded).scaled(1.0 / share) - time).min(work - time))
+        } else {
+            starved
+        };
+        let gain = (bound && waited > work.scaled(0.1))
+            .then(|| (work - waited).max(Time::ZERO).ratio(wall));
         (time > Time::ZERO).then_some(Cpu { time, cores, bound, gain: gain.flatten() })
     }
 

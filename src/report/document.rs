@@ -47,7 +47,10 @@ pub(super) fn bar(share: f64, columns: usize) -> String {
 /// The blocks as lines no wider than `columns`, where that can be done.
 pub(crate) fn layout(blocks: &[Block], columns: usize) -> Vec<Spans> {
     let mut lines = Vec::new();
-    for block in blocks {
+    for (index, block) in blocks.iter().enumerate() {
+        if matches!(blocks[..=index], [.., Block::Table(_), Block::Table(_)]) {
+            lines.push(Vec::new());
+        }
         match block {
             Block::Title(text) => lines.extend(wrap(text, Tone::Strong, "", columns)),
             Block::Heading(text) => {

@@ -155,25 +155,38 @@ fn critical_path(figures: &Figures) -> Vec<Block> {
         .collect()
 }
 
+fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
+    let (wall, before) = (at - run.start(), baseline.progress());
+    format!(
+        "Wall time {} against {} ({}); speedup {} against {}.",
+        duration(wall),
+        duration(before.wall),
+        signed(wall - before.wall),
+        speedup(run.progress(at).true_speedup()),
+        speedup(before.true_speedup()),
+    )
+}
+
+/// The comparison as one finding, which also says how the lanes show it.
+pub(crate) fn against(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
+    let text = wall_against(run, at, baseline) + " A thin line or a tick ends the baseline's bar.";
+    Block::Item(Tone::Strong, text)
+}
+
 pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Block> {
     let changes = baseline.compare(run, at);
-    let wall = at - run.start();
     let mut blocks = vec![
         Block::Heading("Against the baseline".into()),
-        Block::Line(
-            Tone::Plain,
-            format!(
-                "Wall time {} against {} ({}); speedup {} against {}.",
-                duration(wall),
-                duration(changes.wall_before),
-                signed(wall - changes.wall_before),
-                speedup(run.progress(at).true_speedup()),
-                speedup(changes.speedup_before),
-            ),
-        ),
+        Block::Line(Tone::Plain, wall_against(run, at, baseline)),
     ];
+    if !changes.broken.is_empty() {
+        let broken = plural(changes.broken.len(), "branch");
+        blocks.push(Block::Line(Tone::Bad, format!("{broken} failed that had succeeded.")));
+    }
     let time = |time: Option<Time>| time.map_or("-".into(), duration);
     let kinds = [
+        ("newly failing", &changes.broken),
+        ("fixed", &changes.fixed),
         ("slower", &changes.slower),
         ("faster", &changes.faster),
         ("added", &changes.added),

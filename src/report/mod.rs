@@ -13,7 +13,7 @@ mod units;
 mod why;
 
 pub(crate) use document::{Block, Spans, Tone, layout, to_text};
-pub(crate) use full::{comparison, details, report};
+pub(crate) use full::{against, comparison, details, report};
 pub(crate) use history::{Entry, History, find, history, history_tail, mentions, recent};
 pub(crate) use markdown::to_markdown;
 pub(crate) use plain::plain_lines;

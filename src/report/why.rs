@@ -9,6 +9,8 @@ use crate::model::{FanOutFigures, Figures, Run, WhatIf};
 
 /// A gain below this share of the run's wall time is not worth anyone's effort.
 const WORTH_TELLING: f64 = 0.03;
+/// A retry cost above this share of the work may be a sign of overload.
+const MANY_RETRIES: f64 = 0.15;
 const MOST_FAN_OUTS: usize = 3;
 
 pub(super) const ESTIMATE: &str = "an estimate that assumes branches take as long under any load";
@@ -66,7 +68,7 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
             order(fan_out, least),
         ];
         findings.extend(found.into_iter().flatten().map(|mut finding| {
-            if figures.fan_outs.len() > 1 {
+            if figures.fan_outs.len() > 1 || fan_out.inferred {
                 finding.text = format!("{}: {}", title(fan_out), finding.text);
             }
             finding
@@ -181,10 +183,12 @@ fn saturation(fan_out: &FanOutFigures) -> Option<Finding> {
             speedup(Some(gain))
         )
     });
+    let shared = cpu.time < fan_out.wall.scaled(0.75 * f64::from(cpu.cores));
     let text = format!(
-        "It was bound by the CPU: {} of CPU time on {}.{} More concurrency gains nothing.",
+        "It was bound by the CPU: {} of CPU time on {}{}.{} More concurrency gains nothing.",
         duration(cpu.time),
         plural(cpu.cores as usize, "core"),
+        if shared { " that it did not have to itself" } else { "" },
         overlap.unwrap_or_default()
     );
     Some(Finding { worth: fan_out.wall, tone: Tone::Warning, text })
@@ -211,7 +215,7 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
                 None => "the longest branch alone takes",
             };
         let text = match (now.limit == fan_out.branches, now.wall == best) {
-            (true, _) => "More concurrency gains nothing: every branch ran at once.".into(),
+            (true, _) => "More concurrency gains nothing: all of the fan-out ran at once.".into(),
             (false, true) => format!("More concurrency gains nothing: {floor} {}.", duration(best)),
             (false, false) => {
                 format!("More concurrency gains next to nothing: {floor} {}.", duration(best))
@@ -225,15 +229,22 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
     let cause = match now.limit {
         1 => "Branches ran one at a time.".into(),
         slots if fan_out.queue_wait > Time::ZERO => format!(
-            "Branches waited {} in all for one of {slots} slots.",
-            duration(fan_out.queue_wait)
+            "Branches waited {} on average for one of {slots} slots.",
+            duration(fan_out.queue_wait.scaled(1.0 / fan_out.branches as f64))
         ),
         slots => format!("At most {slots} branches ran at once."),
     };
     let (limit, wall, was) =
         (amount(enough.limit as f64), duration(enough.wall), duration(now.wall));
-    let text =
-        format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.");
+    // What refuses this load may refuse more of it, and then no estimate holds.
+    let text = if now.limit > 1 && fan_out.retry_cost > fan_out.work.scaled(MANY_RETRIES) {
+        format!(
+            "{cause} If the many retries come from a rate limit, try a lower limit. If not, with \
+             {limit} at once {was} would become an estimated {wall}."
+        )
+    } else {
+        format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.")
+    };
     Some(Finding { worth: now.wall - enough.wall, tone: Tone::Active, text })
 }
 

@@ -113,7 +113,7 @@ fn drain(
 ) -> io::Result<(Exit, String)> {
     let mut streams = pipes.map(|pipe| (Some(pipe), Lazy(None), Excerpt::new(process)));
     let (mut buffer, mut checked) = (vec![0; SMALL_READ], Instant::now());
-    let mut exited: Option<(Exit, Instant)> = None;
+    let (began, mut exited) = (checked, None::<(Exit, Instant)>);
     while streams.iter().any(|(pipe, ..)| pipe.is_some()) {
         let patience =
             exited.as_ref().map_or(CHECK_EVERY, |(_, when)| LINGER.saturating_sub(when.elapsed()));
@@ -154,9 +154,11 @@ fn drain(
     }
     let [_, last_words] = streams.map(|(_, _, excerpt)| excerpt.finish());
     let mut exit = exited.map(|(exit, _)| exit);
+    let is_measured = exit.is_none() && began.elapsed() >= unix::LEAST_COMPUTED;
+    let starved = if is_measured { group.starved() } else { Duration::ZERO };
     loop {
         match exit {
-            Some(exit) => return Ok((exit, last_words)),
+            Some(exit) => return Ok((Exit { starved, ..exit }, last_words)),
             None => exit = group.reap(true)?,
         }
     }
@@ -174,6 +176,7 @@ fn usage(exit: &Exit, elapsed: Duration, running: usize) -> Usage {
         crowded: Time::from(
             elapsed.saturating_sub(exit.cpu).min(exit.cpu.mul_f64(others_per_core)),
         ),
+        starved: exit.starved.into(),
         cores: *CORES,
         peak_memory: Some(exit.peak_memory),
         memory_at_most: exit.memory_at_most,

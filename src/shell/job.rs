@@ -105,6 +105,8 @@ async fn attempt(
         order = controls.next_order(id.as_ref()) => (order == Order::Stop).then_some(Err(JobError::Cancelled)),
     };
 
+    // One that exits with 0 on the signal may have left its work undone, but this one has not.
+    let was_done = matches!(result, Some(Err(JobError::Cancelled))) && slot.process.has_exited();
     slot.process.signal(Signal::TERM);
     slot.process.signal(Signal::CONT);
     let emptied = async {
@@ -116,7 +118,12 @@ async fn attempt(
         () = emptied => {}
         () = controls.sleep(runner.rules.grace) => slot.process.signal(Signal::KILL),
     }
-    (result, Some(running.await.1))
+    match running.await {
+        (Ending::Exited { exit, .. }, output) if was_done && exit.status.success() => {
+            (Some(Ok(())), Some(output))
+        }
+        (_, output) => (result, Some(output)),
+    }
 }
 
 fn judge(

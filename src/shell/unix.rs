@@ -48,6 +48,8 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }
 
+pub(super) const LEAST_COMPUTED: Duration = Duration::from_millis(10);
+
 /// A job's process, and every descendant that has not left its group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Group(Pid);
@@ -56,6 +58,7 @@ pub(super) struct Exit {
     pub status: ExitStatus,
     /// With that of the descendants that it waited for.
     pub cpu: Duration,
+    pub starved: Duration,
     pub peak_memory: u64,
     /// The system starts a child's peak at its parent's, so a small one is only a bound.
     pub memory_at_most: bool,
@@ -113,6 +116,18 @@ impl Group {
         !matches!(waitid(WaitId::Pid(self.0), peek), Ok(None))
     }
 
+    /// How long the first thread has waited for a core, where the system tells. Zero for one that
+    /// has hardly computed, since any process waits a little to start.
+    pub fn starved(self) -> Duration {
+        let path = format!("/proc/{}/schedstat", self.0.as_raw_pid());
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        let mut times = text.split(' ').map(|nanos| nanos.parse().map(Duration::from_nanos));
+        match (times.next(), times.next()) {
+            (Some(Ok(computed)), Some(Ok(waited))) if computed >= LEAST_COMPUTED => waited,
+            _ => Duration::ZERO,
+        }
+    }
+
     /// The exit of the first process, or unless `blocking` perhaps `None`.
     pub fn reap(self, blocking: bool) -> io::Result<Option<Exit>> {
         // SAFETY: all zeroes is a valid `rusage`, and every pointer is to a live local.
@@ -135,6 +150,7 @@ impl Group {
             (1.., _) => Ok(Some(Exit {
                 status: ExitStatus::from_raw(status),
                 cpu: time(usage.ru_utime) + time(usage.ru_stime),
+                starved: Duration::ZERO,
                 peak_memory: usage.ru_maxrss as u64 * unit,
                 memory_at_most: usage.ru_maxrss <= own.ru_maxrss + own.ru_maxrss / 8,
             })),

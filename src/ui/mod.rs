@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use crate::event::Time;
 use crate::model::{Baseline, GroupId, LaneId, Run};
-use crate::report::{Block, details, why};
+use crate::report::{Block, against, details, why};
 
 pub(crate) use keys::{Key, Order};
 pub(crate) use layout::natural_height;
@@ -115,8 +115,10 @@ impl Scene<'_> {
                 let mut critical_path: Vec<_> =
                     figures.critical_path.iter().flatten().map(|entry| entry.lane).collect();
                 critical_path.sort_unstable();
+                let compared =
+                    self.subject.baseline.map(|earlier| against(self.run, self.at, earlier));
                 Explanation {
-                    findings: why(self.run, &figures),
+                    findings: compared.into_iter().chain(why(self.run, &figures)).collect(),
                     details: details(&figures),
                     critical_path,
                 }

@@ -150,3 +150,18 @@ fn the_cpu_time_of_a_jobs_children_is_counted() {
     desk.shell("$F run --record log --shell -- '(ulimit -t {}; while :; do :; done); true' ::: 1");
     assert!(desk.report("log")["cpu"]["time"].as_f64().unwrap() > 0.9);
 }
+
+#[test]
+fn jobs_that_did_not_get_all_the_cores_gain_only_what_they_computed() {
+    let gain = |usage: serde_json::Value| {
+        let mut log = crate::support::Log::new();
+        for job in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+            log.start(0.0, job).event(5.0, "usage", job, usage.clone()).finish(5.0, job);
+        }
+        log.run().figures().cpu.and_then(|cpu| cpu.gain).map(|gain| (gain * 100.0).round() / 100.0)
+    };
+    assert_eq!(gain(serde_json::json!({"cpu": 1, "crowded": 3, "cores": 2})), Some(1.6));
+    let shared = serde_json::json!({"cpu": 0.5, "crowded": 1.5, "starved": 4.5, "cores": 2});
+    assert_eq!(gain(shared), Some(0.8));
+    assert_eq!(gain(serde_json::json!({"cpu": 0.5, "crowded": 1.5, "cores": 2})), None);
+}

@@ -162,3 +162,16 @@ fn after_kill_9_at_any_moment_resume_loses_nothing_and_repeats_no_output() {
         assert!((1..=delivered).all(|item| times_run(item) == 1), "round {round}");
     }
 }
+
+#[test]
+fn report_and_output_read_the_latest_run_and_a_resume_needs_its_items() {
+    let desk = Desk::new();
+    assert_has(&desk.shell("$F report").err, &["has recorded nothing yet"]);
+    let failed = desk.shell("$F run --shell -- 'echo said {}; test {} = a' ::: a b");
+    assert_has(&failed.err, &["`fanview output ITEM` shows one job; `--resume` runs"]);
+    assert_has(&desk.shell("$F output b").out, &["said b", "exit status 1"]);
+    assert_has(&desk.shell("$F report").out, &["1 ok, 1 failed"]);
+    let empty = desk.shell("$F run --resume --shell -- 'echo said {}; test {} = a' < /dev/null");
+    assert_eq!(empty.code, Some(2));
+    assert_has(&empty.err, &["no items were given"]);
+}

@@ -35,7 +35,7 @@ fn there_is_no_advice_where_there_is_nothing_to_gain() {
     log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").span(0.0, 9.9, "c");
     let text = report(&log);
     let findings: Vec<_> = text.lines().filter(|line| line.starts_with('•')).collect();
-    assert_eq!(findings, ["• More concurrency gains nothing: every branch ran at once."]);
+    assert_eq!(findings, ["• More concurrency gains nothing: all of the fan-out ran at once."]);
 }
 
 #[test]
@@ -109,4 +109,33 @@ fn gates_exit_with_1_and_say_why() {
 fn a_recording_that_stops_between_fan_outs_passes_no_gate() {
     let log = Log::new().event(0.0, "begin", "", json!({})).span(0.0, 1.0, "a").file();
     assert_has(&fanview(&["report", &text_of(&log), "--max-wall", "9"]).err, &["cut short"]);
+}
+
+#[test]
+fn against_a_baseline_new_failures_come_first() {
+    let (mut before, mut now) = (Log::new(), Log::new());
+    before.span(0.0, 2.0, "db").start(0.0, "web").fail(2.0, "web", "no");
+    now.start(0.0, "db").fail(1.0, "db", "no").span(0.0, 2.0, "web");
+    let (before, now) = (before.file(), now.file());
+    let text = fanview(&["report", &text_of(&now), "--baseline", &text_of(&before)]).out;
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(
+        &words,
+        &[
+            "1 branch failed that had succeeded. newly failing before now change db 2.0s 1.0s",
+            "fixed before now change web",
+        ],
+    );
+}
+
+#[test]
+fn a_run_full_of_retries_is_warned_off_a_higher_limit() {
+    let mut log = Log::new();
+    for number in 0..8 {
+        let (name, start) = (format!("call-{number}"), f64::from(number / 2) * 2.0);
+        log.start(start, &name).event(start + 1.0, "retry", &name, json!({"reason": "HTTP 429"}));
+        log.finish(start + 2.0, &name);
+    }
+    let text = report(&log).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&text, &["If the many retries come from a rate limit, try a lower limit. If not"]);
 }

@@ -1,5 +1,6 @@
 //! Sets up the recording and the spool, runs the jobs under the dashboard, and cleans up.
 
+use std::cell::Cell;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ pub(super) struct Launch {
     state: Option<PathBuf>,
     /// The default recording could not be made.
     unrecorded: bool,
+    resumes: bool,
 }
 
 impl Launch {
@@ -103,19 +105,22 @@ impl Launch {
             preamble,
             state,
             unrecorded,
+            resumes: resumed.is_some(),
         })
     }
 
     pub fn run(self, name: &str, listed: Option<Vec<Item>>, nul_separated: bool) -> Outcome {
-        let Self { runner, options, mut earlier, preamble, state, unrecorded } = self;
+        let Self { runner, options, mut earlier, preamble, state, unrecorded, resumes } = self;
         let (record, unread) = (options.record.clone(), Arc::new(OnceLock::new()));
         let host = Arc::new(Jobs {
             runner,
             preamble,
+            is_named: record.as_deref().and_then(Path::parent) != state.as_deref(),
             record: record.clone(),
             undelivered: OnceLock::new(),
         });
-        let items = items(listed, nul_separated, unread.clone())?;
+        let given = Cell::new(false);
+        let items = items(listed, nul_separated, unread.clone())?.inspect(|_| given.set(true));
         let work = async {
             record.as_deref().inspect(|path| runner.delivery.journal.open(path));
             earlier.spool.take().map(std::fs::remove_dir_all);
@@ -162,6 +167,9 @@ impl Launch {
             (Ok(()), _, _, Some(error)) => {
                 Err(Failure::Output(format!("cannot write to the recording: {error}")))
             }
+            (Ok(()), ..) if resumes && !given.get() => Err(Failure::Input(
+                "no items were given. --resume needs the same items again".into(),
+            )),
             (Ok(()), ..) => Ok(u8::from(unrecorded).into()),
         }
     }
@@ -191,6 +199,8 @@ struct Jobs {
     runner: &'static Runner,
     preamble: String,
     record: Option<PathBuf>,
+    /// The recording is not among those that are found without a name.
+    is_named: bool,
     undelivered: OnceLock<io::Error>,
 }
 
@@ -219,7 +229,10 @@ impl Host for Jobs {
             self.undelivered.set(error).ok();
         }
         let path = printable(&self.record.as_ref()?.display().to_string(), usize::MAX);
-        let again = if succeeded { "" } else { "; --resume runs what did not succeed" };
-        Some(format!("Recorded to {path}{again}"))
+        let file = if self.is_named { format!(" {path}") } else { String::new() };
+        let next = format!(
+            "\n`fanview output{file} ITEM` shows one job; `--resume{file}` runs what did not succeed"
+        );
+        Some(format!("Recorded to {path}{}", if succeeded { "" } else { &next }))
     }
 }

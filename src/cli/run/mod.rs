@@ -214,7 +214,7 @@ fn find_resumed(named: Option<PathBuf>, identity: Identity) -> Result<PathBuf, F
         return Err(Failure::Input("no recent run of this command in this folder was found. Name its recording after --resume, or run without it".into()));
     };
     let fault = match Identity::of(read(&path)?) {
-        None => "is not a recording of `fanview run`",
+        None => "is not a recording of `fanview run`. If it is the command, put -- before it",
         Some(earlier) if earlier.command != identity.command => {
             "is a recording of a different command. Give the same command as then, word for word"
         }
