@@ -171,12 +171,14 @@ impl Worker {
     /// Of an instance's id, which is often a UUID, the start is enough to tell it apart.
     pub fn name(&self) -> Text {
         let [service, instance, host] = &self.0;
+        // What an SDK reports when it was given no name.
+        let service = if service.starts_with("unknown_service") { "" } else { service };
         let instance = if instance.len() > 24 {
             &instance[..instance.floor_char_boundary(8)]
         } else {
             instance
         };
-        let parts = [service.as_str(), if instance.is_empty() { host } else { instance }];
+        let parts = [service, if instance.is_empty() { host } else { instance }];
         parts.join(" ").trim().into()
     }
 }
