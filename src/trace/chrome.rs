@@ -98,6 +98,10 @@ fn event(json: &mut Jiter<'_>, forest: &mut Forest) -> Walked<Option<(TrackKey, 
         }
         (b'X' | b'B' | b'E', Some(_)) => (process, thread, None),
         (b'b' | b'e' | b'S' | b'F', Some(_)) => (process, id, Some(slice.category)),
+        (b'X' | b'B' | b'b' | b'S', None) => {
+            forest.timeless += 1;
+            return Ok(None);
+        }
         _ => return Ok(None),
     };
     let start = start.unwrap_or_default();

@@ -41,6 +41,8 @@ pub(crate) struct Forest {
     pub complete: usize,
     /// How many have been forgotten to make room.
     pub forgotten: usize,
+    /// How many were skipped for having no start.
+    pub(super) timeless: usize,
 }
 
 impl Default for Forest {
@@ -53,6 +55,7 @@ impl Default for Forest {
             by_key: FxHashMap::default(),
             complete: 0,
             forgotten: 0,
+            timeless: 0,
         }
     }
 }

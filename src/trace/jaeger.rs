@@ -7,28 +7,32 @@ use super::json::{Walked, documents, elements, members, scalar, scaled};
 use super::otlp::{Verdict, count};
 use crate::event::{Span, Text, Time};
 
-pub(super) fn read(text: &str, each: &mut impl FnMut(Span)) -> Option<String> {
+/// `each` gets `None` for a span with no start.
+pub(super) fn read(text: &str, each: &mut impl FnMut(Option<Span>)) -> Option<String> {
     documents(text, |json| elements(json, |json| trace(json, true, each)))
 }
 
-fn trace(json: &mut Jiter<'_>, may_be_envelope: bool, each: &mut impl FnMut(Span)) -> Walked {
+fn trace(
+    json: &mut Jiter<'_>,
+    may_be_envelope: bool,
+    each: &mut impl FnMut(Option<Span>),
+) -> Walked {
     let (mut spans, mut services, mut id) = (Vec::new(), FxHashMap::default(), Text::default());
     let walked = members(json, |key, json| match key {
         b"data" if may_be_envelope => elements(json, |json| trace(json, false, each)),
         b"traceID" => scalar(json).map(|text| id = text),
-        b"spans" => elements(json, |json| span(json).map(|span| spans.extend(span))),
+        b"spans" => elements(json, |json| span(json).map(|span| spans.push(span))),
         b"processes" => members(json, |process, json| {
             service(json).map(|name| drop(services.insert(Text::from_utf8_lossy(process), name)))
         }),
         _ => json.next_skip(),
     });
     for span in spans {
-        let worker = services.get(&span.worker).cloned().unwrap_or(span.worker);
-        each(Span {
-            worker,
+        each(span.map(|span| Span {
+            worker: services.get(&span.worker).cloned().unwrap_or(span.worker),
             trace: if span.trace.is_empty() { id.clone() } else { span.trace },
             ..span
-        });
+        }));
     }
     walked
 }

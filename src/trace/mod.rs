@@ -25,9 +25,16 @@ use crate::event::Format;
 
 /// Reads a trace file. Returns what was wrong with it, if anything; the spans before that are kept.
 pub(crate) fn import(format: Format, text: &str, forest: &mut Forest) -> Option<String> {
-    match format {
+    let mut add = |span| match span {
+        Some(span) => forest.add(span),
+        None => forest.timeless += 1,
+    };
+    let fault = match format {
+        Format::Jaeger => jaeger::read(text, &mut add),
+        Format::Otlp | Format::Tracing => otlp::read(text, &mut add),
         Format::Chrome => chrome::read(text, forest),
-        Format::Jaeger => jaeger::read(text, &mut |span| forest.add(span)),
-        Format::Otlp | Format::Tracing => otlp::read(text, &mut |span| forest.add(span)),
-    }
+    };
+    let skipped = (forest.timeless > 0)
+        .then(|| format!("spans with no start time were skipped ({})", forest.timeless));
+    [fault, skipped].into_iter().flatten().reduce(|fault, skipped| format!("{fault}; {skipped}"))
 }

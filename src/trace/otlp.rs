@@ -5,11 +5,12 @@ use jiter::Jiter;
 use super::json::{Walked, documents, elements, members, scalar, scaled};
 use crate::event::{Span, Text, Time};
 
-pub(super) fn read(text: &str, each: &mut impl FnMut(Span)) -> Option<String> {
+/// `each` gets `None` for a span with no start.
+pub(super) fn read(text: &str, each: &mut impl FnMut(Option<Span>)) -> Option<String> {
     documents(text, |json| elements(json, |json| request(json, 0, each)))
 }
 
-fn request(json: &mut Jiter<'_>, depth: u8, each: &mut impl FnMut(Span)) -> Walked {
+fn request(json: &mut Jiter<'_>, depth: u8, each: &mut impl FnMut(Option<Span>)) -> Walked {
     members(json, |key, json| match key {
         b"resourceSpans" | b"resource_spans" | b"batches" => {
             elements(json, |json| resource(json, each))
@@ -19,7 +20,7 @@ fn request(json: &mut Jiter<'_>, depth: u8, each: &mut impl FnMut(Span)) -> Walk
     })
 }
 
-fn resource(json: &mut Jiter<'_>, each: &mut impl FnMut(Span)) -> Walked {
+fn resource(json: &mut Jiter<'_>, each: &mut impl FnMut(Option<Span>)) -> Walked {
     let (mut worker, mut spans) = (Worker::default(), Vec::new());
     let walked = members(json, |key, json| match key {
         b"resource" => members(json, |key, json| match key {
@@ -28,7 +29,7 @@ fn resource(json: &mut Jiter<'_>, each: &mut impl FnMut(Span)) -> Walked {
         }),
         b"scopeSpans" | b"scope_spans" | b"instrumentationLibrarySpans" => elements(json, |json| {
             members(json, |key, json| match key {
-                b"spans" => elements(json, |json| span(json).map(|span| spans.extend(span))),
+                b"spans" => elements(json, |json| span(json).map(|span| spans.push(span))),
                 _ => json.next_skip(),
             })
         }),
@@ -36,7 +37,7 @@ fn resource(json: &mut Jiter<'_>, each: &mut impl FnMut(Span)) -> Walked {
     });
     let worker = worker.name();
     for span in spans {
-        each(Span { worker: worker.clone(), ..span });
+        each(span.map(|span| Span { worker: worker.clone(), ..span }));
     }
     walked
 }

@@ -147,7 +147,9 @@ async fn receive(request: Request<Incoming>, room: &Semaphore) -> Result<Vec<Spa
         _ if kind == PROTOBUF => {
             protobuf::read(&body, &mut keep).err().map(|error| error.to_string())
         }
-        text if text.trim_start().starts_with('{') => otlp::read(&text, &mut keep),
+        text if text.trim_start().starts_with('{') => {
+            otlp::read(&text, &mut |span| span.into_iter().for_each(&mut keep))
+        }
         _ => Some("the body is not a JSON object".into()),
     };
     fault.map_or(Ok(spans), |fault| Err(bad(fault)))

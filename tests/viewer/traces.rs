@@ -298,3 +298,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_span_with_no_start_is_skipped_with_a_warning() {
+    for trace in [
+        r#"{"traceEvents":[{"ph":"X","name":"a","ts":1,"dur":5},{"ph":"X","name":"b","dur":5}]}"#,
+        r#"{"data":[{"traceID":"t","spans":[{"spanID":"a","operationName":"a","startTime":1,"duration":5},{"spanID":"b","startTime":null}]}]}"#,
+        r#"{"resourceSpans":[{"scopeSpans":[{"spans":[{"spanId":"a","startTimeUnixNano":1000,"endTimeUnixNano":6000},{"spanId":"b"}]}]}]}"#,
+    ] {
+        let (run, warnings) = Run::open(file(trace)).unwrap();
+        assert_eq!(run.figures().branches.total, 1);
+        assert_has(&warnings.concat(), &["no start time were skipped (1)"]);
+    }
+}
