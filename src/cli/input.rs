@@ -9,12 +9,19 @@ use super::failure::{Failure, tell};
 use crate::event::Event;
 use crate::load::Loader;
 use crate::log::Source;
-use crate::model::Run;
+use crate::model::{Baseline, Run};
 use crate::trace::Selection;
 
 /// Opens a log or a trace, with its warnings on stderr.
 pub(super) fn open(path: &Path, selection: &Selection) -> Result<&'static Run, Failure> {
     load(path, selection, None)
+}
+
+pub(super) fn open_baseline(
+    path: Option<&Path>,
+    selection: &Selection,
+) -> Result<Option<Baseline<'static>>, Failure> {
+    path.map(|path| open(path, selection).map(Baseline::new)).transpose()
 }
 
 /// `events` gets a copy of each event that the run took.

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::failure::{Failure, Outcome, print};
-use super::input::{open, parse_time, stdout_width, warn};
+use super::input::{open_baseline, parse_time, stdout_width, warn};
 use super::recent;
 use super::stage::{Loading, Stage};
 use crate::event::{Event, Kind, Time};
@@ -64,12 +64,7 @@ pub(super) fn run(args: &Args) -> Outcome {
             "standard input is a terminal. Pipe a log in, or name a file".into(),
         ));
     }
-    let baseline = args
-        .baseline
-        .as_deref()
-        .map(|path| open(path, &args.selection))
-        .transpose()?
-        .map(Baseline::new);
+    let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
     let source = Source::open(path, args.follow)?;
     // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
     let streams = source.size.is_none() && args.speed.is_none() && args.at.is_none();

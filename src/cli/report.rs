@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print, tell};
-use super::input::{open, parse_time, stdout_width};
+use super::input::{open, open_baseline, parse_time, stdout_width};
 use super::recordings::named_or_latest;
 use crate::event::Status;
-use crate::model::{Baseline, Branches, Comparison, Figures, Run};
+use crate::model::{Branches, Comparison, Figures, Run};
 use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
 use crate::trace::Selection;
 
@@ -51,12 +51,7 @@ struct Json<'a> {
 pub(super) fn run(args: &Args) -> Outcome {
     let file = named_or_latest(args.file.as_deref())?;
     let run = open(&file, &args.selection)?;
-    let baseline = args
-        .baseline
-        .as_deref()
-        .map(|path| open(path, &args.selection))
-        .transpose()?
-        .map(Baseline::new);
+    let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let missed = missed_gates(run, args);
     let printed = print(&if args.json {

@@ -89,6 +89,16 @@ pub struct Cpu {
     pub bound: bool,
     /// If jobs had to wait for a core: the speedup with an estimate of that wait taken off.
     pub gain: Option<f64>,
+    /// Whether the run's own CPU time was enough to keep them busy.
+    #[serde(skip)]
+    pub(crate) saturated: bool,
+}
+
+impl Cpu {
+    /// No limit gets the CPU time done sooner than all the cores can.
+    pub(crate) fn least_wall(self) -> Time {
+        self.time.scaled(1.0 / f64::from(self.cores))
+    }
 }
 
 impl Run {
@@ -111,8 +121,9 @@ impl Run {
         };
         let Progress { work, wall, .. } = *progress;
         let share = time.ratio(wall.scaled(f64::from(cores))).unwrap_or(0.0).min(1.0);
-        let bound = wall >= LEAST_JUDGED && (share >= SATURATED || starved > work.scaled(STARVED));
-        let waited = if share >= SATURATED && crowded > work.scaled(0.1) {
+        let saturated = share >= SATURATED;
+        let bound = wall >= LEAST_JUDGED && (saturated || starved > work.scaled(STARVED));
+        let waited = if saturated && crowded > work.scaled(0.1) {
             // The estimate had the jobs share all the cores, but they shared what they got.
             starved.max(((time + crowded).scaled(1.0 / share) - time).min(work - time))
         } else {
@@ -120,7 +131,7 @@ impl Run {
         };
         let gain = (bound && waited > work.scaled(0.1))
             .then(|| (work - waited).max(Time::ZERO).ratio(wall));
-        (time > Time::ZERO).then_some(Cpu { time, cores, bound, gain: gain.flatten() })
+        (time > Time::ZERO).then_some(Cpu { time, cores, bound, gain: gain.flatten(), saturated })
     }
 
     pub(super) fn with_cpu(&self, group: Option<&Group>, progress: Progress) -> Progress {

@@ -290,9 +290,7 @@ impl Run {
 
         let useful = useful_limits(figures.slots, members.len());
         let limits = if limits.is_empty() { &useful } else { limits };
-        // No limit gets the CPU time done sooner than all the cores can.
-        let least =
-            figures.cpu.map_or(Time::ZERO, |cpu| cpu.time.scaled(1.0 / f64::from(cpu.cores)));
+        let least = figures.cpu.map_or(Time::ZERO, Cpu::least_wall);
         let what_if = limits.iter().map(|&limit| WhatIf {
             limit,
             wall: wall_at_limit(&lengths, limit).max(least),

@@ -236,6 +236,10 @@ pub(crate) fn find(text: &str, needle: &str) -> Option<usize> {
 
 /// Whether a lane's steps, errors or output hold `needle`.
 pub(crate) fn mentions(run: &Run, lane: LaneId, at: Time, needle: &str) -> bool {
+    // It would match nothing, but only after all of the output had been read.
+    if needle.is_empty() {
+        return false;
+    }
     let noted = run.lane(lane).notes(at).iter().filter_map(|note| match &note.what {
         Noted::Step(text) | Noted::Error(text) => Some(text),
         Noted::Retry(retry) => Some(&retry.reason),

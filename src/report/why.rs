@@ -183,12 +183,11 @@ fn saturation(fan_out: &FanOutFigures) -> Option<Finding> {
             speedup(Some(gain))
         )
     });
-    let shared = cpu.time < fan_out.wall.scaled(0.75 * f64::from(cpu.cores));
     let text = format!(
         "It was bound by the CPU: {} of CPU time on {}{}.{} More concurrency gains nothing.",
         duration(cpu.time),
         plural(cpu.cores as usize, "core"),
-        if shared { " that it did not have to itself" } else { "" },
+        if cpu.saturated { "" } else { " that it did not have to itself" },
         overlap.unwrap_or_default()
     );
     Some(Finding { worth: fan_out.wall, tone: Tone::Warning, text })
@@ -209,11 +208,10 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
         (fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?, as_run(fan_out)?);
     let best = what_ifs.last()?.wall;
     if now.wall - best < least {
-        let floor =
-            match fan_out.cpu.filter(|cpu| cpu.time.scaled(1.0 / f64::from(cpu.cores)) >= best) {
-                Some(_) => "its CPU time alone keeps every core busy for",
-                None => "the longest branch alone takes",
-            };
+        let floor = match fan_out.cpu.filter(|cpu| cpu.least_wall() >= best) {
+            Some(_) => "its CPU time alone keeps every core busy for",
+            None => "the longest branch alone takes",
+        };
         let text = match (now.limit == fan_out.branches, now.wall == best) {
             (true, _) => "More concurrency gains nothing: all of the fan-out ran at once.".into(),
             (false, true) => format!("More concurrency gains nothing: {floor} {}.", duration(best)),

@@ -138,8 +138,7 @@ impl View {
         let (page, at) = (Page::from(Topic::History(Some(lane))), subject.seen_through(self).at);
         self.page = Some(page);
         let (_, phrase) = parse_filter(&self.filter);
-        if !phrase.is_empty()
-            && find(&subject.run.lane(lane).label, &phrase).is_none()
+        if find(&subject.run.lane(lane).label, &phrase).is_none()
             && mentions(subject.run, lane, at, &phrase)
         {
             self.search = phrase;
