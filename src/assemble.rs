@@ -8,6 +8,8 @@ use crate::trace::{Forest, Selection, import};
 /// A live view holds this many spans. Its recording has them all.
 const MOST_LIVE_SPANS: usize = 100_000;
 
+const BATCH: usize = 1024;
+
 #[derive(Default)]
 pub(crate) struct Assembler {
     pub selection: Selection,
@@ -17,9 +19,8 @@ pub(crate) struct Assembler {
 }
 
 impl Assembler {
-    /// Whether the run has to be [assembled](Self::assemble) to be current.
-    pub fn has_spans(&self) -> bool {
-        self.spans.is_some()
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, ..Self::default() }
     }
 
     #[inline]
@@ -62,14 +63,36 @@ impl Assembler {
         }
         run.reserve(2 * self.forest.len());
         run.set_source(Source { format, spans: self.forest.complete }, self.forest.ids());
-        let warnings = self.forest.infer(&self.selection, |event| {
+        let warnings = self.infer(|events| {
             if let Some(inferred) = &mut inferred {
-                inferred.push(event.clone());
+                inferred.extend_from_slice(&events);
             }
-            run.fold(event).ok();
+            for event in events {
+                run.fold(event).ok();
+            }
         });
         run.settle();
         Some((run, warnings))
+    }
+
+    /// Infers on a second thread while this one takes the events. Returns the warnings.
+    fn infer(&self, each: impl FnMut(Vec<Event>)) -> Vec<String> {
+        let (sender, batches) = std::sync::mpsc::sync_channel(4);
+        std::thread::scope(|scope| {
+            let inferring = scope.spawn(move || {
+                let mut batch = Vec::with_capacity(BATCH);
+                let warnings = self.forest.infer(&self.selection, |event| {
+                    batch.push(event);
+                    if batch.len() == BATCH {
+                        sender.send(std::mem::replace(&mut batch, Vec::with_capacity(BATCH))).ok();
+                    }
+                });
+                sender.send(batch).ok();
+                warnings
+            });
+            batches.into_iter().for_each(each);
+            inferring.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// The run that the events other than spans have gone into.

@@ -25,6 +25,7 @@
 #[cfg(feature = "cli")]
 extern crate self as fanview;
 
+mod cores;
 pub mod event;
 mod runtime;
 
@@ -63,6 +64,7 @@ pub use {
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod demo;
 #[cfg(feature = "cli")]
 mod shell;

@@ -1,6 +1,6 @@
 //! From a log to a [`Run`], with a note of what had to be skipped.
 
-use std::io::ErrorKind;
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use crate::assemble::Assembler;
@@ -49,7 +49,9 @@ impl Skipped {
 pub(crate) struct Loader {
     name: String,
     size: u64,
-    reader: Reader,
+    /// Until it is read.
+    source: Option<Source>,
+    looks: Option<&'static str>,
     pub assembler: Assembler,
     unreadable: Skipped,
     impossible: Skipped,
@@ -58,13 +60,12 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub fn new(source: Source, selection: Selection) -> Self {
-        let mut assembler = Assembler::default();
-        assembler.selection = selection;
         Self {
-            assembler,
+            assembler: Assembler::new(selection),
             name: source.name.clone(),
             size: source.size.unwrap_or(0),
-            reader: Reader::new(source),
+            source: Some(source),
+            looks: None,
             unreadable: Skipped::default(),
             impossible: Skipped::default(),
             damage: None,
@@ -77,9 +78,9 @@ impl Loader {
         mut accepted: Option<&mut Vec<Event>>,
     ) -> Result<(Run, Vec<String>), ReadError> {
         let mut run = self.empty_run();
-        while let Some(batch) = self.next_batch()? {
-            self.fold(batch, &mut run, accepted.as_deref_mut())?;
-        }
+        self.each_batch(|loader, batch| {
+            loader.fold(batch, &mut run, accepted.as_deref_mut()).map(ControlFlow::Continue)
+        })?;
         let warnings = self.finish(&mut run, accepted)?;
         Ok((run, warnings))
     }
@@ -94,28 +95,39 @@ impl Loader {
         run
     }
 
-    /// Waits for more lines. `None` is the end of the log.
-    pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
-        match self.reader.next().transpose() {
-            // What came before the damage is still good.
-            Err(Fault::Io(error))
-                if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) =>
-            {
-                self.damage = Some(format!("the gzip data is damaged or cut off ({error})"));
-                Ok(None)
+    /// Reads the source, until it ends or `each` has had enough.
+    pub fn each_batch<E: From<ReadError> + Send>(
+        &mut self,
+        mut each: impl FnMut(&mut Self, Batch<'_>) -> Result<ControlFlow<()>, E> + Send,
+    ) -> Result<(), E> {
+        let Some(source) = self.source.take() else { return Ok(()) };
+        let reader = Reader::open(source).map_err(|error| self.error(error.into()))?;
+        self.looks = reader.looks();
+        let mut result = Ok(());
+        let read = reader.each_batch(|batch| {
+            each(self, batch).unwrap_or_else(|error| {
+                result = Err(error);
+                ControlFlow::Break(())
+            })
+        });
+        match read {
+            Err(fault) if fault.is_damage() => {
+                self.damage = Some(format!("the gzip data is damaged or cut off ({fault})"));
+                result
             }
-            next => next.map_err(|fault| self.error(fault)),
+            Err(fault) => Err(self.error(fault).into()),
+            Ok(()) => result,
         }
     }
 
     /// `accepted` gets a copy of each event that the run took.
     pub fn fold(
         &mut self,
-        batch: Batch,
+        batch: Batch<'_>,
         run: &mut Run,
         mut accepted: Option<&mut Vec<Event>>,
     ) -> Result<(), ReadError> {
-        for (number, line) in batch.into_lines() {
+        for (number, line) in batch {
             match line {
                 Line::Event(event) => {
                     if let Some(accepted) = &mut accepted {
@@ -138,7 +150,7 @@ impl Loader {
             }
         }
         run.settle_if_cheap();
-        Ok(())
+        self.check_depth(run)
     }
 
     /// Settles the run, and returns the warnings.
@@ -163,9 +175,7 @@ impl Loader {
             of_spans.push("it holds no spans, so --only, --skip and --trace do nothing".into());
         }
         run.settle();
-        if run.deepest() >= MAX_DEPTH {
-            return Err(self.error(Fault::TooDeep));
-        }
+        self.check_depth(run)?;
         let orphans = (run.missing_parents() > 0).then(|| {
             let missing = plural(run.missing_parents(), "parent");
             format!("{missing} had no event, so the branches inside are shown at the top")
@@ -175,13 +185,17 @@ impl Loader {
         let mut warnings =
             [self.damage.clone()].into_iter().chain(skipped).chain([orphans]).flatten();
         if run.events() == 0 {
-            let looks = self.reader.looks().filter(|_| self.damage.is_none()).map(String::from);
+            let looks = self.looks.filter(|_| self.damage.is_none()).map(String::from);
             let why = looks.or_else(|| warnings.next());
             let why =
                 why.unwrap_or_else(|| "it has only a header or events of unknown kinds".into());
             return Err(self.error(Fault::NoEvents(why)));
         }
         Ok(warnings.chain(of_spans).map(|warning| format!("{}: {warning}", self.name)).collect())
+    }
+
+    fn check_depth(&self, run: &Run) -> Result<(), ReadError> {
+        if run.deepest() < MAX_DEPTH { Ok(()) } else { Err(self.error(Fault::TooDeep)) }
     }
 
     fn error(&self, fault: Fault) -> ReadError {

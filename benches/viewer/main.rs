@@ -7,6 +7,7 @@ mod jobs;
 mod logs;
 mod process;
 mod programs;
+mod shapes;
 mod traces;
 
 use std::path::Path;
@@ -34,6 +35,8 @@ fn main() {
         ("output", output),
         ("what-if", what_if),
         ("scale", scale),
+        ("shapes", shapes::commands),
+        ("entries", shapes::library),
         ("trace", traces::load),
         ("spawn", jobs::spawn),
         ("throughput", jobs::throughput),

@@ -16,6 +16,9 @@ async fn print(bytes: usize, text: &str) {
 }
 
 pub fn run(program: &str) {
+    if let Some(shaped) = program.strip_prefix("shape ") {
+        return block_on(crate::shapes::run(shaped));
+    }
     let lines =
         "\x1b[32m   Compiling\x1b[0m a crate with a name of the usual length v1.2.3\n".repeat(64);
     let branches = match program {

@@ -45,6 +45,12 @@ demos! {
     "swarm" swarm "../../demos/swarm.rs"
 }
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview demo
+  fanview demo flaky-api --speed 2 --record run.jsonl
+  fanview demo workspace ~/src/my-project --deps";
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Which demo [default: choose from a list, or with no terminal the first]

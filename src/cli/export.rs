@@ -1,17 +1,24 @@
 //! `fanview export`
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::failure::Outcome;
 use super::input::{load, write_result};
 use crate::event::{Event, Kind, Time};
 use crate::log::header;
-use crate::model::{LaneId, Phase, Run, Segment};
+use crate::model::{Phase, Run, Segment};
 use crate::trace::{Selection, WAITING, WHOLE_RUN};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview export run.jsonl --format chrome -o run.json
+  fanview export trace.json --format log -o run.jsonl";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -46,66 +53,99 @@ pub(super) fn run(args: &Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_log(run: &Run, mut events: Vec<Event>, out: &mut dyn Write) -> io::Result<()> {
+fn write_log(run: &Run, mut events: Vec<Event>, out: &mut impl Write) -> io::Result<()> {
     events.retain(|event| !matches!(event.kind, Kind::Span(_)));
     events.sort_by_key(|event| event.t);
     out.write_all(&header(run.name(), None))?;
     events.iter().try_for_each(|event| writeln!(out, "{event}"))
 }
 
+/// An event of Chrome's format. Times are in microseconds.
+#[derive(Default, Serialize)]
+struct Slice<'a> {
+    ph: &'a str,
+    name: &'a str,
+    cat: &'a str,
+    ts: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dur: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<usize>,
+    pid: u8,
+    tid: usize,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    args: BTreeMap<&'a str, &'a str>,
+}
+
 /// Slices on one track must nest, so lanes that overlap get tracks of their own.
-fn write_chrome(run: &Run, out: &mut dyn Write) -> io::Result<()> {
+fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
     let (end, micros) = (run.end(), |t: Time| (t - run.start()).micros());
-    let whole = json!({"ph": "X", "name": run.name(), "cat": WHOLE_RUN, "ts": 0, "dur": micros(end), "pid": 1, "tid": 0});
-    write!(out, "{{\"traceEvents\":[\n{whole}")?;
+    let mut before = "{\"traceEvents\":[\n";
+    let mut write = |slice: Slice<'_>| {
+        out.write_all(std::mem::replace(&mut before, ",\n").as_bytes())?;
+        io::Result::Ok(serde_json::to_writer(&mut *out, &Slice { pid: 1, ..slice })?)
+    };
+    write(Slice {
+        ph: "X",
+        name: run.name(),
+        cat: WHOLE_RUN,
+        dur: Some(micros(end)),
+        ..Slice::default()
+    })?;
     let lanes: Vec<_> = run.lanes().map(|(id, _)| id).collect();
-    let tracks = run.slots(&lanes, |lane| run.lane(lane).finished(end).map_or(end, |(t, _)| t));
-    for (track, lanes) in (1..).zip(&tracks) {
-        write!(
-            out,
-            ",\n{}",
-            json!({"ph": "M", "name": "thread_name", "pid": 1, "tid": track, "args": {"name": format!("slot {track}")}})
-        )?;
-        for &lane in lanes {
-            let segments = run.own_segments(lane, end);
+    for (tid, lanes) in (1..).zip(run.slots(&lanes, |lane| run.lane(lane).end(end).min(end))) {
+        let track = format!("slot {tid}");
+        write(Slice {
+            ph: "M",
+            name: "thread_name",
+            tid,
+            args: [("name", &*track)].into(),
+            ..Slice::default()
+        })?;
+        for id in lanes {
+            let (lane, segments) = (run.lane(id), run.own_segments(id, end));
             for (index, &Segment { from, to, phase }) in segments.iter().enumerate() {
-                let Some((name, category)) = describe(run, lane, phase) else { continue };
-                let mut slice = json!({"ph": "X", "name": name, "cat": category, "ts": micros(from), "dur": (to - from).micros(), "pid": 1, "tid": track});
-                if let Some((_, retry)) =
-                    run.lane(lane).retries(to).next_back().filter(|&(t, _)| t == to)
-                {
-                    slice["args"]["retried"] = retry.reason.as_str().into();
-                }
-                if let Some(error) =
-                    (index + 1 == segments.len()).then(|| run.lane(lane).error(end)).flatten()
-                {
-                    slice["args"]["error"] = error.into();
-                }
-                write!(out, ",\n{slice}")?;
+                let Some((name, cat)) = describe(&lane.label, phase) else { continue };
+                let retried = lane.retries(to).next_back().filter(|&(t, _)| t == to);
+                let error = (index + 1 == segments.len()).then(|| lane.error(end)).flatten();
+                let args = retried
+                    .map(|(_, retry)| ("retried", &*retry.reason))
+                    .into_iter()
+                    .chain(error.map(|error| ("error", error)))
+                    .collect();
+                let (ts, dur) = (micros(from), Some((to - from).micros()));
+                write(Slice { ph: "X", name: &name, cat, ts, dur, tid, args, ..Slice::default() })?;
             }
         }
     }
     // Any number of lanes queue at once, which asynchronous slices allow.
     for (id, lane) in run.lanes().filter(|(_, lane)| lane.queue_wait(end) > Time::ZERO) {
-        for (phase, t) in [("b", lane.created), ("e", lane.created + lane.queue_wait(end))] {
-            let slice = json!({"ph": phase, "name": "queued", "cat": WAITING, "id": id.index(), "ts": micros(t), "pid": 1, "tid": 0, "args": {"branch": lane.label}});
-            write!(out, ",\n{slice}")?;
+        for (ph, t) in [("b", lane.created), ("e", lane.created + lane.queue_wait(end))] {
+            let (id, args) = (Some(id.index()), [("branch", &*lane.label)].into());
+            write(Slice {
+                ph,
+                name: "queued",
+                cat: WAITING,
+                id,
+                ts: micros(t),
+                args,
+                ..Slice::default()
+            })?;
         }
     }
     writeln!(out, "\n]}}")
 }
 
-fn describe(run: &Run, lane: LaneId, phase: Phase) -> Option<(String, &'static str)> {
-    let label = &run.lane(lane).label;
+fn describe(label: &str, phase: Phase) -> Option<(Cow<'_, str>, &'static str)> {
     let wait = match phase {
         Phase::Queued => return None,
-        Phase::Working | Phase::Redone => return Some((label.to_string(), "attempt")),
-        Phase::FailedAttempt => return Some((label.to_string(), "failed attempt")),
+        Phase::Working | Phase::Redone => return Some((label.into(), "attempt")),
+        Phase::FailedAttempt => return Some((label.into(), "failed attempt")),
         Phase::Backoff => "backoff",
         Phase::Waiting => "waiting",
         Phase::Paused => "paused",
         Phase::Nested => "waiting for its children",
         Phase::Stalled => "stalled",
     };
-    Some((format!("{label}: {wait}"), WAITING))
+    Some(([label, ": ", wait].concat().into(), WAITING))
 }

@@ -41,7 +41,7 @@ pub(super) fn load(
 pub(super) fn write_result(
     output: Option<&Path>,
     inputs: &[&Path],
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    write: impl FnOnce(&mut BufWriter<&mut dyn Write>) -> io::Result<()>,
 ) -> Result<(), Failure> {
     let buffered = |out: &mut dyn Write| {
         let mut out = BufWriter::with_capacity(1 << 16, out);

@@ -9,6 +9,11 @@ use super::failure::{Failure, Outcome};
 use crate::trace::receiver::serve;
 use crate::{WatchError, WatchOptions};
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview listen --record spans.jsonl
+  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 my-program    # in another terminal";
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The port, or 0 for any that is free

@@ -28,6 +28,12 @@ Examples:
   fanview report run.jsonl                  learn why it took so long
   fanview snapshot run.jsonl -o run.svg     make a picture of it";
 
+const COMPLETIONS: &str = "\
+Examples:
+  source <(fanview completions bash)    # in ~/.bashrc
+  source <(fanview completions zsh)     # in ~/.zshrc, after compinit
+  fanview completions fish > ~/.config/fish/completions/fanview.fish";
+
 /// See a fan-out as live lanes in the terminal, and learn why it took so long
 #[derive(Parser)]
 #[command(name = "fanview", version, after_help = EXAMPLES, max_term_width = 100)]
@@ -38,23 +44,29 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[command(about = "Watch a built-in demo", long_about = None)]
+    #[command(about = "Watch a built-in demo", long_about = None, after_help = demo::EXAMPLES)]
     Demo(demo::Args),
     #[command(about = "Run a command for each item of a list, several at once", long_about = None, after_help = run::EXAMPLES)]
     Run(run::Args),
     /// Play a recorded run, or watch a log while it is being written
+    #[command(after_help = replay::EXAMPLES)]
     Replay(replay::Args),
     /// Draw one moment of a run as text, ANSI or SVG
+    #[command(after_help = snapshot::EXAMPLES)]
     Snapshot(snapshot::Args),
     /// Say why a run took as long as it did, and check it against gates
+    #[command(after_help = report::EXAMPLES)]
     Report(report::Args),
     /// Print one branch's attempts, errors and output
+    #[command(after_help = output::EXAMPLES)]
     Output(output::Args),
-    #[command(about = "Receive OpenTelemetry spans over HTTP, and watch them", long_about = None)]
+    #[command(about = "Receive OpenTelemetry spans over HTTP, and watch them", long_about = None, after_help = listen::EXAMPLES)]
     Listen(listen::Args),
     /// Write a run as a Chrome trace for Perfetto, or a trace as an event log
+    #[command(after_help = export::EXAMPLES)]
     Export(export::Args),
     /// Print a script that completes fanview's arguments in this shell
+    #[command(after_help = COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
 

@@ -1,6 +1,7 @@
 //! `fanview output`
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -18,6 +19,11 @@ use crate::snapshot::sgr;
 use crate::trace::Selection;
 use crate::ui::Theme;
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview output photo-17.jpg
+  fanview output run.jsonl 'call 17' | less -R";
+
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
 pub(super) struct Args {
@@ -33,7 +39,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let run = open(&file, &Selection::default())?;
     let lane = choose(run, &args.label)?;
     let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
-    let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
+    let (mut out, mut written) = (BufWriter::new(io::stdout()), Ok(()));
     let write = |entry: Entry| {
         if written.is_ok() {
             written =
@@ -44,9 +50,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     let kept = run.output(Some(lane), run.end());
     if kept.iter().any(|piece| piece.omitted > 0) && file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.
-        let mut loader = Loader::new(Source::open(&file, false)?, Selection::default());
-        while let Some(batch) = loader.next_batch()? {
-            for (_, line) in batch.into_lines() {
+        Loader::new(Source::open(&file, false)?, Selection::default()).each_batch(|_, batch| {
+            for (_, line) in batch {
                 if let Line::Event(Event {
                     t,
                     kind: Kind::Output { branch: Some(branch), text, omitted },
@@ -56,7 +61,8 @@ pub(super) fn run(args: &Args) -> Outcome {
                     history.feed(t, omitted, &text);
                 }
             }
-        }
+            Ok::<_, Failure>(ControlFlow::Continue(()))
+        })?;
     } else {
         for piece in kept {
             history.feed(piece.t, piece.omitted, &piece.text);

@@ -68,9 +68,12 @@ fn describe(path: &Path) -> Choice {
 }
 
 fn name_in(path: &Path) -> Option<String> {
-    let first_lines = Reader::new(Source::open(path, false).ok()?).next()?.ok()?;
-    first_lines.into_lines().find_map(|(_, line)| match line {
-        Line::Header { name, .. } => Some(printable(&name?, 40)),
-        _ => None,
-    })
+    let mut name = None;
+    let read = Reader::open(Source::open(path, false).ok()?).ok()?.each_batch(|mut first_lines| {
+        if let Some((_, Line::Header { name: given, .. })) = first_lines.next() {
+            name = given;
+        }
+        ControlFlow::Break(())
+    });
+    read.ok().and(name).map(|name| printable(&name, 40))
 }

@@ -52,8 +52,13 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
 /// Newest first.
 pub(super) fn list() -> Vec<PathBuf> {
     let mut paths = folder().map(|folder| entries(&folder)).unwrap_or_default();
-    paths.retain(|path| has_extension(path, "jsonl"));
-    paths
+    paths.retain(|path| has_extension(path, "jsonl") && path.is_file());
+    paths.into_iter().map(|path| path.read_link().unwrap_or(path)).collect()
+}
+
+/// Makes a recording that is kept elsewhere count among the recent ones, under `name`.
+pub(super) fn link(recording: &Path, name: &Path) {
+    recording.canonicalize().and_then(|target| std::os::unix::fs::symlink(target, name)).ok();
 }
 
 /// The file that was named, or else the newest recording.
@@ -72,7 +77,7 @@ pub(super) fn is_in_use(path: &Path) -> bool {
 
 /// Removes the oldest beyond the limits, but never the newest or one that is being written.
 pub(super) fn prune(folder: &Path) {
-    let size = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
+    let size = |path: &Path| path.symlink_metadata().map_or(0, |metadata| metadata.len());
     let (mut runs, mut spools, mut bytes) = (0, 0, 0);
     for path in entries(folder) {
         let is_spool = has_extension(&path, "spool");
@@ -81,7 +86,8 @@ pub(super) fn prune(folder: &Path) {
         let (rank, inside) = (*rank, || {
             path.read_dir().into_iter().flatten().flatten().map(|entry| size(&entry.path())).sum()
         });
-        let in_use = || is_in_use(&path);
+        // A link may lead to a pipe, which opening would wait for.
+        let in_use = || !path.is_symlink() && is_in_use(&path);
         let own = if !is_spool {
             size(&path)
         } else if in_use() {

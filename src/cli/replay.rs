@@ -11,17 +11,24 @@ use super::failure::{Failure, Outcome, print};
 use super::input::{open_baseline, parse_time, stdout_width, warn};
 use super::recent;
 use super::stage::{Loading, Stage};
-use crate::event::{Event, Kind, Time};
+use crate::event::{Event, Time};
 use crate::load::Loader;
 use crate::log::{ReadError, Source};
 use crate::model::{Baseline, Run};
-use crate::report::{comparison, plain_lines, summary, to_text};
+use crate::report::{comparison, has_plain_line, plain_lines, summary, to_text};
 use crate::terminal::{Dashboard, Live};
 use crate::trace::Selection;
 use crate::ui::{Playhead, Theme};
 
 /// A log that opens within this time shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(150);
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview replay run.jsonl --speed 4
+  fanview replay run.jsonl --at 20s --baseline yesterday.jsonl
+  fanview replay trace.json --only 'GET *'
+  my-program | fanview replay -";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -130,15 +137,16 @@ struct Reading {
     loader: Loader,
     /// Whether to show lines as they come.
     streams: bool,
-    /// Whether to stop at the run's end, since the file has none.
     until_end: bool,
 }
 
-impl Reading {
-    fn is_done(&mut self, run: &mut Run) -> bool {
-        self.until_end && self.loader.assembler.own(run).outcome(Time::MAX).is_some()
-    }
+/// With `until_end`, reading stops at the run's end, since the file has none.
+fn go_on(loader: &mut Loader, run: &mut Run, until_end: bool) -> ControlFlow<()> {
+    let ended = until_end && loader.assembler.own(run).outcome(Time::MAX).is_some();
+    if ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
 
+impl Reading {
     /// The warnings, or the error, are sent just before the run is marked complete.
     fn spawn(self, live: Arc<Live>) -> mpsc::Receiver<Result<Vec<String>, ReadError>> {
         let (done, loaded) = mpsc::channel();
@@ -155,61 +163,48 @@ impl Reading {
     }
 
     fn feed(mut self, live: &Live) -> Result<Vec<String>, ReadError> {
-        let (mut run, mut assembled, mut rest) =
-            (self.loader.empty_run(), Instant::now(), Duration::ZERO);
-        while !self.is_done(&mut live.lock().run)
-            && let Some(batch) = self.loader.next_batch()?
-        {
-            if self.streams {
-                live.update(|state| {
-                    let folded = self.loader.fold(batch, &mut state.run, None);
-                    state.run.settle();
-                    state.set_clock(state.run.end());
-                    folded
-                })?;
-                if self.loader.assembler.has_spans() && assembled.elapsed() >= rest {
-                    let began = Instant::now();
-                    let with_spans = self.loader.assembler.assemble(None).map(|(run, _)| run);
-                    live.update(|state| {
-                        with_spans.map(|run| std::mem::replace(&mut state.run, run))
-                    });
-                    // While the run is small, that is after every batch.
-                    (assembled, rest) = (
-                        Instant::now(),
-                        began.elapsed().saturating_sub(Duration::from_millis(5)) * 4,
-                    );
-                }
-            } else {
-                self.loader.fold(batch, &mut run, None)?;
+        if !self.streams {
+            let (run, warnings) = self.loader.load(None)?;
+            live.update(|state| (state.run, state.complete) = (run, true));
+            return Ok(warnings);
+        }
+        let mut rested = Instant::now();
+        self.loader.each_batch(|loader, batch| {
+            live.update(|state| {
+                let folded = loader.fold(batch, &mut state.run, None);
+                state.run.settle();
+                state.set_clock(state.run.end());
+                folded
+            })?;
+            let began = Instant::now();
+            if began >= rested
+                && let Some((with_spans, _)) = loader.assembler.assemble(None)
+            {
+                // The old one is freed outside the lock.
+                let _old = live.update(|state| std::mem::replace(&mut state.run, with_spans));
+                // While the run is small, that is after every batch.
+                rested =
+                    Instant::now() + began.elapsed().saturating_sub(Duration::from_millis(5)) * 4;
             }
-        }
-        if self.streams {
-            return self.loader.finish(&mut live.lock().run, None);
-        }
-        let warnings = self.loader.finish(&mut run, None)?;
-        live.update(|state| (state.run, state.complete) = (run, true));
-        Ok(warnings)
+            Ok(go_on(loader, &mut live.lock().run, self.until_end))
+        })?;
+        self.loader.finish(&mut live.lock().run, None)
     }
 
     /// The lines are the result here, so they go to stdout.
     fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
         let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
-        while !self.is_done(&mut run)
-            && let Some(batch) = self.loader.next_batch()?
-        {
+        self.loader.each_batch(|loader, batch| {
             let from = events.len();
-            self.loader.fold(batch, &mut run, Some(&mut events))?;
-            events
-                .extract_if(from.., |event| {
-                    matches!(event.kind, Kind::Output { .. } | Kind::Queue(_) | Kind::Span(_))
-                })
-                .for_each(drop);
+            loader.fold(batch, &mut run, Some(&mut events))?;
+            events.extract_if(from.., |event| !has_plain_line(event)).for_each(drop);
             if self.streams {
-                let own = self.loader.assembler.own(&mut run);
+                let own = loader.assembler.own(&mut run);
                 own.settle();
                 print(&plain_lines(own, &std::mem::take(&mut events)))?;
             }
-        }
+            Ok::<_, Failure>(go_on(loader, &mut run, self.until_end))
+        })?;
         let warnings = self.loader.finish(&mut run, Some(&mut events))?;
         let at = run.moment(until.unwrap_or(Duration::MAX));
         events.retain(|event| event.t <= at);

@@ -1,17 +1,24 @@
 //! `fanview report`
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print, tell};
-use super::input::{open, open_baseline, parse_time, stdout_width};
+use super::input::{open, open_baseline, parse_time, stdout_width, write_result};
 use super::recordings::named_or_latest;
 use crate::event::Status;
 use crate::model::{Branches, Comparison, Figures, Run};
 use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
 use crate::trace::Selection;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview report run.jsonl --limit 8 --limit 32
+  fanview report run.jsonl --baseline yesterday.jsonl --markdown
+  fanview report run.jsonl --min-speedup 4 --max-wall 2m";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -54,20 +61,23 @@ pub(super) fn run(args: &Args) -> Outcome {
     let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let missed = missed_gates(run, args);
-    let printed = print(&if args.json {
+    let printed = if args.json {
         let baseline = baseline.map(|baseline| baseline.compare(run, run.end()));
         let json = Json { name: run.name(), figures: run.measure(run.end(), &limits), baseline };
-        serde_json::to_string_pretty(&json).expect("every key is a string") + "\n"
+        write_result(None, &[], |out| {
+            serde_json::to_writer_pretty(&mut *out, &json)?;
+            writeln!(out)
+        })
     } else if args.markdown {
         let mut blocks = report(run, run.end(), &limits, baseline);
         blocks.splice(
             2..2,
             missed.iter().map(|why| Block::Line(Tone::Bad, format!("Gate failed: {why}."))),
         );
-        to_markdown(&blocks)
+        print(&to_markdown(&blocks))
     } else {
-        to_text(&report(run, run.end(), &limits, baseline), stdout_width())
-    });
+        print(&to_text(&report(run, run.end(), &limits, baseline), stdout_width()))
+    };
     for why in &missed {
         tell("gate failed", why);
     }

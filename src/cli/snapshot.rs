@@ -1,5 +1,6 @@
 //! `fanview snapshot`
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,6 +12,11 @@ use crate::trace::Selection;
 use crate::ui::Key;
 
 const MOST_PER_SIDE: u16 = 1000;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fanview snapshot run.jsonl -o run.svg --baseline yesterday.jsonl
+  fanview snapshot run.jsonl --at 20s --size 80x24 --keys 'n Enter'";
 
 #[derive(clap::Args)]
 pub(super) struct Args {

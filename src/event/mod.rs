@@ -2,11 +2,15 @@
 //!
 //! With the feature `dashboard`, an [`Event`] displays as its line in the event log.
 
+#[cfg(feature = "dashboard")]
+mod decimal;
 mod id;
 mod sink;
 mod span;
 mod time;
 
+#[cfg(feature = "dashboard")]
+pub(crate) use decimal::scale_decimal;
 pub use id::Id;
 pub use sink::{Events, Sink, channel};
 pub use span::{Format, Grouping, Span, SpanRetry};
@@ -113,15 +117,15 @@ impl Branch {
     }
 }
 
-/// What a process used.
+/// What a process, or a closure on the blocking pool, used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
     /// User and system time, on all cores.
     pub cpu: Time,
-    /// Its wait for a core if they were all busy, estimated from how many jobs ran beside it.
+    /// Its wait for a core if the run kept them all busy, estimated from the jobs beside it.
     pub crowded: Time,
-    /// How long its first thread is known to have waited for a core, whoever had them.
+    /// Its wait for a core, whoever had them, by the system's figures.
     pub starved: Time,
     /// How many cores there were.
     pub cores: u32,
@@ -147,4 +151,24 @@ pub enum Status {
 
 /// Named amounts, such as tokens or tool calls.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Counters(pub Vec<(Text, f64)>);
+pub struct Counters(smallvec::SmallVec<[(Text, f64); 1]>);
+
+impl std::ops::Deref for Counters {
+    type Target = [(Text, f64)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl FromIterator<(Text, f64)> for Counters {
+    fn from_iter<I: IntoIterator<Item = (Text, f64)>>(amounts: I) -> Self {
+        Self(amounts.into_iter().collect())
+    }
+}
+
+impl Extend<(Text, f64)> for Counters {
+    fn extend<I: IntoIterator<Item = (Text, f64)>>(&mut self, amounts: I) {
+        self.0.extend(amounts);
+    }
+}

@@ -169,7 +169,7 @@ impl Json for Status {
 
 impl Json for Counters {
     fn write(&self, out: &mut Vec<u8>) {
-        for (index, (name, amount)) in self.0.iter().enumerate() {
+        for (index, (name, amount)) in self.iter().enumerate() {
             out.push(if index == 0 { b'{' } else { b',' });
             name.write(out);
             out.push(b':');
@@ -179,7 +179,7 @@ impl Json for Counters {
     }
 
     fn is_default(&self) -> bool {
-        self.0.is_empty()
+        self.is_empty()
     }
 }
 
@@ -211,8 +211,8 @@ impl Json for Span {
         } = self;
         let [trace, parent, worker, part_of] = [trace, parent, worker, part_of]
             .map(|text| Some(text).filter(|text| !text.is_empty()).cloned());
-        let counters =
-            Counters(counters.iter().map(|(name, &amount)| (name.clone(), amount)).collect());
+        let counters: Counters =
+            counters.iter().map(|(name, &amount)| (name.clone(), amount)).collect();
         out.extend_from_slice(b"{\"id\":");
         id.write(out);
         fields!(out trace parent name worker start end error counters retries part_of inside);

@@ -34,6 +34,14 @@ pub(crate) enum Fault {
     NoSpans(String),
 }
 
+impl Fault {
+    /// Whether gzip data breaks off, so that what came before is still good.
+    pub fn is_damage(&self) -> bool {
+        use io::ErrorKind::{InvalidInput, UnexpectedEof};
+        matches!(self, Self::Io(error) if matches!(error.kind(), UnexpectedEof | InvalidInput))
+    }
+}
+
 fn explain(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => "there is no such file. Check the path".into(),

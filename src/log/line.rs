@@ -3,11 +3,11 @@
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use crate::event::{
-    Branch, Counters, Event, Format, Grouping, Id, Kind, Status, Text, Time, Usage,
+    Branch, Counters, Event, Format, Grouping, Id, Kind, Status, Text, Time, Usage, scale_decimal,
 };
 
 /// Beyond the year 5000 a time is surely in another unit.
-const MOST_SECONDS: f64 = 1e11;
+const LATEST: Time = Time::from_millis(100_000_000_000_000);
 
 pub(crate) enum Line {
     Event(Event),
@@ -127,8 +127,10 @@ fn whole(number: &str) -> &str {
 }
 
 fn counter_name(key: &[u8]) -> Text {
-    let key = Text::from_utf8_lossy(key);
-    if key.contains('\\') { with_text(&format!("\"{key}\""), |name| name.into()) } else { key }
+    match str::from_utf8(key).unwrap_or_default() {
+        key if key.contains('\\') => with_text(&format!("\"{key}\""), |name| name.into()),
+        key => key.into(),
+    }
 }
 
 #[inline]
@@ -194,11 +196,9 @@ impl<'a> Fields<'a> {
     }
 
     #[inline]
-    fn seconds(&self, field: Field, least: f64) -> Decoded<Option<Time>> {
-        let seconds = |text: &str| {
-            text.parse().ok().filter(|seconds| (least..MOST_SECONDS).contains(seconds))
-        };
-        self.optional(field, |text| seconds(text).map(Time::from_secs))
+    fn seconds(&self, field: Field, least: Time) -> Decoded<Option<Time>> {
+        let time = |text: &str| scale_decimal(text.as_bytes(), 6).map(Time::from_micros);
+        self.optional(field, |text| time(text).filter(|time| (least..LATEST).contains(time)))
     }
 
     #[inline]
@@ -250,7 +250,7 @@ impl<'a> Fields<'a> {
                     .parse()
                     .ok()
                     .filter(|amount: &f64| amount.is_finite());
-                counters.0.extend(amount.map(|amount| (name, amount)));
+                counters.extend(amount.map(|amount| (name, amount)));
             };
             each_member(object, counter_name, add).ok();
         }
@@ -275,7 +275,7 @@ impl<'a> Fields<'a> {
             "retry" => Kind::Retry {
                 branch: self.branch()?,
                 reason: self.text(Field::Reason),
-                backoff: self.seconds(Field::Backoff, 0.0)?.unwrap_or_default(),
+                backoff: self.seconds(Field::Backoff, Time::ZERO)?.unwrap_or_default(),
                 partial: self.flag(Field::Partial),
             },
             "join" => {
@@ -298,7 +298,7 @@ impl<'a> Fields<'a> {
             "resume" => Kind::Resume { branch: self.branch()? },
             "stall" => Kind::Stall {
                 branch: self.branch()?,
-                length: self.seconds(Field::Length, 0.0)?.ok_or(Faulty(Field::Length))?,
+                length: self.seconds(Field::Length, Time::ZERO)?.ok_or(Faulty(Field::Length))?,
             },
             "label" => Kind::Label {
                 branch: self.branch()?,
@@ -313,9 +313,9 @@ impl<'a> Fields<'a> {
             "usage" => Kind::Usage {
                 branch: self.id(Field::Branch)?,
                 usage: Usage {
-                    cpu: self.seconds(Field::Cpu, 0.0)?.unwrap_or_default(),
-                    crowded: self.seconds(Field::Crowded, 0.0)?.unwrap_or_default(),
-                    starved: self.seconds(Field::Starved, 0.0)?.unwrap_or_default(),
+                    cpu: self.seconds(Field::Cpu, Time::ZERO)?.unwrap_or_default(),
+                    crowded: self.seconds(Field::Crowded, Time::ZERO)?.unwrap_or_default(),
+                    starved: self.seconds(Field::Starved, Time::ZERO)?.unwrap_or_default(),
                     cores: self.count(Field::Cores)?.unwrap_or(0),
                     exit: self.count(Field::Exit)?,
                     peak_memory: self.count(Field::PeakMemory)?,
@@ -331,7 +331,7 @@ impl<'a> Fields<'a> {
             "end" => Kind::End { status: self.status()?, error: self.text(Field::Error) },
             _ => return Ok(Line::Unknown),
         };
-        let t = self.seconds(Field::T, -MOST_SECONDS)?.ok_or(Faulty(Field::T))?;
+        let t = self.seconds(Field::T, Time::ZERO - LATEST)?.ok_or(Faulty(Field::T))?;
         Ok(Line::Event(Event { t, kind }))
     }
 }

@@ -1,185 +1,249 @@
 //! Cuts a source into runs of whole lines, and parses those on every core.
 //!
-//! A batch is whatever one read returned, so a live stream's lines come through at once.
+//! Each thread reads a batch, parses it, and hands it over itself when its turn comes. That keeps
+//! the events in its own cache. A batch is whatever one read returned, so a live stream's lines
+//! come through at once.
 
 use std::io::{self, Read};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::ops::ControlFlow;
 use std::thread;
+
+use parking_lot::{Condvar, Mutex};
 
 use super::error::{Fault, describe};
 use super::line::{self, Line};
 use super::sniff::{Sniffed, sniff};
 use super::source::{MOST_BYTES, Source};
+use crate::cores;
 use crate::event::Format;
 
 const MOST_PER_LINE: usize = 16 << 20;
 const READ_SIZE: usize = 128 << 10;
-const MOST_PARSERS: usize = 4;
+/// Handing over is a third of the work, and more threads would only wait for their turn.
+const MOST_THREADS: usize = 4;
 
-/// Parsed lines in file order, each with its line number counted from the batch's start.
-pub(crate) struct Batch {
+/// Parsed lines in file order, each with its line number.
+pub(crate) struct Batch<'a> {
     first_line: u64,
-    lines: Vec<(u32, Line)>,
-    length: u32,
+    lines: std::vec::Drain<'a, (u32, Line)>,
 }
 
-impl Batch {
-    pub fn into_lines(self) -> impl Iterator<Item = (u64, Line)> {
-        let numbered = move |(offset, line)| (self.first_line + u64::from(offset), line);
-        self.lines.into_iter().map(numbered)
+impl Iterator for Batch<'_> {
+    type Item = (u64, Line);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.lines.next().map(|(offset, line)| (self.first_line + u64::from(offset), line))
     }
 }
 
 pub(crate) struct Reader {
-    /// Batches come from the parsers in turn, which keeps them in order.
-    parsers: Vec<Receiver<Result<Batch, Fault>>>,
-    batches: usize,
-    lines: u64,
-    looks: Arc<OnceLock<Option<&'static str>>>,
+    text: Box<dyn Read + Send>,
+    /// What has been read and not yet handed out.
+    pending: Vec<u8>,
+    total: u64,
+    size: Option<u64>,
+    format: Option<Format>,
+    /// It came while the start was read, and counts once that has been handed out.
+    fault: Option<io::Error>,
 }
 
-/// Whole lines or, with its format, a whole trace.
-type Chunk = Result<(Vec<u8>, Option<Format>), Fault>;
+struct Turns<F> {
+    next: usize,
+    lines: u64,
+    each: F,
+    ending: Option<Result<(), Fault>>,
+}
 
 impl Reader {
-    pub fn new(source: Source) -> Self {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let (inputs, parsers): (Vec<_>, _) =
-            (0..cores.min(MOST_PARSERS)).map(|_| spawn_parser()).unzip();
-        let looks = Arc::new(OnceLock::new());
-        let first_chunk = looks.clone();
-        thread::spawn(move || {
-            let mut inputs = inputs.iter().cycle();
-            let mut send = |chunk: Chunk| {
-                if let Ok(bytes @ [_, ..]) =
-                    chunk.as_ref().map(|(bytes, _)| bytes.trim_ascii_start())
-                {
-                    first_chunk.get_or_init(|| describe(&bytes[..bytes.len().min(1024)]));
-                }
-                inputs.next().is_some_and(|input| input.send(chunk).is_ok())
-            };
-            if let Err(fault) = cut(source, &mut send) {
-                send(Err(fault));
+    /// Reads no further than it takes to know whether this is a trace, since a log may be live.
+    pub fn open(source: Source) -> io::Result<Self> {
+        let (size, text) = (source.size, Box::new(source.into_utf8()?));
+        let mut reader =
+            Self { text, pending: Vec::new(), total: 0, size, format: None, fault: None };
+        loop {
+            match read_more(&mut reader.text, &mut reader.pending)
+                .map(|read| (read, sniff(&reader.pending)))
+            {
+                Ok((1.., Sniffed::NeedsMore)) => continue,
+                Ok((_, Sniffed::Trace(format))) => reader.format = Some(format),
+                Ok(_) => {}
+                Err(error) => reader.fault = Some(error),
             }
-        });
-        Self { parsers, batches: 0, lines: 0, looks }
+            return Ok(reader);
+        }
     }
 
     /// What the source looks like, if that is anything but lines of JSON.
     pub fn looks(&self) -> Option<&'static str> {
-        self.looks.get().copied().unwrap_or(Some("it is empty"))
-    }
-}
-
-impl Iterator for Reader {
-    type Item = Result<Batch, Fault>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let parsed = self.parsers[self.batches % self.parsers.len()].recv().ok()?;
-        self.batches += 1;
-        let first_line = self.lines + 1;
-        Some(match parsed {
-            Ok(batch) => {
-                self.lines += u64::from(batch.length);
-                Ok(Batch { first_line, ..batch })
-            }
-            Err(Fault::LongLine(_)) => Err(Fault::LongLine(first_line)),
-            Err(fault) => Err(fault),
-        })
-    }
-}
-
-/// Stops early when `send` says that nobody is reading any more.
-fn cut(source: Source, send: &mut impl FnMut(Chunk) -> bool) -> Result<(), Fault> {
-    let size = source.size.unwrap_or(0);
-    let (mut text, mut start) = (source.into_utf8()?, Vec::new());
-    let (format, fault) = read_start(&mut text, &mut start);
-    if let Some(format) = format {
-        start.reserve(size as usize);
-        let rest = text.take(MOST_BYTES + 1 - start.len() as u64).read_to_end(&mut start);
-        if start.len() as u64 > MOST_BYTES {
-            return Err(Fault::TooLarge);
+        match self.pending.trim_ascii_start() {
+            [] => Some("it is empty"),
+            start => describe(&start[..start.len().min(1024)]),
         }
-        send(Ok((start, Some(format))));
-        return Ok(rest.map(drop)?);
-    } else if let Some(fault) = fault {
-        send(Ok((start, None)));
-        return Err(fault.into());
     }
-    let mut text = io::Cursor::new(start).chain(text);
-    let (mut buffer, mut pending, mut total) = (vec![0; READ_SIZE], Vec::new(), 0);
-    loop {
-        let read = match text.read(&mut buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Ok(read) if read > 0 => &buffer[..read],
-            ended => {
-                send(Ok((pending, None)));
-                return Ok(ended.map(drop)?);
+
+    /// Calls `each` with one batch after another, until it has had enough.
+    pub fn each_batch(
+        self,
+        each: impl FnMut(Batch<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<(), Fault> {
+        if let Some(format) = self.format {
+            return self.whole_trace(format, each);
+        }
+        // A thread that waits for more of a stream could not be called off.
+        let helpers = self.size.map_or(0, |size| {
+            ((cores::count() as usize).min(MOST_THREADS) - 1).min(size as usize / READ_SIZE)
+        });
+        let reading = Mutex::new((Some(self), 0));
+        let (turns, moved_on) =
+            (Mutex::new(Turns { next: 0, lines: 0, each, ending: None }), Condvar::new());
+        let work = || {
+            let _stop_the_others = OnExit(|| {
+                if thread::panicking() {
+                    turns.lock().ending = Some(Ok(()));
+                }
+                moved_on.notify_all();
+            });
+            let (mut bytes, mut lines) = (Vec::new(), Vec::new());
+            loop {
+                let (ending, turn) = {
+                    let (reader, taken) = &mut *reading.lock();
+                    let Some(open) = reader else { return };
+                    let ending = open.cut(&mut bytes).break_value();
+                    reader.take_if(|_| ending.is_some());
+                    (ending, std::mem::replace(taken, *taken + 1))
+                };
+                let length = parse(&bytes, &mut lines);
+                let mut turns = turns.lock();
+                moved_on
+                    .wait_while(&mut turns, |turns| turns.next != turn && turns.ending.is_none());
+                if turns.hand_over(&mut lines, length, ending).is_break() {
+                    return;
+                }
+                moved_on.notify_all();
             }
         };
-        total += read.len() as u64;
-        if total > MOST_BYTES {
-            return Err(Fault::TooLarge);
+        thread::scope(|scope| {
+            for _ in 0..helpers {
+                // Without a helper it only takes longer.
+                thread::Builder::new().spawn_scoped(scope, work).ok();
+            }
+            work();
+        });
+        turns.into_inner().ending.unwrap_or(Ok(()))
+    }
+
+    /// Fills `lines` with whole lines, and at the end with whatever is left.
+    fn cut(&mut self, lines: &mut Vec<u8>) -> ControlFlow<Result<(), Fault>> {
+        lines.clear();
+        lines.append(&mut self.pending);
+        let mut searched = 0;
+        loop {
+            let first_end =
+                memchr::memchr2(b'\n', b'\r', &lines[searched..]).map(|at| searched + at);
+            if first_end.unwrap_or(lines.len()) > MOST_PER_LINE {
+                lines.clear();
+                return ControlFlow::Break(Err(Fault::LongLine(0)));
+            } else if let Some(error) = self.fault.take() {
+                return ControlFlow::Break(Err(error.into()));
+            }
+            // A carriage return at the very end may be half of a CRLF.
+            let complete = lines.strip_suffix(b"\r").unwrap_or(lines);
+            if let Some(end) = first_end.and_then(|_| memchr::memrchr2(b'\n', b'\r', complete)) {
+                self.pending.extend(lines.drain(end + 1..));
+                self.total += lines.len() as u64;
+                return match self.total {
+                    ..=MOST_BYTES => ControlFlow::Continue(()),
+                    _ => ControlFlow::Break(Err(Fault::TooLarge)),
+                };
+            }
+            searched = complete.len();
+            match read_more(&mut self.text, lines) {
+                Ok(0) => return ControlFlow::Break(Ok(())),
+                read => self.fault = read.err(),
+            }
         }
-        if pending.len() + memchr::memchr(b'\n', read).unwrap_or(read.len()) > MOST_PER_LINE {
-            return Err(Fault::LongLine(0));
+    }
+
+    fn whole_trace(
+        self,
+        format: Format,
+        mut each: impl FnMut(Batch<'_>) -> ControlFlow<()>,
+    ) -> Result<(), Fault> {
+        let mut bytes = self.pending;
+        bytes.reserve(self.size.unwrap_or(0) as usize);
+        let rest = self.text.take(MOST_BYTES + 1 - bytes.len() as u64).read_to_end(&mut bytes);
+        match rest.map_err(Fault::from) {
+            _ if bytes.len() as u64 > MOST_BYTES => Err(Fault::TooLarge),
+            Err(fault) if !fault.is_damage() => Err(fault),
+            rest => {
+                let text = String::from_utf8(bytes)
+                    .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+                let _ = each(Batch {
+                    first_line: 1,
+                    lines: vec![(0, Line::Trace(format, text))].drain(..),
+                });
+                rest.map(drop)
+            }
         }
-        let (whole, rest) = read.split_at(memchr::memrchr(b'\n', read).map_or(0, |end| end + 1));
-        pending.extend_from_slice(whole);
-        if !whole.is_empty() && !send(Ok((std::mem::take(&mut pending), None))) {
-            return Ok(());
-        }
-        pending.extend_from_slice(rest);
     }
 }
 
-/// Reads no further than it takes to know whether this is a trace, since a log may be live.
-fn read_start(text: &mut impl Read, start: &mut Vec<u8>) -> (Option<Format>, Option<io::Error>) {
-    let mut buffer = vec![0; 16 << 10];
-    loop {
-        match (text.read(&mut buffer), &buffer) {
-            (Ok(0), _) => return (None, None),
-            (Ok(read), buffer) => start.extend(&buffer[..read]),
-            (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => {}
-            (Err(error), _) => return (None, Some(error)),
+impl<F: FnMut(Batch<'_>) -> ControlFlow<()>> Turns<F> {
+    fn hand_over(
+        &mut self,
+        lines: &mut Vec<(u32, Line)>,
+        length: u32,
+        ending: Option<Result<(), Fault>>,
+    ) -> ControlFlow<()> {
+        if self.ending.is_none() {
+            let first_line = self.lines + 1;
+            (self.next, self.lines) = (self.next + 1, self.lines + u64::from(length));
+            self.ending = match ((self.each)(Batch { first_line, lines: lines.drain(..) }), ending)
+            {
+                (ControlFlow::Break(()), _) => Some(Ok(())),
+                (_, Some(Err(Fault::LongLine(_)))) => Some(Err(Fault::LongLine(first_line))),
+                (_, ending) => ending,
+            };
         }
-        match sniff(start) {
-            Sniffed::Log => return (None, None),
-            Sniffed::Trace(format) => return (Some(format), None),
-            Sniffed::NeedsMore => {}
-        }
+        if self.ending.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 
-fn spawn_parser() -> (SyncSender<Chunk>, Receiver<Result<Batch, Fault>>) {
-    let ((input, chunks), (output, batches)) = (sync_channel::<Chunk>(2), sync_channel(2));
-    thread::spawn(move || {
-        chunks.into_iter().try_for_each(|chunk| output.send(chunk.map(parse_chunk)))
-    });
-    (input, batches)
+struct OnExit<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnExit<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
 }
 
-fn parse_chunk((bytes, format): (Vec<u8>, Option<Format>)) -> Batch {
-    let Some(format) = format else { return parse(&bytes) };
-    let text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-    Batch { first_line: 0, lines: vec![(0, Line::Trace(format, text))], length: 0 }
+/// One read, added to `bytes`.
+fn read_more(text: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let before = bytes.len();
+    bytes.resize(before + READ_SIZE, 0);
+    let read = loop {
+        match text.read(&mut bytes[before..]) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            read => break read,
+        }
+    };
+    bytes.truncate(before + read.as_ref().map_or(0, |&read| read));
+    read
 }
 
-fn parse(bytes: &[u8]) -> Batch {
+/// Returns how many lines there were, blank ones included.
+fn parse(bytes: &[u8], lines: &mut Vec<(u32, Line)>) -> u32 {
     let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
-    let mut batch = Batch { first_line: 0, lines: Vec::with_capacity(bytes.len() / 48), length: 0 };
-    let mut start = 0;
-    let unended = (!text.ends_with('\n')).then_some(text.len());
-    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended) {
+    let (bytes, mut start, mut count) = (text.as_bytes(), 0, 0);
+    for end in memchr::memchr2_iter(b'\n', b'\r', bytes).chain([bytes.len()]) {
         let line = &text[std::mem::replace(&mut start, end + 1)..end];
         // Files joined with `cat` keep a byte-order mark each.
         let line = line.trim_ascii().trim_start_matches('\u{feff}');
         if !line.is_empty() {
-            batch.lines.push((batch.length, line::parse(line)));
+            lines.push((count, line::parse(line)));
         }
-        batch.length += 1;
+        count += u32::from(!matches!(bytes[end..], [] | [b'\r', b'\n', ..]));
     }
-    batch
+    count
 }

@@ -48,6 +48,8 @@ pub(super) fn sniff(start: &[u8]) -> Sniffed {
     match (start.trim_ascii_start().first(), first) {
         (Some(b'{' | b'['), Some((at, Some(format)))) if !is_event(at) => Sniffed::Trace(format),
         (Some(b'{' | b'[') | None, None) if start.len() < ENOUGH => Sniffed::NeedsMore,
+        // Its first line is what tells a reader what else it is.
+        _ if start.len() < 1024 && !start.contains(&b'\n') => Sniffed::NeedsMore,
         _ => Sniffed::Log,
     }
 }

@@ -13,6 +13,9 @@ use flate2::read::MultiGzDecoder;
 use super::error::{Fault, ReadError};
 
 pub(super) const MOST_BYTES: u64 = 4 << 30;
+/// Logs and traces pack to a tenth or a fiftieth. Below this size no ratio can do harm.
+const HARMLESS_BYTES: u64 = 64 << 20;
+const MOST_RATIO: u64 = 100;
 const FOLLOW_EVERY: Duration = Duration::from_millis(40);
 
 pub(crate) struct Source {
@@ -50,14 +53,36 @@ impl Source {
     }
 
     /// Waits for the first bytes, which say whether it is gzipped.
-    pub fn into_utf8(mut self) -> io::Result<impl Read> {
+    pub fn into_utf8(mut self) -> io::Result<impl Read + Send> {
         let mut magic = Vec::new();
         self.bytes.by_ref().take(2).read_to_end(&mut magic)?;
         let gzipped = magic == [0x1f, 0x8b];
         let bytes = io::Cursor::new(magic).chain(self.bytes);
-        let bytes: Box<dyn Read> =
-            if gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+        let bytes: Box<dyn Read + Send> = if gzipped {
+            Box::new(Unpacking { decoder: MultiGzDecoder::new(bytes.take(u64::MAX)), unpacked: 0 })
+        } else {
+            Box::new(bytes)
+        };
         Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+    }
+}
+
+/// Refuses a gzip bomb long before it reaches the limit on size.
+struct Unpacking<R> {
+    /// `Take` counts the packed bytes.
+    decoder: MultiGzDecoder<io::Take<R>>,
+    unpacked: u64,
+}
+
+impl<R: Read> Read for Unpacking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let packed = u64::MAX - self.decoder.get_ref().limit();
+        if self.unpacked > HARMLESS_BYTES.max(packed * MOST_RATIO) {
+            return Err(io::Error::other(
+                "it unpacks to over 100 times its size, which is the limit. If you trust it, unpack it first",
+            ));
+        }
+        self.decoder.read(buffer).inspect(|&read| self.unpacked += read as u64)
     }
 }
 

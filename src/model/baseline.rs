@@ -58,10 +58,6 @@ impl<'a> Baseline<'a> {
         Self { run }
     }
 
-    pub fn wall(self) -> Time {
-        self.run.end() - self.run.start()
-    }
-
     pub fn progress(self) -> Progress {
         self.run.progress(self.run.end())
     }

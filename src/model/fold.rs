@@ -54,7 +54,7 @@ impl Run {
                 self.note(lane, t, Noted::Stall(length.min(t - self.lane(lane).started)));
             }
             Kind::Label { branch, label } => self.relabel(self.known(&branch)?, Some(label)),
-            Kind::Count { branch, counters } => self.count(self.known(&branch)?, t, counters),
+            Kind::Count { branch, counters } => self.count(self.known(&branch)?, t, &counters),
             Kind::Output { branch, text, omitted } => {
                 let lane = branch.map(|branch| self.known(&branch)).transpose()?;
                 self.output.add(lane, t, &text, omitted);
@@ -71,12 +71,15 @@ impl Run {
                     Status::Ok => self.running(&branch, t)?,
                     Status::Failed | Status::Cancelled => self.unfinished(&branch, t)?,
                 };
-                self.count(lane, t, counters);
+                self.count(lane, t, &counters);
                 if let Some(error) = error {
                     self.note(lane, t, Noted::Error(error));
                 }
+                if abandoned {
+                    self.note(lane, t, Noted::Abandoned);
+                }
                 let record = &mut self.lanes[lane.index()];
-                (record.finished, record.status, record.abandoned) = (t, status, abandoned);
+                (record.finished, record.status) = (t, status);
                 if record.started != Time::MAX {
                     self.activity.finish(lane, t);
                 }
@@ -262,13 +265,15 @@ impl Run {
         }
     }
 
-    fn count(&mut self, lane: LaneId, t: Time, counters: Counters) {
-        for (name, amount) in counters.0 {
-            let counter = *self.counter_numbers.entry(name).or_insert_with_key(|name| {
+    #[inline]
+    fn count(&mut self, lane: LaneId, t: Time, counters: &Counters) {
+        for (name, amount) in counters.iter() {
+            let counter = self.counter_numbers.get(name).copied().unwrap_or_else(|| {
+                self.counter_numbers.insert(name.clone(), self.counters.len() as u32);
                 self.counters.push(name.clone());
                 self.counters.len() as u32 - 1
             });
-            self.note(lane, t, Noted::Count(counter, amount));
+            self.note(lane, t, Noted::Count(counter, *amount));
         }
     }
 

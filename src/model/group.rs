@@ -1,5 +1,6 @@
 //! Fan-outs, and the tree that they form with their lanes.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use thin_vec::ThinVec;
 
@@ -97,7 +98,7 @@ impl Progress {
 
 /// What the timelines of a group and its descendants add up to.
 #[derive(Clone, Copy)]
-pub(super) struct Subtotal {
+struct Subtotal {
     work: Time,
     stalled: Time,
     changed: Time,
@@ -105,23 +106,16 @@ pub(super) struct Subtotal {
 }
 
 impl Subtotal {
-    pub fn of(group: &Group, at: Time) -> Self {
+    fn of(group: &Group, at: Time) -> Self {
         let Tally { work, stalled, changed, open, .. } = group.tally(at);
         Self { work, stalled, changed, open: open > 0 }
     }
 
-    pub fn add(&mut self, other: Self) {
+    fn add(&mut self, other: Self) {
         self.work += other.work;
         self.stalled += other.stalled;
         self.changed = self.changed.max(other.changed);
         self.open |= other.open;
-    }
-
-    pub fn progress(self, group: &Group, at: Time) -> Progress {
-        let Self { work, stalled, changed, open } = self;
-        let ended = group.joined(at).unwrap_or(group.began).max(changed);
-        let wall = if open { at } else { ended } - group.began;
-        Progress { work, stalled, wall, open, cpu: None }
     }
 }
 
@@ -181,14 +175,52 @@ impl Run {
     }
 
     pub(crate) fn group_progress(&self, id: GroupId, at: Time) -> Progress {
+        self.progress_from(self.subtotal(id, at, &FxHashMap::default()), id, at)
+    }
+
+    /// Each group's progress at its join. Inner ones join first, and are not added up again.
+    pub(crate) fn progress_at_joins(&self, joins: &[(Time, GroupId)]) -> Vec<Progress> {
+        let (mut known, latest) =
+            (FxHashMap::default(), joins.last().map_or(Time::MIN, |join| join.0));
+        let at_join = |&(t, id): &(Time, GroupId)| {
+            let subtotal = self.subtotal(id, latest, &known);
+            known.insert(id, subtotal);
+            if subtotal.open || subtotal.changed > t {
+                self.group_progress(id, t)
+            } else {
+                self.progress_from(subtotal, id, t)
+            }
+        };
+        joins.iter().map(at_join).collect()
+    }
+
+    fn subtotal(&self, id: GroupId, at: Time, known: &FxHashMap<GroupId, Subtotal>) -> Subtotal {
         let group = self.group(id);
         let mut subtotal = Subtotal::of(group, at);
         let mut pending = if group.root == id { Vec::new() } else { group.nested.to_vec() };
         while let Some(nested) = pending.pop() {
-            subtotal.add(Subtotal::of(self.group(nested), at));
-            pending.extend(&self.group(nested).nested);
+            subtotal.add(known.get(&nested).copied().unwrap_or_else(|| {
+                pending.extend(&self.group(nested).nested);
+                Subtotal::of(self.group(nested), at)
+            }));
         }
-        self.with_cpu(Some(group), subtotal.progress(group, at))
+        subtotal
+    }
+
+    fn progress_from(&self, subtotal: Subtotal, id: GroupId, at: Time) -> Progress {
+        let (Subtotal { work, stalled, changed, open }, group) = (subtotal, self.group(id));
+        let ended = group.joined(at).unwrap_or(group.began).max(changed);
+        let wall = if open { at } else { ended } - group.began;
+        self.with_cpu(Some(group), Progress { work, stalled, wall, open, cpu: None })
+    }
+
+    /// The lanes that a group runs inside, innermost first.
+    pub(crate) fn lanes_around(&self, id: GroupId) -> impl Iterator<Item = LaneId> {
+        std::iter::successors(self.group(id).parent, |&lane| self.group_of(lane).parent)
+    }
+
+    pub(crate) fn group_of(&self, lane: LaneId) -> &Group {
+        self.group(self.place(lane).0)
     }
 
     /// The progress of every group, in one pass however deeply they nest.
@@ -202,9 +234,7 @@ impl Run {
             }
         }
         let groups = self.groups(at).zip(subtotals);
-        groups
-            .map(|((_, group), subtotal)| self.with_cpu(Some(group), subtotal.progress(group, at)))
-            .collect()
+        groups.map(|((id, _), subtotal)| self.progress_from(subtotal, id, at)).collect()
     }
 
     /// The outermost fan-out that began last.

@@ -38,7 +38,6 @@ pub(crate) struct Lane {
     /// The pause or wait that its latest event left it in.
     pub(super) held: Option<Hold>,
     pub main: bool,
-    pub abandoned: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,6 +58,8 @@ pub(crate) enum Noted {
     Count(u32, f64),
     Usage(Box<Usage>),
     Error(Text),
+    /// Its blocking work could not be stopped.
+    Abandoned,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -101,7 +102,6 @@ impl Lane {
             status: Status::Ok,
             held: None,
             main: false,
-            abandoned: false,
         }
     }
 
@@ -122,6 +122,11 @@ impl Lane {
 
     pub fn finished(&self, at: Time) -> Option<(Time, Status)> {
         (self.finished <= at && self.finished != Time::MAX).then_some((self.finished, self.status))
+    }
+
+    /// Its finish, or `Time::MAX` if it has none by `at`.
+    pub fn end(&self, at: Time) -> Time {
+        if self.finished <= at { self.finished } else { Time::MAX }
     }
 
     pub fn succeeded(&self, at: Time) -> bool {
@@ -154,6 +159,14 @@ impl Lane {
             Noted::Error(error) => Some(error.as_str()),
             _ => None,
         })
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.notes
+            .iter()
+            .rev()
+            .take_while(|note| note.t >= self.finished)
+            .any(|note| note.what == Noted::Abandoned)
     }
 
     /// The node it entered last.

@@ -12,8 +12,7 @@ pub(super) struct Reach {
 
 impl Reach {
     pub fn new(run: &Run, at: Time) -> Self {
-        let own = |lane: &super::Lane| lane.finished(at).map_or(Time::MAX, |(t, _)| t);
-        let mut finishes: Vec<_> = run.lanes.iter().map(own).collect();
+        let mut finishes: Vec<_> = run.lanes.iter().map(|lane| lane.end(at)).collect();
         for (id, group) in run.groups(at).rev() {
             if let Some(parent) = group.parent {
                 let last = run.members(id, at).iter().map(|lane| finishes[lane.index()]).max();

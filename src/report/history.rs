@@ -69,6 +69,15 @@ impl Entry {
                 Tone::Warning,
                 format!("{} while another branch held its thread", duration(*length)),
             ),
+            Noted::Usage(usage) if usage.exit.is_none() => (
+                "computed",
+                Tone::Faint,
+                format!(
+                    "for {}, and waited {} for a core",
+                    duration(usage.cpu),
+                    duration(usage.starved)
+                ),
+            ),
             Noted::Usage(usage) => {
                 let bound = if usage.memory_at_most { "at most " } else { "" };
                 let status =
@@ -82,7 +91,11 @@ impl Entry {
                     format!("{status}{} of CPU{}", duration(usage.cpu), memory.unwrap_or_default()),
                 )
             }
-            Noted::Wait | Noted::Resume(_) | Noted::Count(..) | Noted::Error(_) => return None,
+            Noted::Wait
+            | Noted::Resume(_)
+            | Noted::Count(..)
+            | Noted::Error(_)
+            | Noted::Abandoned => return None,
         };
         Some(Self::new(note.t, word, tone, &text))
     }
@@ -92,7 +105,7 @@ impl Entry {
         let (word, tone, timed) = match status {
             Status::Ok => ("finished", Tone::Good, "in"),
             Status::Failed => ("failed", Tone::Bad, "after"),
-            Status::Cancelled if lane.abandoned => ("abandoned", Tone::Faint, "after"),
+            Status::Cancelled if lane.is_abandoned() => ("abandoned", Tone::Faint, "after"),
             Status::Cancelled => ("cancelled", Tone::Faint, "after"),
         };
         let mut text = lane

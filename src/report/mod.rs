@@ -16,7 +16,7 @@ pub(crate) use document::{Block, Spans, Tone, layout, to_text};
 pub(crate) use full::{against, comparison, details, report};
 pub(crate) use history::{Entry, History, find, history, history_tail, mentions, recent};
 pub(crate) use markdown::to_markdown;
-pub(crate) use plain::plain_lines;
+pub(crate) use plain::{has_plain_line, plain_lines};
 pub(crate) use printed::{Colour, Ink};
 pub(crate) use summary::{counts, summary, work_in_wall};
 pub(crate) use text::{printable, width};

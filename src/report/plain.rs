@@ -10,6 +10,12 @@ use super::{duration, plural, printable};
 use crate::event::{Event, Kind, Time};
 use crate::model::{GroupId, Happened, Run};
 
+/// Whether the event is about a branch's or a fan-out's progress, and not output or a detail.
+pub(crate) fn has_plain_line(event: &Event) -> bool {
+    use Kind::{Finish, Join, Pause, Retry, Start};
+    matches!(event.kind, Start(_) | Retry { .. } | Pause { .. } | Finish { .. } | Join { .. })
+}
+
 /// The lines for `events`, which the settled `run` must hold.
 pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
     let times = || {
@@ -18,7 +24,10 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
     let joins = times().min().zip(times().max()).map_or(&[][..], |(from, to)| run.joins(from, to));
     let joins: FxHashMap<_, _> = joins
         .iter()
-        .map(|&(t, group)| ((t, run.group(group).parent, run.group_name(group)), group))
+        .zip(run.progress_at_joins(joins))
+        .map(|(&(t, group), progress)| {
+            ((t, run.group(group).parent, run.group_name(group)), (group, progress))
+        })
         .collect();
     let mut lines = String::new();
     for Event { t, kind } in events {
@@ -50,13 +59,9 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
             Kind::Finish { branch, .. } => (branch, Happened::Finish),
             Kind::Join { group, parent } => {
                 let parent = parent.as_ref().and_then(|parent| run.find(parent));
-                if let Some(&group) = joins.get(&(*t, parent, group.as_deref())) {
+                if let Some(&(group, progress)) = joins.get(&(*t, parent, group.as_deref())) {
                     let branches = plural(run.members(group, *t).len(), "branch");
-                    write(
-                        Some(group),
-                        "join",
-                        &format!("{branches}; {}", work_in_wall(&run.group_progress(group, *t))),
-                    );
+                    write(Some(group), "join", &format!("{branches}; {}", work_in_wall(&progress)));
                 }
                 continue;
             }

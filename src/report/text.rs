@@ -21,6 +21,16 @@ pub(crate) fn width(text: &str) -> usize {
 
 /// The text on one line, without escape sequences, and no wider than `columns`.
 pub(crate) fn printable(text: &str, columns: usize) -> String {
+    let fitting = &text.as_bytes()[..text.len().min(columns.saturating_add(1))];
+    // Most text is plain, and then a byte is a column.
+    if columns > 0 && fitting.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte))
+    {
+        return if text.len() <= columns {
+            text.into()
+        } else {
+            [&text[..columns - 1], "…"].concat()
+        };
+    }
     // No more than this can matter, and a label may be megabytes long.
     let (text, rest) = text.split_at(text.floor_char_boundary(columns.saturating_mul(32)));
     let mut line = String::new();

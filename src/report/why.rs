@@ -119,7 +119,7 @@ fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
         .critical_path
         .iter()
         .flatten()
-        .filter(|entry| run.group(run.place(entry.lane).0).inferred == Some(Grouping::InTurn));
+        .filter(|entry| run.group_of(entry.lane).inferred == Some(Grouping::InTurn));
     if let Some(entry) =
         in_turn.max_by_key(|entry| entry.time).filter(|entry| entry.time >= least * 3)
     {

@@ -165,7 +165,7 @@ impl Handle {
         if amount.is_finite() {
             self.0.send(|branch| Kind::Count {
                 branch,
-                counters: Counters(vec![(name.into(), amount)]),
+                counters: Counters::from_iter([(name.into(), amount)]),
             });
         }
     }

@@ -9,7 +9,9 @@ use super::controls::Process;
 use super::excerpt::Excerpt;
 use super::spool::{Lazy, Output};
 use super::unix::{self, Exit, Group, Signal};
-use crate::event::{Kind, Time, Usage};
+use super::usage::Meter;
+use crate::cores;
+use crate::event::Kind;
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -41,11 +43,10 @@ pub(super) fn execute(
     let mut output = runner.delivery.spool.new_output();
     let ending = match patiently(runner, process, || runner.controls.spawn(process, arguments)) {
         Ok(Some((group, pipes))) => {
-            let (began, neighbours) = (Instant::now(), runner.controls.running());
+            let meter = Meter::start(runner.controls.running());
             match drain(runner, process, group, pipes, &mut output) {
                 Ok((exit, last_words)) => {
-                    let usage =
-                        usage(&exit, began.elapsed(), neighbours.max(runner.controls.running()));
+                    let usage = meter.finish(&exit, runner.controls.running());
                     process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
                     Ending::Exited { exit, last_words }
                 }
@@ -147,6 +148,7 @@ fn drain(
         } else if exited.is_none() && checked.elapsed() >= CHECK_EVERY {
             exited = group.reap(false)?.map(|exit| (exit, Instant::now()));
             checked = Instant::now();
+            Meter::sample();
             if exited.is_some() {
                 process.tell(|branch| Kind::Wait { branch });
             }
@@ -154,31 +156,12 @@ fn drain(
     }
     let [_, last_words] = streams.map(|(_, _, excerpt)| excerpt.finish());
     let mut exit = exited.map(|(exit, _)| exit);
-    let is_measured = exit.is_none() && began.elapsed() >= unix::LEAST_COMPUTED;
+    let is_measured = exit.is_none() && began.elapsed() >= cores::LEAST_COMPUTED;
     let starved = if is_measured { group.starved() } else { Duration::ZERO };
     loop {
         match exit {
             Some(exit) => return Ok((Exit { starved, ..exit }, last_words)),
             None => exit = group.reap(true)?,
         }
-    }
-}
-
-fn usage(exit: &Exit, elapsed: Duration, running: usize) -> Usage {
-    static CORES: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
-        std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
-    });
-    // Even if every job wanted a core all the time, it had its share of them.
-    let others_per_core = (running as f64 / f64::from(*CORES) - 1.0).max(0.0);
-    Usage {
-        exit: Some(unix::exit_code(exit.status)),
-        cpu: exit.cpu.into(),
-        crowded: Time::from(
-            elapsed.saturating_sub(exit.cpu).min(exit.cpu.mul_f64(others_per_core)),
-        ),
-        starved: exit.starved.into(),
-        cores: *CORES,
-        peak_memory: Some(exit.peak_memory),
-        memory_at_most: exit.memory_at_most,
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
+use super::guardian::Guardian;
 use super::unix::{Group, Signal};
 use crate::branch::Handle;
 use crate::event::{Id, Kind};
@@ -18,8 +19,8 @@ pub(super) enum Order {
     Restart,
 }
 
-#[derive(Default)]
 pub(crate) struct Controls {
+    pub guardian: Option<Guardian>,
     state: Mutex<State>,
     /// Held for writing while the jobs are told to stop or go on, so that none starts unseen.
     starting: RwLock<()>,
@@ -41,6 +42,8 @@ struct State {
 /// One attempt's processes, from before they start.
 pub(super) struct Process {
     pub lane: Option<Handle>,
+    /// From 0.
+    slot: usize,
     group: Mutex<Life>,
 }
 
@@ -80,14 +83,13 @@ impl Process {
 /// A job's place among those that run. Dropping it kills whatever has not been let go.
 pub(super) struct Slot<'a> {
     controls: &'a Controls,
-    index: usize,
     pub process: Arc<Process>,
 }
 
 impl Slot<'_> {
     /// From 1.
     pub fn number(&self) -> usize {
-        self.index + 1
+        self.process.slot + 1
     }
 
     /// The job has ended by itself. What it left running is the user's, unless the run is stopped.
@@ -106,13 +108,24 @@ impl Slot<'_> {
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
         self.process.signal(Signal::KILL);
+        let slot = self.process.slot;
+        self.controls.guardian.as_ref().inspect(|guardian| guardian.note(slot, None));
         let mut state = self.controls.state.lock();
-        state.running[self.index] = None;
-        state.free.insert(self.index);
+        state.running[slot] = None;
+        state.free.insert(slot);
     }
 }
 
 impl Controls {
+    pub fn new(guardian: Option<Guardian>) -> Self {
+        Self {
+            guardian,
+            state: Mutex::default(),
+            starting: RwLock::default(),
+            ordered: Notify::new(),
+        }
+    }
+
     pub fn stop(&self, branch: Id) {
         self.order(branch, Order::Stop);
     }
@@ -158,14 +171,14 @@ impl Controls {
     }
 
     pub(super) fn take_slot(&self, lane: Option<Handle>) -> Slot<'_> {
-        let process = Arc::new(Process { lane, group: Mutex::new(Life::Unborn) });
         let mut state = self.state.lock();
-        let index = state.free.pop_first().unwrap_or_else(|| {
+        let slot = state.free.pop_first().unwrap_or_else(|| {
             state.running.push(None);
             state.running.len() - 1
         });
-        state.running[index] = Some(process.clone());
-        Slot { controls: self, index, process }
+        let process = Arc::new(Process { lane, slot, group: Mutex::new(Life::Unborn) });
+        state.running[slot] = Some(process.clone());
+        Slot { controls: self, process }
     }
 
     pub(super) fn running(&self) -> usize {
@@ -192,7 +205,10 @@ impl Controls {
         }
         let mut life = process.group.lock();
         let spawned = (*life == Life::Unborn).then(|| Group::spawn(arguments)).transpose()?;
-        *life = spawned.as_ref().map_or(*life, |(group, _)| Life::Born(*group));
+        if let Some((group, _)) = spawned {
+            *life = Life::Born(group);
+            self.guardian.as_ref().inspect(|guardian| guardian.note(process.slot, Some(group)));
+        }
         Ok(spawned)
     }
 

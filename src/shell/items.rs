@@ -47,6 +47,10 @@ pub(crate) fn read_items(
             return Err(io::Error::other(format!(
                 "line {line} holds a NUL byte. For a list from `find -print0`, give -0"
             )));
+        } else if !nul_separated && bytes.trim_ascii().contains(&b'\r') {
+            return Err(io::Error::other(format!(
+                "line {line} holds a carriage return. If that ends its lines, pipe the list through tr '\\r' '\\n'. If it is part of a name, give -0"
+            )));
         } else if bytes.len() == LONGEST {
             return Err(io::Error::other(format!(
                 "item {} is longer than the limit of 128 KiB",

@@ -2,10 +2,11 @@
 
 use std::error::Error;
 use std::io::ErrorKind;
-use std::pin::pin;
+use std::panic::resume_unwind;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 
 use super::Runner;
@@ -85,7 +86,9 @@ async fn attempt(
     };
     let (process, program) =
         (slot.process.clone(), String::from_utf8_lossy(&arguments[0]).into_owned());
-    let mut running = pin!(branch::blocking(move || execute(runner, &process, &arguments)));
+    let thread = tokio::task::spawn_blocking(move || execute(runner, &process, &arguments));
+    let mut running =
+        thread.map(|ended| ended.unwrap_or_else(|error| resume_unwind(error.into_panic())));
     let timeout = OptionFuture::from(runner.rules.timeout.map(async |timeout| {
         controls.sleep(timeout).await;
         // One that has exited in time is only waiting for what it left behind.

@@ -2,24 +2,21 @@
 //!
 //! Unlike events, each is written before the run goes on, so `kill -9` cannot overtake it.
 
-use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::delivery::Delivery;
 use super::items::Item;
-use super::spool::{Output, path_in};
-use super::unix::identify;
+use super::spool::Output;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-enum Record {
+pub(super) enum Record {
     Command {
         #[serde(flatten)]
         identity: Identity,
@@ -48,13 +45,13 @@ enum Record {
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Bytes {
+pub(super) enum Bytes {
     Text(String),
     Raw(Vec<u8>),
 }
 
 impl Record {
-    fn succeeded(item: &Item, output: Option<Output>) -> Self {
+    pub fn succeeded(item: &Item, output: Option<Output>) -> Self {
         let bytes = String::from_utf8(item.bytes.clone())
             .map_or_else(|error| Bytes::Raw(error.into_bytes()), Bytes::Text);
         Self::Succeeded {
@@ -64,12 +61,12 @@ impl Record {
         }
     }
 
-    fn line(&self) -> String {
+    pub fn line(&self) -> String {
         serde_json::to_string(self).expect("every key is a string") + "\n"
     }
 
     /// Any line that is not a whole record of the journal is `None`.
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         // Events, which are most of the lines, start with their time.
         (!line.starts_with(b"{\"t\":")).then(|| serde_json::from_slice(line).ok())?
     }
@@ -143,105 +140,5 @@ impl Journal {
         {
             self.error.set(error).ok();
         }
-    }
-}
-
-/// An item, with its number if the command uses that.
-type ItemKey = (Vec<u8>, Option<u64>);
-
-/// What earlier runs have done already.
-#[derive(Default)]
-pub(crate) struct Earlier {
-    /// Equal items take these in order.
-    done: HashMap<ItemKey, VecDeque<Option<Output>>>,
-    by_number: bool,
-    /// The lines that carry them over into the new recording.
-    lines: String,
-    /// Of no further use once the new recording exists.
-    pub spool: Option<PathBuf>,
-}
-
-impl Earlier {
-    /// Takes over a recording's successes, and the output that they left in the spool. A job
-    /// whose output is neither delivered nor there does not count as done.
-    pub fn resume(
-        recording: impl BufRead,
-        spools: &Path,
-        delivery: &Delivery,
-        by_number: bool,
-    ) -> io::Result<Self> {
-        let (mut earlier, mut jobs) = (Self { by_number, ..Self::default() }, Vec::new());
-        let (mut delivered, mut interrupted) = (HashSet::new(), None);
-        // Whatever follows damage is lost, and those jobs run again.
-        for line in recording.split(b'\n').map_while(Result::ok) {
-            match Record::parse(&line) {
-                // Only ever a spool, whatever the file says: it will be removed.
-                Some(Record::Command { spool, .. })
-                    if Path::new(&spool).extension() == Some("spool".as_ref())
-                        && !spool.contains('/') =>
-                {
-                    earlier.spool = Some(spools.join(spool));
-                }
-                Some(Record::Succeeded { item: Bytes::Text(text), number, output }) => {
-                    jobs.push((Item { number, bytes: text.into() }, output));
-                }
-                Some(Record::Succeeded { item: Bytes::Raw(bytes), number, output }) => {
-                    jobs.push((Item { number, bytes }, output));
-                }
-                Some(Record::Delivering { output, file, length }) => {
-                    interrupted = Some((output, file, length));
-                }
-                Some(Record::Delivered { output }) => drop(delivered.insert(output)),
-                _ => {}
-            }
-        }
-        let spool = earlier.spool.clone().unwrap_or_else(|| spools.join("none.spool"));
-        // Where stdout is the same file as before, it gets just the part that it lacks.
-        if let Some((output, file, before)) =
-            interrupted.filter(|(output, ..)| !delivered.contains(output))
-            && let Some((_, now)) =
-                identify(delivery.stdout()).filter(|&(same, now)| same == file && now > before)
-            && let Ok(mut rest) = File::open(path_in(&spool, output, 0))
-        {
-            rest.seek(SeekFrom::Start(now - before))?;
-            io::copy(&mut rest, &mut delivery.stdout())?;
-            delivered.insert(output);
-        }
-        for (item, output) in jobs {
-            let owed = output.filter(|output| !delivered.contains(output));
-            let adopted = owed.map(|output| delivery.spool.adopt(&spool, output));
-            if adopted.is_none_or(|adopted| adopted.printed[0]) {
-                earlier.lines += &Record::succeeded(&item, adopted).line();
-                earlier
-                    .done
-                    .entry((item.bytes, by_number.then_some(item.number)))
-                    .or_default()
-                    .push_back(adopted);
-            } else {
-                delivery.discard(adopted);
-            }
-        }
-        Ok(earlier)
-    }
-
-    pub fn count(&self) -> usize {
-        self.done.values().map(VecDeque::len).sum()
-    }
-
-    /// The lines that a recording starts with.
-    pub fn preamble(&mut self, identity: Identity, spool: &Path, resumes: Option<&Path>) -> String {
-        let name =
-            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Record::Command { identity, spool: name(spool), resumes: resumes.map(name) }.line()
-            + &std::mem::take(&mut self.lines)
-    }
-
-    /// If the item is done, the output that stdout is still owed.
-    #[allow(clippy::option_option, reason = "done or not, and owed or not")]
-    pub(super) fn take(&mut self, item: &Item) -> Option<Option<Output>> {
-        if self.done.is_empty() {
-            return None;
-        }
-        self.done.get_mut(&(item.bytes.clone(), self.by_number.then_some(item.number)))?.pop_front()
     }
 }

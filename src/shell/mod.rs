@@ -4,13 +4,16 @@ mod attempt;
 mod controls;
 mod delivery;
 mod excerpt;
+mod guardian;
 mod items;
 mod job;
 mod journal;
+mod resume;
 mod script;
 mod spool;
 mod template;
 mod unix;
+mod usage;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -19,8 +22,10 @@ use futures::{Stream, StreamExt};
 
 pub(crate) use controls::Controls;
 pub(crate) use delivery::Delivery;
+pub(crate) use guardian::Guardian;
 pub(crate) use items::{Item, read_items};
-pub(crate) use journal::{Earlier, Identity};
+pub(crate) use journal::Identity;
+pub(crate) use resume::Earlier;
 pub(crate) use spool::Spool;
 pub(crate) use template::Template;
 pub(crate) use unix::most_jobs;

@@ -47,13 +47,13 @@ impl Spool {
         }
     }
 
-    /// Takes over what an earlier run's spool still holds of an output.
-    pub(super) fn adopt(&self, earlier: &Path, id: u64) -> Output {
+    /// Takes over what an earlier run's spool holds of an output, if that has its stdout.
+    pub(super) fn adopt(&self, earlier: &Path, id: u64) -> Option<Output> {
         let output = self.new_output();
         let link = |stream| {
             fs::hard_link(path_in(earlier, id, stream), self.path(output.id, stream)).is_ok()
         };
-        Output { printed: [link(0), link(1)], ..output }
+        link(0).then(|| Output { printed: [true, link(1)], ..output })
     }
 }
 

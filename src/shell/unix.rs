@@ -20,9 +20,11 @@ use rustix::process::{
 
 pub(super) use rustix::process::Signal;
 
+use crate::cores;
+
 /// Two pipes and two spool files. While it starts, the pipes' other ends stand in for the files.
 const DESCRIPTORS_PER_JOB: u64 = 4;
-const OWN_DESCRIPTORS: u64 = 28;
+const OWN_DESCRIPTORS: u64 = 30;
 /// Each job has a thread here, and beyond this many the system suffers.
 const MOST_JOBS: usize = 4096;
 
@@ -48,7 +50,15 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }
 
-pub(super) const LEAST_COMPUTED: Duration = Duration::from_millis(10);
+/// How many threads of the whole machine, this one aside, want each core now. Only Linux tells.
+pub(super) fn threads_per_core() -> Option<f64> {
+    // SAFETY: `sysconf` touches no memory of ours.
+    static CORES: LazyLock<i64> =
+        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) });
+    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+    let runnable: f64 = load.split([' ', '/']).nth(3)?.parse().ok()?;
+    Some((runnable - 1.0) / (*CORES).max(1) as f64)
+}
 
 /// A job's process, and every descendant that has not left its group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,16 +126,14 @@ impl Group {
         !matches!(waitid(WaitId::Pid(self.0), peek), Ok(None))
     }
 
-    /// How long the first thread has waited for a core, where the system tells. Zero for one that
-    /// has hardly computed, since any process waits a little to start.
+    /// How long the first thread has waited for a core, where the system tells.
     pub fn starved(self) -> Duration {
-        let path = format!("/proc/{}/schedstat", self.0.as_raw_pid());
-        let text = std::fs::read_to_string(path).unwrap_or_default();
-        let mut times = text.split(' ').map(|nanos| nanos.parse().map(Duration::from_nanos));
-        match (times.next(), times.next()) {
-            (Some(Ok(computed)), Some(Ok(waited))) if computed >= LEAST_COMPUTED => waited,
-            _ => Duration::ZERO,
-        }
+        let times = cores::times_of(&self.id().to_string());
+        times.filter(|[computed, _]| *computed >= cores::LEAST_COMPUTED).unwrap_or_default()[1]
+    }
+
+    pub fn id(self) -> i32 {
+        self.0.as_raw_pid()
     }
 
     /// The exit of the first process, or unless `blocking` perhaps `None`.

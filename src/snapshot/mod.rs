@@ -31,11 +31,12 @@ pub async fn capture<F: Future>(future: F) -> (F::Output, Run) {
         sink.close();
         output
     };
-    let (output, events) = futures::join!(work, events.collect::<Vec<_>>());
     let mut assembler = Assembler::default();
-    for event in events {
+    let folding = events.for_each(|event| {
         assembler.fold(&mut run, event).ok();
-    }
+        std::future::ready(())
+    });
+    let (output, ()) = futures::join!(work, folding);
     run.settle();
     (output, assembler.assemble(None).map_or(run, |(with_spans, _)| with_spans))
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::cores;
 use crate::event::{Event, Kind, Time, Usage};
 
 /// Less than this is carried over to the next note.
@@ -11,7 +12,6 @@ const LEAST: Time = Time::from_millis(20);
 
 pub(super) struct CpuMeter {
     noted: Time,
-    cores: u32,
 }
 
 fn used() -> Time {
@@ -20,14 +20,17 @@ fn used() -> Time {
 
 impl CpuMeter {
     pub fn new() -> Self {
-        Self {
-            noted: used(),
-            cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
-        }
+        Self { noted: used() }
     }
 
     /// Only where a fan-out begins or ends, which is all that the figures need.
     pub fn note_in(&mut self, batch: &mut Vec<Event>) {
+        // Closures on the blocking pool have told of their own share. Commands have an exit.
+        for event in &*batch {
+            if let Kind::Usage { usage: Usage { cpu, exit: None, .. }, .. } = event.kind {
+                self.noted += cpu;
+            }
+        }
         let is_edge = |event: &Event| {
             matches!(
                 event.kind,
@@ -40,7 +43,7 @@ impl CpuMeter {
         let cpu = used() - self.noted;
         if cpu >= LEAST {
             self.noted += cpu;
-            let usage = Usage { cpu, cores: self.cores, ..Usage::default() };
+            let usage = Usage { cpu, cores: cores::count(), ..Usage::default() };
             batch.insert(
                 edge,
                 Event { t: batch[edge].t, kind: Kind::Usage { branch: None, usage } },

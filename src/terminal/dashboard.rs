@@ -9,6 +9,7 @@ use ratatui::widgets::Widget;
 use super::event_loop::App;
 use super::host::Host;
 use super::live::{Live, State};
+use crate::event::Time;
 use crate::model::Baseline;
 use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
 
@@ -62,6 +63,7 @@ impl<'a> Dashboard<'a> {
             feed: state.feed(),
             baseline: self.baseline,
             question,
+            blocked_for: self.live.blocked.length().map(Time::from),
             takes_orders: self.host.is_some() && !state.complete,
             theme: self.theme,
         }

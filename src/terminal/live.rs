@@ -7,6 +7,7 @@ use std::time::Instant;
 use parking_lot::{FairMutex, FairMutexGuard, Mutex};
 use tokio::sync::{Notify, oneshot};
 
+use super::blocked::Blocked;
 use crate::event::{Format, Time};
 use crate::model::Run;
 use crate::ui::Feed;
@@ -19,6 +20,7 @@ pub(crate) struct Live {
     state: FairMutex<State>,
     closed: AtomicBool,
     pub news: Notify,
+    pub(super) blocked: Blocked,
 }
 
 pub(crate) struct State {
@@ -60,6 +62,7 @@ impl Live {
             state: FairMutex::new(state),
             closed: AtomicBool::new(false),
             news: Notify::new(),
+            blocked: Blocked::default(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The terminal and the one event loop. Everything particular to Unix is in `signals`, `screen`
 //! and `prints`.
 
+mod blocked;
 mod cpu;
 mod dashboard;
 mod event_loop;

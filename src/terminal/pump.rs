@@ -11,7 +11,7 @@ use super::prints::duplicate_stderr;
 use crate::assemble::Assembler;
 use crate::event::{Event, Events, Kind, Sink, channel};
 use crate::log::{RecordError, Recorder};
-use crate::report::plain_lines;
+use crate::report::{has_plain_line, plain_lines};
 
 /// Between batches, events gather for `length`, or `rest` times as long as the last batch took,
 /// unless there are `enough`.
@@ -120,8 +120,11 @@ impl Viewer {
                     let began = Instant::now();
                     while began.elapsed() < slice && events.len() > 0 {
                         for event in events.by_ref().take(8) {
-                            let wanted =
-                                self.with_output || !matches!(event.kind, Kind::Output { .. });
+                            let wanted = match event.kind {
+                                Kind::Output { .. } => self.with_output,
+                                Kind::Span(_) => true,
+                                _ => has_plain_line(&event),
+                            };
                             printed.extend((stderr.is_some() && wanted).then(|| event.clone()));
                             assembler.fold(&mut state.run, event).ok();
                         }

@@ -73,7 +73,7 @@ impl Stop {
 pub(super) struct Session {
     pub sink: Sink,
     pub stop: Arc<Stop>,
-    live: Arc<Live>,
+    pub live: Arc<Live>,
     prints: Arc<Mutex<Option<Prints>>>,
     finished: oneshot::Receiver<Result<(), RecordError>>,
     thread: Option<JoinHandle<()>>,

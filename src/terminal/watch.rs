@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::{self, Debug, Display};
 use std::io::Write;
 use std::path::PathBuf;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -150,8 +150,13 @@ async fn supervise<T, E: Display>(
     keep: fn(T) -> Kept,
 ) -> Result<T, WatchError<E>> {
     let mut session = start(&settings)?;
-    let work = crate::report_to(session.sink.clone(), crate::trace::with_branch_logs(future));
-    let result = session.stop.now.run_until_cancelled(work).await;
+    let result = {
+        let mut work =
+            pin!(crate::report_to(session.sink.clone(), crate::trace::with_branch_logs(future)));
+        let timed =
+            std::future::poll_fn(|cx| session.live.blocked.during(|| work.as_mut().poll(cx)));
+        session.stop.now.run_until_cancelled(timed).await
+    };
     let (status, error) = match &result {
         _ if session.stop.signal().is_some() => (Status::Cancelled, None),
         Some(Err(error)) => (Status::Failed, Some(format_compact!("{error:#}"))),

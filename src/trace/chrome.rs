@@ -6,7 +6,7 @@ use jiter::Jiter;
 use rustc_hash::FxHashMap;
 
 use super::forest::{Extra, Forest, Node};
-use super::json::{Walked, documents, elements, members, scalar, scaled};
+use super::json::{Walked, documents, elements, members, scalar, scaled, written};
 use crate::event::{Text, Time};
 
 /// A whole span, or one half of a pair. Times are in nanoseconds.
@@ -28,11 +28,11 @@ struct Track {
 }
 
 /// A process with a thread, or with the category and id of asynchronous spans.
-type TrackKey = (Text, Text, Option<u32>);
+type TrackKey<'j> = (&'j [u8], &'j [u8], Option<u32>);
 
-pub(super) fn read(text: &str, forest: &mut Forest) -> Option<String> {
+pub(super) fn read<'j>(text: &'j str, forest: &mut Forest) -> Option<String> {
     let (mut tracks, mut numbers) = (Vec::<Track>::new(), FxHashMap::<TrackKey, usize>::default());
-    let mut events = |json: &mut Jiter<'_>| {
+    let mut events = |json: &mut Jiter<'j>| {
         elements(json, |json| {
             let Some((key, phase, slice)) = event(json, forest)? else { return Ok(()) };
             let number = *numbers.entry(key).or_insert_with(|| {
@@ -66,20 +66,23 @@ pub(super) fn read(text: &str, forest: &mut Forest) -> Option<String> {
     fault.filter(|fault| !(unclosed && (fault.contains("EOF") || fault.contains("trailing comma"))))
 }
 
-fn event(json: &mut Jiter<'_>, forest: &mut Forest) -> Walked<Option<(TrackKey, u8, Slice)>> {
+fn event<'j>(
+    json: &mut Jiter<'j>,
+    forest: &mut Forest,
+) -> Walked<Option<(TrackKey<'j>, u8, Slice)>> {
     let (mut slice, mut phase, mut start, mut length) = (Slice::default(), 0, None, None);
-    let [mut process, mut thread, mut id, mut given_name] = [const { Text::const_new("") }; 4];
+    let ([mut process, mut thread, mut id], mut given_name) = ([&[][..]; 3], Text::default());
     members(json, |key, json| {
         match key {
-            b"ph" => phase = scalar(json)?.bytes().next().unwrap_or(0),
+            b"ph" => phase = written(json)?.first().copied().unwrap_or(0),
             b"name" => slice.name = scalar(json)?,
             b"cat" => slice.category = forest.intern(&scalar(json)?),
-            b"ts" => start = scaled(json, 1000)?,
-            b"dur" => length = scaled(json, 1000)?,
-            b"pid" => process = scalar(json)?,
-            b"tid" => thread = scalar(json)?,
-            b"id" => id = scalar(json)?,
-            b"id2" => members(json, |_, json| scalar(json).map(|text| id = text))?,
+            b"ts" => start = scaled(json, 3)?,
+            b"dur" => length = scaled(json, 3)?,
+            b"pid" => process = written(json)?,
+            b"tid" => thread = written(json)?,
+            b"id" => id = written(json)?,
+            b"id2" => members(json, |_, json| written(json).map(|text| id = text))?,
             b"args" => members(json, |key, json| match key {
                 b"name" => scalar(json).map(|name| given_name = name),
                 b"error" => scalar(json).map(|error| {

@@ -59,8 +59,8 @@ fn span(json: &mut Jiter<'_>) -> Walked<Option<Span>> {
             b"traceID" => span.trace = scalar(json)?,
             b"spanID" => span.id = scalar(json)?,
             b"operationName" => span.name = scalar(json)?,
-            b"startTime" => start = scaled(json, 1)?,
-            b"duration" => length = scaled(json, 1)?,
+            b"startTime" => start = scaled(json, 0)?,
+            b"duration" => length = scaled(json, 0)?,
             b"processID" => span.worker = scalar(json)?,
             b"process" => span.worker = service(json)?,
             b"references" => elements(json, |json| {

@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use crate::event::Text;
+use crate::event::{Text, scale_decimal};
 
 pub(super) type Walked<T = ()> = Result<T, JiterError>;
 
@@ -57,29 +57,21 @@ pub(super) fn scalar(json: &mut Jiter<'_>) -> Walked<Text> {
         .into())
 }
 
-/// A number times `scale`. Whole numbers stay out of `f64`, which cannot hold nanoseconds since 1970.
-pub(super) fn scaled(json: &mut Jiter<'_>, scale: i64) -> Walked<Option<i64>> {
-    let text = scalar(json)?;
-    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    Ok(
-        match (
-            whole.parse::<i64>(),
-            if fraction.is_empty() { Ok(0.0) } else { fraction.parse::<f64>() },
-        ) {
-            (Ok(number), Ok(part)) if !fraction.contains(['e', 'E']) => {
-                let part = (part * scale as f64).round() as i64;
-                number.checked_mul(scale).and_then(|number| {
-                    number.checked_add(if whole.starts_with('-') { -part } else { part })
-                })
-            }
-            _ => text
-                .parse::<f64>()
-                .ok()
-                .map(|number| number * scale as f64)
-                .filter(|number| number.abs() < 9e18)
-                .map(|number| number as i64),
-        },
-    )
+/// A number, quoted or not, times ten to the power of `places`.
+#[inline]
+pub(super) fn scaled(json: &mut Jiter<'_>, places: usize) -> Walked<Option<i64>> {
+    Ok(scale_decimal(written(json)?, places))
+}
+
+/// The next value as it stands in the file, less any quotes around it.
+#[inline]
+pub(super) fn written<'j>(json: &mut Jiter<'j>) -> Walked<&'j [u8]> {
+    let (kind, start) = (json.peek()?, json.current_index());
+    json.known_skip(kind)?;
+    Ok(match json.slice_to_current(start) {
+        [b'"', inside @ .., _] => inside,
+        bare => bare,
+    })
 }
 
 /// Walks one document, or several on lines of their own. Returns the first fault.

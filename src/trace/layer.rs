@@ -45,7 +45,7 @@ impl Drop for SpanSink {
 ///
 /// | Field | Becomes |
 /// |---|---|
-/// | `label` or `otel.name` on a span | its label; otherwise that is its name and first field |
+/// | `label` or `otel.name` on a span | its label; otherwise its name, and its first field that is no struct and not named like a secret |
 /// | `error` on a span, or an `ERROR` event in it | its failure |
 /// | `retry` on an event, with `backoff_ms` | a retry, with that value as the reason |
 /// | `counter.NAME`, `gen_ai.usage.input_tokens` and the like | a counter |
@@ -79,6 +79,24 @@ pub(crate) fn install_if_none() {
 fn counter(field: &str) -> Option<&str> {
     token_counter(field)
         .or_else(|| field.strip_prefix("monotonic_").unwrap_or(field).strip_prefix("counter."))
+}
+
+/// Labels end up in pictures and pull requests, and `#[instrument]` records every argument.
+fn is_secret(field: &str) -> bool {
+    const ENDINGS: [&str; 10] = [
+        "key",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "auth",
+        "authorization",
+        "credential",
+        "cookie",
+        "jwt",
+    ];
+    let mut words = field.split(['_', '.', '-']).map(|word| word.trim_end_matches('s'));
+    words.any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
 struct SpanLanes;
@@ -202,11 +220,11 @@ impl<'a> Fields<'a> {
 }
 
 /// Stops formatting at the limit, since an argument can be a whole document.
-struct Short<'a>(&'a mut Text, usize);
+struct Short<'a>(&'a mut Text);
 
 impl Write for Short<'_> {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        let room = self.1.saturating_sub(self.0.len());
+        let room = LONGEST_DETAIL.saturating_sub(self.0.len());
         self.0.push_str(&text[..text.floor_char_boundary(room)]);
         if text.len() > room { Err(std::fmt::Error) } else { Ok(()) }
     }
@@ -233,9 +251,14 @@ impl Visit for Fields<'_> {
             name if let Some(name) = counter(name) => {
                 self.span.counters.extend(number().map(|amount| (name.into(), amount)))
             }
-            name if name != "self" && std::mem::take(&mut self.wants_detail) => {
-                let limit = self.span.name.len() + LONGEST_DETAIL;
-                write!(Short(&mut self.span.name, limit), " {value:?}").ok();
+            name if self.wants_detail && name != "self" && !is_secret(name) => {
+                let mut detail = Text::default();
+                write!(Short(&mut detail), " {value:?}").ok();
+                // A struct makes a poor label, and may hold anything.
+                if !detail.contains('{') {
+                    self.span.name += &detail;
+                    self.wants_detail = false;
+                }
             }
             _ => {}
         }

@@ -50,8 +50,8 @@ fn span(json: &mut Jiter<'_>) -> Walked<Option<Span>> {
             b"spanId" | b"span_id" => span.id = scalar(json)?,
             b"parentSpanId" | b"parent_span_id" => span.parent = scalar(json)?,
             b"name" => span.name = scalar(json)?,
-            b"startTimeUnixNano" | b"start_time_unix_nano" => times[0] = scaled(json, 1)?,
-            b"endTimeUnixNano" | b"end_time_unix_nano" => times[1] = scaled(json, 1)?,
+            b"startTimeUnixNano" | b"start_time_unix_nano" => times[0] = scaled(json, 0)?,
+            b"endTimeUnixNano" | b"end_time_unix_nano" => times[1] = scaled(json, 0)?,
             b"attributes" => attributes(
                 json,
                 |key| token_counter(key).is_some(),

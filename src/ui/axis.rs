@@ -55,7 +55,8 @@ impl Axis {
         let length = (scene.subject.edge() - scene.run.start()).micros();
         let span = match scene.subject.feed {
             Feed::Complete => {
-                let earlier = scene.subject.baseline.map_or(0, |baseline| baseline.wall().micros());
+                let earlier =
+                    scene.subject.baseline.map_or(0, |baseline| baseline.progress().wall.micros());
                 length.max(earlier).max(1)
             }
             Feed::Live(_) => {

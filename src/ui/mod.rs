@@ -19,7 +19,7 @@ mod window;
 use std::sync::Arc;
 
 use crate::event::Time;
-use crate::model::{Baseline, GroupId, LaneId, Run};
+use crate::model::{Baseline, GroupId, LaneId, Progress, Run};
 use crate::report::{Block, against, details, why};
 
 pub(crate) use keys::{Key, Order};
@@ -51,6 +51,8 @@ pub(crate) struct Subject<'a> {
     pub baseline: Option<Baseline<'a>>,
     /// What the program wants to know before it resumes.
     pub question: Option<&'a str>,
+    /// How long the program has been blocking its thread, which the run does not know yet.
+    pub blocked_for: Option<Time>,
     /// Whether the branches are commands that can be stopped and restarted.
     pub takes_orders: bool,
     pub theme: Theme,
@@ -63,6 +65,7 @@ impl<'a> Subject<'a> {
             feed: Feed::Complete,
             baseline: None,
             question: None,
+            blocked_for: None,
             takes_orders: false,
             theme,
         }
@@ -106,6 +109,24 @@ impl Scene<'_> {
         self.subject.feed == Feed::Complete && self.at == self.run.end()
     }
 
+    /// Since when the moment shown has had a blocked thread, with stalls still to be reported.
+    fn blocked_since(&self) -> Option<Time> {
+        let since = self.subject.edge() - self.subject.blocked_for?;
+        (since < self.at).then_some(since)
+    }
+
+    /// Of a fan-out or the whole run. A blocked thread does one thing at a time.
+    fn progress(&self, fan_out: Option<GroupId>) -> Progress {
+        let until = |at| {
+            fan_out
+                .map_or_else(|| self.run.progress(at), |group| self.run.group_progress(group, at))
+        };
+        let progress = until(self.at);
+        let most =
+            self.blocked_since().map_or(Time::MAX, |since| until(since).work + (self.at - since));
+        Progress { work: progress.work.min(most), ..progress }
+    }
+
     /// Only at the end, since a path needs every finish.
     fn explanation(&self) -> Option<Arc<Explanation>> {
         let affordable = self.view.asked_why || self.run.lane_count() <= EXPLAINED_UNASKED;
@@ -130,10 +151,7 @@ impl Scene<'_> {
     fn focus(&self) -> Option<Arc<memo::Focus>> {
         let work_out = || {
             let group = self.run.foremost_fan_out()?;
-            let around = std::iter::successors(self.run.group(group).parent, |&lane| {
-                self.run.group(self.run.place(lane).0).parent
-            });
-            Some(Arc::new((group, around.collect())))
+            Some(Arc::new((group, self.run.lanes_around(group).collect())))
         };
         let focus = self
             .run

@@ -48,11 +48,10 @@ impl<'a> Rows<'a> {
         let (run, group) = (self.scene.run, self.scene.run.group(id));
         // A fan-out inside lone lanes is as good as at the top.
         let among_others = || {
-            let around = successors(group.parent, |&lane| run.group(run.place(lane).0).parent);
-            around
+            run.lanes_around(id)
                 .take(8)
                 .enumerate()
-                .any(|(level, lane)| level == 7 || run.group(run.place(lane).0).lanes.len() > 1)
+                .any(|(level, lane)| level == 7 || run.group_of(lane).lanes.len() > 1)
         };
         let chosen = self.scene.view.folded.get(&id).copied();
         let is_focus = |focus: &Arc<Focus>| {
@@ -71,14 +70,14 @@ impl<'a> Rows<'a> {
     pub fn is_collapsed(&self, lane: LaneId) -> Option<bool> {
         let Scene { run, view, at, .. } = self.scene;
         let inside = run.groups_in(Some(lane), at);
-        run.group(run.place(lane).0).inferred.filter(|_| !inside.is_empty())?;
+        run.group_of(lane).inferred.filter(|_| !inside.is_empty())?;
         let by_default = || match &self.focus {
             // One level below a small focus still fits, and often has the workers and the retries.
             Some(focus) if run.place(lane).0 == focus.0 => {
                 run.group(focus.0).lanes.len() * 2 > self.height
             }
             Some(focus) => !focus.1.contains(&lane),
-            None => run.group(run.place(lane).0).depth > 0,
+            None => run.group_of(lane).depth > 0,
         };
         Some(view.collapsed.get(&lane).copied().unwrap_or_else(|| self.crowded && by_default()))
     }
@@ -90,7 +89,7 @@ impl<'a> Rows<'a> {
         (view.slots && lanes.len() > 1 && run.group(id).is_fan_out()).then(|| {
             let all = view.memos.slots.get(run.revision(), Default::default);
             let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
-            let finish = |lane| run.lane(lane).finished(Time::MAX).map_or(Time::MAX, |(t, _)| t);
+            let finish = |lane| run.lane(lane).end(Time::MAX);
             all.entry(id).or_insert_with(|| Arc::new(run.slots(lanes, finish))).clone()
         })
     }
@@ -250,7 +249,7 @@ impl<'a> Rows<'a> {
             _ if self.scene.view.slots => Row::Heading(id),
             _ => return None,
         };
-        for lane in successors(run.group(id).parent, |&lane| run.group(run.place(lane).0).parent) {
+        for lane in run.lanes_around(id) {
             let around = run.place(lane).0;
             if self.is_folded(around) || self.slots(around).is_some() {
                 visible = Row::Heading(around);

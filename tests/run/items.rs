@@ -51,6 +51,13 @@ fn names_with_newlines_or_that_are_not_utf8_pass_through() {
 }
 
 #[test]
+fn lines_that_end_in_carriage_returns_are_not_taken_for_one_item() {
+    let ran = Desk::new().shell(r"printf 'a\rb\r' | $F run -- echo");
+    assert_eq!((ran.code, ran.out.as_str()), (Some(2), ""));
+    assert_has(&ran.err, &["line 1 holds a carriage return"]);
+}
+
+#[test]
 fn an_item_past_the_limit_is_refused() {
     let ran = Desk::new().shell("yes | tr -d '\\n' | $F run -- echo");
     assert_eq!(ran.code, Some(2));

@@ -36,6 +36,17 @@ fn a_signal_lets_traps_run_and_leaves_no_descendant() {
 }
 
 #[test]
+fn kill_9_of_fanview_ends_the_jobs_in_the_same_way() {
+    let desk = with_family();
+    let mut run = desk.start(r#"$F run -j2 --grace 0.5s --shell -- "$(cat family)" ::: a b c"#);
+    let pids = desk.lines("pids", 4);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_all_end(&pids);
+    assert_eq!(desk.lines("trapped", 2).len(), 2);
+}
+
+#[test]
 fn a_timeout_ends_the_whole_group_and_is_retried() {
     let desk = with_family();
     let ran = desk.shell(r#"$F run --timeout 0.5s --grace 0.2s --retries 1 --backoff 0 --shell -- "$(cat family)" ::: a"#);
@@ -115,7 +126,7 @@ fn a_child_left_behind_does_not_hold_up_the_run() {
 fn running_short_of_descriptors_makes_jobs_wait_and_skips_none() {
     let desk = Desk::new();
     let all = desk.shell("seq 60").out;
-    let low = desk.shell("ulimit -n 40; seq 60 | $F run -j50 --shell -- 'echo {}; echo . >&2'");
+    let low = desk.shell("ulimit -n 42; seq 60 | $F run -j50 --shell -- 'echo {}; echo . >&2'");
     assert_eq!((low.code, &low.out), (Some(0), &all));
     assert_has(&low.err, &["allow 3 jobs at once"]);
 

@@ -21,7 +21,7 @@ fn kept(desk: &Desk) -> Vec<PathBuf> {
 #[test]
 fn every_run_is_recorded_for_its_owner_only_and_without_its_arguments() {
     let desk = Desk::new();
-    desk.shell("$F run --no-record -- echo ::: a; $F run --record elsewhere -- echo ::: a");
+    desk.shell("$F run --no-record -- echo ::: a");
     assert_eq!(kept(&desk), Vec::<PathBuf>::new());
     desk.shell("$F run -- true --token=hunter2 ::: a");
     let [recording] = &kept(&desk)[..] else { panic!("{:?}", kept(&desk)) };
@@ -89,7 +89,29 @@ fn resume_runs_only_what_has_not_succeeded_over_any_number_of_runs() {
         [(1, "a\na\n"), (1, "b\n"), (0, "c\n"), (0, "")]
     );
     assert_eq!(desk.read("ran").replace('\n', ""), "abacbcc");
-    assert_has(&std::fs::read_to_string(&kept(&desk)[0]).unwrap(), &[r#""resumes":"first""#]);
+    assert_has(&std::fs::read_to_string(&kept(&desk)[1]).unwrap(), &[r#""resumes":"first""#]);
+}
+
+#[test]
+fn resume_takes_the_latest_run_wherever_it_was_recorded_and_a_dry_run_shows_what_is_left() {
+    let desk = Desk::new();
+    desk.shell(&format!(
+        "$F run {PICKY}; rm ran; touch refuse-b; $F run --record today {PICKY}; rm ran refuse-b"
+    ));
+    let preview = desk.shell(&format!("$F run --resume --dry-run {PICKY}")).out;
+    assert!(preview.ends_with(" sh b\n") && preview.lines().count() == 1, "{preview}");
+    assert_eq!(desk.shell(&format!("$F run --resume {PICKY}")).out, "b\n");
+    assert_eq!(desk.read("ran"), "b\n");
+}
+
+#[test]
+fn pruning_leaves_a_recording_that_the_user_named() {
+    let desk = Desk::new();
+    desk.shell(
+        "$F run --record mine -- true ::: a; for n in $(seq 50); do $F run -- true ::: a; done",
+    );
+    assert!(!kept(&desk).iter().any(|path| path.is_symlink()));
+    assert_eq!(open(desk.path("mine")).figures().branches.ok, 1);
 }
 
 #[test]
@@ -101,7 +123,7 @@ fn resume_refuses_another_command_a_foreign_file_and_a_run_in_progress() {
     for (arguments, why) in [
         ("--resume log -- echo -n ::: a", "different command"),
         ("--resume demo -- echo ::: a", "not a recording of `fanview run`"),
-        ("--resume -- echo ::: a", "no recent run"),
+        ("--resume -- echo -n ::: a", "no recent run"),
         ("--resume busy --shell -- 'echo > started; sleep' ::: 300", "still being written"),
     ] {
         let ran = desk.shell(&format!("$F run {arguments}"));
@@ -134,7 +156,7 @@ fn output_that_stdout_never_got_is_delivered_from_the_spool_or_made_again() {
             (desk.read("out").as_str(), desk.read("ran").lines().count()),
             ("a\nb\nc\n", if lose_the_spool { 6 } else { 4 })
         );
-        assert_eq!(kept(&desk).len(), 1, "a spool was left");
+        assert!(!kept(&desk).iter().any(|path| path.is_dir()), "a spool was left");
     }
 }
 

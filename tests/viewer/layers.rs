@@ -3,13 +3,14 @@
 use std::path::Path;
 
 /// Each module, and those of the crate that it may name.
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("event", &[]),
-    ("runtime", &["event"]),
-    ("log", &["event"]),
+    ("cores", &[]),
+    ("runtime", &["event", "cores"]),
+    ("log", &["event", "cores"]),
     ("model", &["event"]),
     ("trace", &["event", "runtime"]),
-    ("shell", &["event", "runtime"]),
+    ("shell", &["event", "cores", "runtime"]),
     ("report", &["event", "model"]),
     ("assemble", &["event", "model", "trace"]),
     ("load", &["event", "log", "model", "trace", "report", "assemble"]),
@@ -17,7 +18,10 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("snapshot", &["event", "runtime", "model", "report", "assemble", "ui"]),
     (
         "terminal",
-        &["event", "runtime", "log", "model", "trace", "report", "assemble", "ui", "snapshot"],
+        &[
+            "event", "cores", "runtime", "log", "model", "trace", "report", "assemble", "ui",
+            "snapshot",
+        ],
     ),
     ("demo", &["runtime", "report", "terminal"]),
 ];

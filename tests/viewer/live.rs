@@ -317,3 +317,27 @@ async fn the_lanes_widget_draws_a_growing_run_inside_its_area_only() {
             .all(|position| area.contains(position) || buffer[position].symbol() == " ")
     );
 }
+
+/// Spins until this thread has had the core for `length`, however long that takes.
+#[cfg(target_os = "linux")]
+fn compute(length: Duration) {
+    let used = || {
+        Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime))
+            .unwrap()
+    };
+    let until = used() + length;
+    while used() < until {}
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn blocking_closures_that_outnumber_the_cores_gain_no_more_than_the_cores_can_give() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let work = fanview::fan_out(0..(6 * cores).min(500)).run(async |_| {
+        fanview::branch::blocking(|| compute(Duration::from_millis(60))).await;
+        anyhow::Ok(())
+    });
+    let figures = fanview::capture(work).await.1.figures();
+    let gain = figures.cpu.and_then(|cpu| cpu.gain).or(figures.speedup).unwrap();
+    assert!(gain < 1.5 * cores as f64, "{figures:?}");
+}

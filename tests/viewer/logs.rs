@@ -5,10 +5,10 @@ use std::io::Write;
 use fanview::Run;
 use serde_json::json;
 
-use crate::support::{Log, assert_has, fanview, file, fixture, open, text_of};
+use crate::support::{Log, assert_has, fanview, file, fixture, open, shell, text_of};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
@@ -42,7 +42,8 @@ fn however_a_log_is_saved_it_is_the_same_run() {
         format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(to_bytes).collect()
     };
     let (first, second) = text.split_at(text.find("{\"t\":4.0").unwrap());
-    let variants: [Vec<u8>; 9] = [
+    let variants: [Vec<u8>; 10] = [
+        text.replace('\n', "\r").into(),
         text.replace('\n', "\r\n").into(),
         text.replace('\n', "\n\n  \n").into(),
         text.trim_end().into(),
@@ -185,6 +186,31 @@ fn a_missing_file_or_a_folder_is_refused() {
 #[test]
 fn a_newer_version_is_refused() {
     assert_refused(clean().replace("\"fanview\":1", "\"fanview\":2"), "version 2 log");
+}
+
+#[test]
+fn a_gzip_bomb_is_refused_within_a_cap_on_memory() {
+    let blanks = gzip(&format!("{:65535}\n", "").repeat(16).into_bytes()).repeat(5000);
+    for start in [Log::new().start(0.0, "a").0.as_str(), "{\"traceEvents\":["] {
+        let bomb = file([gzip(start.as_bytes()), blanks.clone()].concat());
+        let ran = shell(&format!("ulimit -d 400000; $FANVIEW report {}", text_of(&bomb)));
+        assert_eq!(ran.code, Some(2));
+        assert_has(&ran.err, &["over 100 times its size"]);
+    }
+}
+
+#[test]
+fn a_large_log_keeps_its_order_and_its_line_numbers_whatever_ends_its_lines() {
+    let mut log = Log::new();
+    for branch in 0..10_000 {
+        log.span(f64::from(branch), f64::from(branch) + 1.0, &branch.to_string());
+    }
+    for ending in ["\n", "\r\n", "\r"] {
+        let (run, warnings) =
+            Run::open(file((log.0.clone() + "oops\n").replace('\n', ending))).unwrap();
+        assert_eq!((run.figures().branches.ok, warnings.len()), (10_000, 1));
+        assert_has(&warnings[0], &["1 line, on line 20002"]);
+    }
 }
 
 #[test]

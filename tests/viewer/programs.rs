@@ -99,6 +99,10 @@ async fn misbehave(name: &str, number: u32) {
         }
         "panics" => assert!(number != 2, "lane two broke"),
         "blocks" => std::thread::sleep(Duration::from_secs(600)),
+        "blocks later" => {
+            tokio::task::yield_now().await;
+            std::thread::sleep(Duration::from_secs(600));
+        }
         "exits" => {
             cue().await;
             std::process::exit(7);

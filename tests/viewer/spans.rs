@@ -47,6 +47,22 @@ async fn the_runtimes_branches_do_not_show_twice_and_spans_nest_under_them() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_secret_or_a_struct_does_not_become_a_label() {
+    let run = traced(async {
+        let client = std::panic::Location::caller();
+        let _span = tracing::info_span!(
+            "call",
+            ?client,
+            api_key = "hunter2",
+            tokens = "hunter2",
+            city = "Oslo"
+        );
+        sleep(Duration::from_secs(1)).await;
+    });
+    assert_has(&screen(&run.await, ""), &["✓ call Oslo "]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_label_can_be_given_or_recorded_later() {
     let run = traced(async {
         let span = tracing::info_span!("job", secret = "hidden", label = tracing::field::Empty);

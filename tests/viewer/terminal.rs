@@ -255,6 +255,13 @@ fn a_panic_or_an_exit_of_the_program_gives_the_terminal_back() {
 }
 
 #[test]
+fn while_one_branch_blocks_the_thread_the_others_add_nothing_to_the_live_speedup() {
+    let mut program = start("blocks later", &PathBuf::new());
+    assert_has(&program.expect("1.0x blocked"), &["3 running"]);
+    program.signal("KILL");
+}
+
+#[test]
 fn the_dashboard_draws_and_quits_while_the_program_blocks_its_thread() {
     let mut program = start("blocks", &PathBuf::new());
     let first = program.expect("● lane-1");

@@ -16,7 +16,8 @@ use crate::cli::recordings;
 use crate::event::Id;
 use crate::report::{plural, printable};
 use crate::shell::{
-    Controls, Delivery, Earlier, Identity, Item, Rules, Runner, Spool, Template, read_items,
+    Controls, Delivery, Earlier, Guardian, Identity, Item, Rules, Runner, Spool, Template,
+    read_items,
 };
 use crate::terminal::Host;
 use crate::ui::Order;
@@ -28,8 +29,8 @@ pub(super) struct Launch {
     options: WatchOptions,
     earlier: Earlier,
     preamble: String,
-    /// Where recordings and spools are kept, if that could be made.
-    state: Option<PathBuf>,
+    /// Its name among the recent runs, if their folder could be made.
+    recent: Option<PathBuf>,
     /// The default recording could not be made.
     unrecorded: bool,
     resumes: bool,
@@ -70,8 +71,8 @@ impl Launch {
                 )
             }
         };
-        options.record =
-            options.record.or_else(|| Some(state.as_ref()?.join(format!("{name}.jsonl"))));
+        let recent = state.map(|state| state.join(format!("{name}.jsonl")));
+        options.record = options.record.or_else(|| recent.clone());
 
         let delivery = Delivery::new(spool)?;
         let mut earlier = Earlier::default();
@@ -91,8 +92,8 @@ impl Launch {
         let preamble = earlier.preamble(identity, delivery.spool.folder(), resumed);
         let runner = Runner {
             template,
+            controls: Controls::new(Guardian::start(delivery.spool.folder(), rules.grace).ok()),
             rules,
-            controls: Controls::default(),
             any_failed: false.into(),
             delivery,
             cancel: CancellationToken::new(),
@@ -103,26 +104,32 @@ impl Launch {
             options,
             earlier,
             preamble,
-            state,
+            recent,
             unrecorded,
             resumes: resumed.is_some(),
         })
     }
 
     pub fn run(self, name: &str, listed: Option<Vec<Item>>, nul_separated: bool) -> Outcome {
-        let Self { runner, options, mut earlier, preamble, state, unrecorded, resumes } = self;
+        let Self { runner, options, mut earlier, preamble, recent, unrecorded, resumes } = self;
         let (record, unread) = (options.record.clone(), Arc::new(OnceLock::new()));
         let host = Arc::new(Jobs {
             runner,
             preamble,
-            is_named: record.as_deref().and_then(Path::parent) != state.as_deref(),
+            is_named: record != recent,
             record: record.clone(),
             undelivered: OnceLock::new(),
         });
         let given = Cell::new(false);
         let items = items(listed, nul_separated, unread.clone())?.inspect(|_| given.set(true));
         let work = async {
-            record.as_deref().inspect(|path| runner.delivery.journal.open(path));
+            if let Some(record) = &record {
+                runner.delivery.journal.open(record);
+                recent
+                    .as_ref()
+                    .filter(|_| host.is_named)
+                    .inspect(|name| recordings::link(record, name));
+            }
             earlier.spool.take().map(std::fs::remove_dir_all);
             match runner.run(items, earlier).await {
                 0 if !runner.cancel.is_cancelled() => Ok(()),
@@ -142,14 +149,15 @@ impl Launch {
             .build()?;
         let result = runtime.block_on(watched);
         runtime.shutdown_background();
+        runner.controls.guardian.as_ref().inspect(|guardian| guardian.dismiss());
 
         let spool = runner.delivery.spool.folder();
-        match (&state, host.undelivered.get()) {
+        match (&recent, host.undelivered.get()) {
             // What stdout never got stays for `--resume`.
             (Some(_), Some(_)) => std::fs::remove_dir(spool).ok(),
             _ => std::fs::remove_dir_all(spool).ok(),
         };
-        state.as_deref().map(recordings::prune);
+        recent.as_deref().and_then(Path::parent).map(recordings::prune);
         match (result, host.undelivered.get(), unread.get(), runner.delivery.journal.error()) {
             (Err(error @ WatchError::Interrupted { .. }), ..) => {
                 runner.controls.end_left_behind(runner.rules.grace);
@@ -199,7 +207,7 @@ struct Jobs {
     runner: &'static Runner,
     preamble: String,
     record: Option<PathBuf>,
-    /// The recording is not among those that are found without a name.
+    /// The user chose where the recording goes.
     is_named: bool,
     undelivered: OnceLock<io::Error>,
 }

@@ -13,8 +13,9 @@ use super::failure::{Failure, Outcome, print, tell};
 use super::input::parse_time;
 use super::recordings;
 use crate::WatchOptions;
+use crate::cores;
 use crate::log::Source;
-use crate::shell::{Identity, Item, Rules, Template, most_jobs, read_items};
+use crate::shell::{Earlier, Identity, Item, Rules, Template, most_jobs, read_items};
 use launch::Launch;
 
 pub(super) const EXAMPLES: &str = "\
@@ -57,7 +58,7 @@ pub(super) struct Args {
     #[arg(short = '0', long = "null")]
     nul_separated: bool,
     /// Print the commands instead of running them
-    #[arg(long, conflicts_with = "resume")]
+    #[arg(long)]
     dry_run: bool,
     /// Keep no recording
     #[arg(long, conflicts_with_all = ["record", "resume"])]
@@ -94,12 +95,15 @@ pub(super) fn run(args: &Args) -> Outcome {
             .map(|(number, word)| Item { number, bytes: word.clone().into_vec() })
             .collect()
     });
-    let wanted = args.jobs.map_or_else(
-        || std::thread::available_parallelism().map_or(1, usize::from),
-        |jobs| if jobs == 0 { usize::MAX } else { jobs },
-    );
+    let wanted =
+        args.jobs.map_or(cores::count() as usize, |jobs| if jobs == 0 { usize::MAX } else { jobs });
+    let identity = Identity::new(command, args.shell);
+    let resumed = args.resume.clone().map(|path| find_resumed(path, identity)).transpose()?;
     if args.dry_run {
-        return dry_run(&template, listed, args.nul_separated, wanted);
+        let spools = recordings::folder().unwrap_or_default();
+        let preview = |recording| Earlier::preview(recording, &spools, template.uses_number());
+        let earlier = resumed.as_deref().map(read).transpose()?.map(preview).unwrap_or_default();
+        return dry_run(&template, earlier, listed, args.nul_separated, wanted);
     }
     check(&template, command, args.shell)?;
     let jobs = most_jobs(wanted);
@@ -119,10 +123,9 @@ pub(super) fn run(args: &Args) -> Outcome {
         grace: args.grace,
         fail_fast: args.fail_fast,
     };
-    let (identity, name) = (Identity::new(command, args.shell), name_of(command));
-    let resumed = args.resume.clone().map(|path| find_resumed(path, identity)).transpose()?;
+
     Launch::prepare(args, template, rules, identity, resumed.as_deref())?.run(
-        &name,
+        &name_of(command),
         listed,
         args.nul_separated,
     )
@@ -171,12 +174,16 @@ fn check(template: &Template, command: &[OsString], shell: bool) -> Result<(), F
 
 fn dry_run(
     template: &Template,
+    mut earlier: Earlier,
     listed: Option<Vec<Item>>,
     nul_separated: bool,
     jobs: usize,
 ) -> Outcome {
     let mut printed = Ok(());
     let mut show = |item: Item| {
+        if earlier.is_done(&item) {
+            return true;
+        }
         let shown = template.show(&item, (item.number - 1) as usize % jobs + 1);
         printed = shown
             .map_err(|why| Failure::Input(format!("item {}: {why}", item.number)))

@@ -210,8 +210,8 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
                 );
             }
             t = t.max(node.end.unwrap_or(t));
-            let counters = Counters(self.tree.own_counters(self.forest, span).collect());
-            if !counters.0.is_empty() {
+            let counters: Counters = self.tree.own_counters(self.forest, span).collect();
+            if !counters.is_empty() {
                 self.emit(t, Kind::Count { branch: branch(), counters });
             }
             let error = extra.and_then(|extra| extra.error.clone());

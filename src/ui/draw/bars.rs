@@ -126,8 +126,7 @@ impl<'a> Strip<'a> {
 
     /// Lanes that ran one after another. Where several share a column, one stands for them.
     pub fn slot(&mut self, scene: &Scene<'_>, lanes: &[LaneId]) {
-        let end =
-            |lane: LaneId| scene.run.lane(lane).finished(scene.at).map_or(Time::MAX, |(t, _)| t);
+        let end = |lane: LaneId| scene.run.lane(lane).end(scene.at);
         let (mut next, mut drawn, mut ended_badly) = (0, 0, Vec::new());
         for column in 0..self.axis.columns {
             let middle = self.axis.time(column)

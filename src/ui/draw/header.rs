@@ -13,8 +13,7 @@ use crate::ui::{Feed, Scene};
 const LONGEST_PROGRESS_BAR: usize = 40;
 
 pub(super) fn draw(scene: &Scene<'_>, fan_out: Option<GroupId>, area: Rect, buffer: &mut Buffer) {
-    let whole = scene.run.progress(scene.at);
-    let current = fan_out.map_or(whole, |group| scene.run.group_progress(group, scene.at));
+    let (current, whole) = (scene.progress(fan_out), scene.progress(None));
     let tally = scene.run.tally(scene.at);
     let end = draw_speedup(scene, &current, &whole, area, buffer).saturating_sub(2);
     title(scene, &tally, &mut Pen::new(buffer, area, 0).until(end));
@@ -32,10 +31,11 @@ fn draw_speedup(
 ) -> u16 {
     let shown = |progress: &Progress| speedup(progress.true_speedup());
     let (figure, whole_figure) = (shown(current), shown(whole));
-    let tone = if current.mostly_stalled() || current.gain().is_some() {
-        Tone::Warning
-    } else {
-        Tone::Good
+    let (word, tone) = match current.gain() {
+        Some(_) => (" CPU-bound", Tone::Warning),
+        None if scene.blocked_since().is_some() => (" blocked", Tone::Warning),
+        None if current.mostly_stalled() => (" speedup", Tone::Warning),
+        None => (" speedup", Tone::Good),
     };
     if area.height < 3 || area.width < 50 {
         let start = area.width.saturating_sub(width(&figure) as u16 + 1);
@@ -44,7 +44,7 @@ fn draw_speedup(
     }
     let beside =
         if whole_figure == figure { String::new() } else { format!(", run {whole_figure}") };
-    let word = if current.gain().is_some() { " CPU-bound" } else { " speedup" };
+
     let (work, wall) = (duration(current.work), duration(current.wall));
     let text = area.width.saturating_sub((width(&wall) + width(&beside) + 3).max(14) as u16 + 1);
     Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(word, Tone::Strong);

@@ -168,7 +168,7 @@ impl Painter<'_> {
             _ if state == State::Failed => {
                 lane.error(at).map(|error| (printable(error, 200), Tone::Bad))
             }
-            _ if lane.abandoned && state == State::Cancelled => {
+            _ if lane.is_abandoned() && state == State::Cancelled => {
                 Some(("abandoned".into(), Tone::Faint))
             }
             _ if state.is_open() && state != State::Waiting
@@ -253,7 +253,7 @@ impl Painter<'_> {
         let (&Scene { run, at, .. }, Board { rows, window, columns, .. }) =
             (self.scene, self.board);
         let (group, tally, folded) = (run.group(id), run.group(id).tally(at), rows.is_folded(id));
-        let progress = run.group_progress(id, at);
+        let progress = self.scene.progress(Some(id));
         let style = if selected {
             bold(Tone::Active)
         } else if group.depth > 0 {

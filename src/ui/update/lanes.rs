@@ -110,12 +110,10 @@ impl View {
     /// Selects a lane, unfolding whatever hides it.
     pub(super) fn reveal(&mut self, lane: LaneId, subject: Subject<'_>, body: Rect) {
         let run = subject.run;
-        let around = std::iter::successors(Some(run.place(lane).0), |&group| {
-            Some(run.place(run.group(group).parent?).0)
-        });
-        for group in around {
-            self.folded.insert(group, false);
-            self.collapsed.extend(run.group(group).parent.map(|parent| (parent, false)));
+        self.folded.insert(run.place(lane).0, false);
+        for parent in run.lanes_around(run.place(lane).0) {
+            self.folded.insert(run.place(parent).0, false);
+            self.collapsed.insert(parent, false);
         }
         self.slots = false;
         self.select(Some(Row::Lane(lane)), self.top, subject, body);
@@ -125,7 +123,7 @@ impl View {
         let Board { rows, .. } = self.board(subject, body);
         let lanes = || rows.walk(rows.first(), 1).filter_map(|row| rows.lane(row));
         // A lane with a lane after it that is nested deeper may be there only for that one's sake.
-        let depth = |lane| subject.run.group(subject.run.place(lane).0).depth;
+        let depth = |lane| subject.run.group_of(lane).depth;
         let mut with_next = lanes().zip(lanes().skip(1).map(Some).chain([None]));
         let first =
             with_next.find(|&(lane, next)| next.is_none_or(|next| depth(next) <= depth(lane)));

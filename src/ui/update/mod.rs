@@ -99,7 +99,7 @@ impl View {
         let state = lane.map(|lane| (lane, subject.run.state(lane, subject.edge())));
         let verb = match (state, order) {
             _ if !subject.takes_orders => {
-                Err("Only the jobs of a live `fanview run` can be stopped or restarted")
+                Err("That works while `fanview run` runs. Its --resume repeats what failed")
             }
             (None, _) => Err("Select a job first"),
             (Some((_, state)), _) if state.is_finished() => Err("That job has finished"),

@@ -120,7 +120,7 @@ fn in_words(event: &Event) -> String {
         Kind::Resume { .. } => "resume".into(),
         Kind::Stall { length, .. } => format!("stall {}", millis(length)),
         Kind::Label { label, .. } => format!("label {label}"),
-        Kind::Count { counters, .. } => format!("count {} {}", counters.0[0].0, counters.0[0].1),
+        Kind::Count { counters, .. } => format!("count {} {}", counters[0].0, counters[0].1),
         Kind::Output { text, .. } => format!("say {text}"),
         Kind::Finish { abandoned: true, .. } => "abandoned".into(),
         Kind::Finish { status: Status::Ok, .. } => "ok".into(),

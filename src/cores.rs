@@ -1,0 +1,22 @@
+//! What the system tells about its cores.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// Any thread waits a little to start, so the wait of one that computed less says nothing.
+pub(crate) const LEAST_COMPUTED: Duration = Duration::from_millis(10);
+
+/// How many this process may use.
+pub(crate) fn count() -> u32 {
+    static COUNT: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *COUNT as u32
+}
+
+/// How long a thread has computed, and how long it has waited for a core. `thread` is its folder
+/// in `/proc`, so only Linux tells.
+pub(crate) fn times_of(thread: &str) -> Option<[Duration; 2]> {
+    let text = std::fs::read_to_string(format!("/proc/{thread}/schedstat")).ok()?;
+    let mut times = text.split(' ').map(|nanos| nanos.parse().ok().map(Duration::from_nanos));
+    Some([times.next()??, times.next()??])
+}
