@@ -25,16 +25,13 @@ impl Assembler {
 
     #[inline]
     pub fn fold(&mut self, run: &mut Run, event: Event) -> Result<(), Impossible> {
-        match (event.kind, &mut self.spans) {
-            (Kind::Span(span), spans) => {
-                let format = if span.trace.is_empty() { Format::Tracing } else { Format::Otlp };
-                spans.get_or_insert_with(|| (format, run.clone()));
-                self.forest.add(*span);
-                Ok(())
-            }
-            (kind, Some((_, own))) => own.fold(Event { t: event.t, kind }),
-            (kind, None) => run.fold(Event { t: event.t, kind }),
+        if let Kind::Span(span) = event.kind {
+            let format = if span.trace.is_empty() { Format::Tracing } else { Format::Otlp };
+            self.spans.get_or_insert_with(|| (format, run.clone()));
+            self.forest.add(*span);
+            return Ok(());
         }
+        self.own(run).fold(event)
     }
 
     /// Returns what was wrong with the file, if anything.

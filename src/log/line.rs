@@ -1,13 +1,7 @@
 //! One line of a log, as an event.
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
-
-use crate::event::{
-    Branch, Counters, Event, Format, Grouping, Id, Kind, Status, Text, Time, Usage, scale_decimal,
-};
-
-/// Beyond the year 5000 a time is surely in another unit.
-const LATEST: Time = Time::from_millis(100_000_000_000_000);
+use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
+use crate::event::{Event, Format, Grouping, Kind, Text, Usage};
 
 pub(crate) enum Line {
     Event(Event),
@@ -23,315 +17,92 @@ pub(crate) enum Line {
     Bad(String),
 }
 
-macro_rules! fields {
-    ($($field:ident $name:literal)*) => {
-        #[derive(Clone, Copy)]
-        enum Field { $($field),* }
-
-        impl Field {
-            const NAMES: &[&[u8]] = &[$($name),*];
-
-            #[inline]
-            fn named(name: &[u8]) -> Option<Self> {
-                match name {
-                    $($name => Some(Self::$field),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-fields! {
-    T b"t" Event b"event" Branch b"branch" Parent b"parent" Label b"label" Group b"group" Status b"status"
-    Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
-    Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
-    Cpu b"cpu" Crowded b"crowded" Starved b"starved" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
-    MemoryAtMost b"memory_at_most" Inferred b"inferred" Span b"span" Fanview b"fanview" Name b"name"
-}
-
-/// Where each known field's JSON stands in the line. A field is decoded only by the events
-/// that have it, since on any other it is unknown and may hold anything.
-struct Fields<'a> {
-    line: &'a str,
-    places: [(u32, u32); Field::NAMES.len()],
-}
-
-/// A field that is missing, or is not what it must be. Small, since every field returns one.
-#[derive(Clone, Copy)]
-struct Faulty(Field);
-
-type Decoded<T> = Result<T, Faulty>;
-
+#[inline]
 pub(super) fn parse(line: &str) -> Line {
-    let mut fields = Fields { line, places: Default::default() };
+    let mut fields = Fields::new(line);
     match fields.locate() {
-        Ok(()) => fields.to_line().unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
+        Ok(()) => to_line(&fields).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
         Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
         Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
     }
 }
 
-fn is_cut_off(error: &JiterError) -> bool {
-    use JsonErrorType::{
-        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
+#[inline]
+fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
+    let Some(name) = fields.json(Field::Event) else {
+        let version = fields.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
+        return Ok(Line::Header { version, name: fields.text(Field::Name) });
     };
-    matches!(
-        error.error_type,
-        JiterErrorType::JsonError(
-            EofWhileParsingList
-                | EofWhileParsingObject
-                | EofWhileParsingString
-                | EofWhileParsingValue
-        )
-    )
-}
-
-/// Calls `each` with what `recognise` makes of a key as it is written, and with the bytes of its value.
-#[inline]
-fn each_member<K>(
-    object: &str,
-    recognise: impl Fn(&[u8]) -> K,
-    mut each: impl FnMut(K, usize, usize),
-) -> Result<(), JiterError> {
-    // Python writes NaN, and one such counter must not cost the line.
-    let mut json = Jiter::new(object.as_bytes()).with_allow_inf_nan();
-    let mut key = json.next_object_bytes()?.map(&recognise);
-    while let Some(current) = key {
-        let (kind, start) = (json.peek()?, json.current_index());
-        json.known_skip(kind)?;
-        if kind != Peek::Null {
-            each(current, start, json.current_index());
+    let kind = match unquoted(name) {
+        "queue" => Kind::Queue(fields.new_branch()?),
+        "start" => Kind::Start(fields.new_branch()?),
+        "finish" => Kind::Finish {
+            branch: fields.branch()?,
+            status: fields.status()?,
+            error: fields.text(Field::Error),
+            counters: fields.counters(),
+            abandoned: fields.flag(Field::Abandoned),
+        },
+        "retry" => Kind::Retry {
+            branch: fields.branch()?,
+            reason: fields.text(Field::Reason),
+            backoff: fields.length(Field::Backoff)?.unwrap_or_default(),
+            partial: fields.flag(Field::Partial),
+        },
+        "join" => {
+            Kind::Join { group: fields.text(Field::Group), parent: fields.id(Field::Parent)? }
         }
-        key = json.next_key_bytes()?.map(&recognise);
-    }
-    json.finish()
-}
-
-/// A string's content, or any other value's JSON, which for an error that is an object still
-/// tells the reader what went wrong.
-#[inline]
-fn with_text<T>(json: &str, make: impl FnOnce(&str) -> T) -> T {
-    if memchr::memchr(b'\\', json.as_bytes()).is_some() {
-        make(Jiter::new(json.as_bytes()).next_str().unwrap_or(json))
-    } else {
-        make(unquoted(json))
-    }
-}
-
-/// Tools that hold every number as a float write 7 as 7.0.
-#[inline]
-fn whole(number: &str) -> &str {
-    number.strip_suffix(".0").unwrap_or(number)
-}
-
-fn counter_name(key: &[u8]) -> Text {
-    match str::from_utf8(key).unwrap_or_default() {
-        key if key.contains('\\') => with_text(&format!("\"{key}\""), |name| name.into()),
-        key => key.into(),
-    }
-}
-
-#[inline]
-fn unquoted(json: &str) -> &str {
-    if json.starts_with('"') { &json[1..json.len() - 1] } else { json }
-}
-
-impl<'a> Fields<'a> {
-    fn locate(&mut self) -> Result<(), JiterError> {
-        each_member(self.line, Field::named, |field, start, end| {
-            if let Some(field) = field {
-                self.places[field as usize] = (start as u32, end as u32);
-            }
-        })
-    }
-
-    #[inline]
-    fn json(&self, field: Field) -> Option<&'a str> {
-        let (start, end) = self.places[field as usize];
-        (end > 0).then(|| &self.line[start as usize..end as usize])
-    }
-
-    #[cold]
-    fn explain(&self, Faulty(field): Faulty) -> String {
-        let name = Field::NAMES[field as usize].escape_ascii();
-        let expected = match field {
-            Field::T => "a time in seconds, such as 1.5",
-            Field::Backoff | Field::Length | Field::Cpu | Field::Crowded | Field::Starved => {
-                "a length of time in seconds, such as 1.5"
-            }
-            Field::Branch | Field::Parent => "a string or an integer",
-            Field::Span => "a span as the schema has it",
-            Field::Status => "ok, failed or cancelled",
-            _ => "a whole number",
-        };
-        match self.json(field) {
-            None => format!("it has no `{name}`"),
-            Some(json) => format!("`{name}` is {json:.40}, but must be {expected}"),
-        }
-    }
-
-    /// `None` if the field is absent. Numbers may be quoted, as scripts often do.
-    #[inline]
-    fn optional<T>(
-        &self,
-        field: Field,
-        decode: impl FnOnce(&str) -> Option<T>,
-    ) -> Decoded<Option<T>> {
-        self.json(field).map(|json| decode(unquoted(json)).ok_or(Faulty(field))).transpose()
-    }
-
-    #[inline]
-    fn text(&self, field: Field) -> Option<Text> {
-        self.json(field).map(|json| with_text(json, |text| text.into()))
-    }
-
-    fn flag(&self, field: Field) -> bool {
-        self.json(field) == Some("true")
-    }
-
-    fn count<T: std::str::FromStr>(&self, field: Field) -> Decoded<Option<T>> {
-        self.optional(field, |text| whole(text).parse().ok())
-    }
-
-    #[inline]
-    fn seconds(&self, field: Field, least: Time) -> Decoded<Option<Time>> {
-        let time = |text: &str| scale_decimal(text.as_bytes(), 6).map(Time::from_micros);
-        self.optional(field, |text| time(text).filter(|time| (least..LATEST).contains(time)))
-    }
-
-    #[inline]
-    fn id(&self, field: Field) -> Decoded<Option<Id>> {
-        let Some(json) = self.json(field) else {
-            return Ok(None);
-        };
-        match whole(json).parse() {
-            Ok(number) => Ok(Some(Id::Number(number))),
-            Err(_) if json.starts_with(['{', '[', 't', 'f']) => Err(Faulty(field)),
-            Err(_) => Ok(Some(with_text(json, |name| name.into()))),
-        }
-    }
-
-    #[inline]
-    fn branch(&self) -> Decoded<Id> {
-        self.id(Field::Branch)?.ok_or(Faulty(Field::Branch))
-    }
-
-    #[inline]
-    fn new_branch(&self) -> Decoded<Branch> {
-        Ok(Branch {
-            id: self.branch()?,
-            label: self.text(Field::Label),
-            group: self.text(Field::Group),
-            parent: self.id(Field::Parent)?,
-            main: self.flag(Field::Main),
-        })
-    }
-
-    #[inline]
-    fn status(&self) -> Decoded<Status> {
-        let status = self.optional(Field::Status, |text| match text {
-            "ok" => Some(Status::Ok),
-            "failed" => Some(Status::Failed),
-            "cancelled" => Some(Status::Cancelled),
-            _ => None,
-        });
-        Ok(status?.unwrap_or_default())
-    }
-
-    /// A counter that is not a number is left out, rather than the finish that carries it.
-    #[inline]
-    fn counters(&self) -> Counters {
-        let mut counters = Counters::default();
-        if let Some(object) = self.json(Field::Counters) {
-            let add = |name, start, end| {
-                let amount = unquoted(&object[start..end])
-                    .parse()
-                    .ok()
-                    .filter(|amount: &f64| amount.is_finite());
-                counters.extend(amount.map(|amount| (name, amount)));
-            };
-            each_member(object, counter_name, add).ok();
-        }
-        counters
-    }
-
-    fn to_line(&self) -> Decoded<Line> {
-        let Some(name) = self.json(Field::Event) else {
-            let version = self.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
-            return Ok(Line::Header { version, name: self.text(Field::Name) });
-        };
-        let kind = match unquoted(name) {
-            "queue" => Kind::Queue(self.new_branch()?),
-            "start" => Kind::Start(self.new_branch()?),
-            "finish" => Kind::Finish {
-                branch: self.branch()?,
-                status: self.status()?,
-                error: self.text(Field::Error),
-                counters: self.counters(),
-                abandoned: self.flag(Field::Abandoned),
+        "fan_out" => Kind::FanOut {
+            group: fields.text(Field::Group),
+            parent: fields.id(Field::Parent)?,
+            limit: fields.count(Field::Limit)?,
+            inferred: fields.json(Field::Inferred).map(|json| {
+                if unquoted(json) == "in_turn" { Grouping::InTurn } else { Grouping::Overlap }
+            }),
+        },
+        "step" => Kind::Step {
+            branch: fields.branch()?,
+            node: fields.text(Field::Node).ok_or(Faulty(Field::Node))?,
+        },
+        "pause" => Kind::Pause { branch: fields.branch()? },
+        "wait" => Kind::Wait { branch: fields.branch()? },
+        "resume" => Kind::Resume { branch: fields.branch()? },
+        "stall" => Kind::Stall {
+            branch: fields.branch()?,
+            length: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))?,
+        },
+        "label" => Kind::Label {
+            branch: fields.branch()?,
+            label: fields.text(Field::Label).ok_or(Faulty(Field::Label))?,
+        },
+        "count" => Kind::Count { branch: fields.branch()?, counters: fields.counters() },
+        "output" => Kind::Output {
+            branch: fields.id(Field::Branch)?,
+            text: fields.text(Field::Text).unwrap_or_default().into(),
+            omitted: fields.count(Field::Omitted)?.unwrap_or(0),
+        },
+        "usage" => Kind::Usage {
+            branch: fields.id(Field::Branch)?,
+            usage: Usage {
+                cpu: fields.length(Field::Cpu)?.unwrap_or_default(),
+                crowded: fields.length(Field::Crowded)?.unwrap_or_default(),
+                starved: fields.length(Field::Starved)?.unwrap_or_default(),
+                cores: fields.count(Field::Cores)?.unwrap_or(0),
+                exit: fields.count(Field::Exit)?,
+                peak_memory: fields.count(Field::PeakMemory)?,
+                memory_at_most: fields.flag(Field::MemoryAtMost),
             },
-            "retry" => Kind::Retry {
-                branch: self.branch()?,
-                reason: self.text(Field::Reason),
-                backoff: self.seconds(Field::Backoff, Time::ZERO)?.unwrap_or_default(),
-                partial: self.flag(Field::Partial),
-            },
-            "join" => {
-                Kind::Join { group: self.text(Field::Group), parent: self.id(Field::Parent)? }
-            }
-            "fan_out" => Kind::FanOut {
-                group: self.text(Field::Group),
-                parent: self.id(Field::Parent)?,
-                limit: self.count(Field::Limit)?,
-                inferred: self.json(Field::Inferred).map(|json| {
-                    if unquoted(json) == "in_turn" { Grouping::InTurn } else { Grouping::Overlap }
-                }),
-            },
-            "step" => Kind::Step {
-                branch: self.branch()?,
-                node: self.text(Field::Node).ok_or(Faulty(Field::Node))?,
-            },
-            "pause" => Kind::Pause { branch: self.branch()? },
-            "wait" => Kind::Wait { branch: self.branch()? },
-            "resume" => Kind::Resume { branch: self.branch()? },
-            "stall" => Kind::Stall {
-                branch: self.branch()?,
-                length: self.seconds(Field::Length, Time::ZERO)?.ok_or(Faulty(Field::Length))?,
-            },
-            "label" => Kind::Label {
-                branch: self.branch()?,
-                label: self.text(Field::Label).ok_or(Faulty(Field::Label))?,
-            },
-            "count" => Kind::Count { branch: self.branch()?, counters: self.counters() },
-            "output" => Kind::Output {
-                branch: self.id(Field::Branch)?,
-                text: self.text(Field::Text).unwrap_or_default().into(),
-                omitted: self.count(Field::Omitted)?.unwrap_or(0),
-            },
-            "usage" => Kind::Usage {
-                branch: self.id(Field::Branch)?,
-                usage: Usage {
-                    cpu: self.seconds(Field::Cpu, Time::ZERO)?.unwrap_or_default(),
-                    crowded: self.seconds(Field::Crowded, Time::ZERO)?.unwrap_or_default(),
-                    starved: self.seconds(Field::Starved, Time::ZERO)?.unwrap_or_default(),
-                    cores: self.count(Field::Cores)?.unwrap_or(0),
-                    exit: self.count(Field::Exit)?,
-                    peak_memory: self.count(Field::PeakMemory)?,
-                    memory_at_most: self.flag(Field::MemoryAtMost),
-                },
-            },
-            "span" => Kind::Span(
-                self.json(Field::Span)
-                    .and_then(|json| serde_json::from_str(json).ok())
-                    .ok_or(Faulty(Field::Span))?,
-            ),
-            "begin" => Kind::Begin,
-            "end" => Kind::End { status: self.status()?, error: self.text(Field::Error) },
-            _ => return Ok(Line::Unknown),
-        };
-        let t = self.seconds(Field::T, Time::ZERO - LATEST)?.ok_or(Faulty(Field::T))?;
-        Ok(Line::Event(Event { t, kind }))
-    }
+        },
+        "span" => Kind::Span(
+            fields
+                .json(Field::Span)
+                .and_then(|json| serde_json::from_str(json).ok())
+                .ok_or(Faulty(Field::Span))?,
+        ),
+        "begin" => Kind::Begin,
+        "end" => Kind::End { status: fields.status()?, error: fields.text(Field::Error) },
+        _ => return Ok(Line::Unknown),
+    };
+    Ok(Line::Event(Event { t: fields.moment()?, kind }))
 }

@@ -2,6 +2,7 @@
 
 mod encode;
 mod error;
+mod fields;
 mod line;
 mod read;
 mod sniff;

@@ -11,6 +11,7 @@ mod fold;
 mod group;
 mod ids;
 mod lane;
+mod measure;
 mod output;
 mod phases;
 mod problems;

@@ -29,7 +29,6 @@ pub(crate) enum Block {
 /// The first column is text, and the others are figures.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Table {
-    /// Empty for a table that needs none.
     pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
     /// If it is a chart: each row's share of the longest bar, and its tone.
@@ -63,7 +62,7 @@ pub(crate) fn layout(blocks: &[Block], columns: usize) -> Vec<Spans> {
                 item[0][0] = (*tone, "• ".into());
                 lines.extend(item);
             }
-            Block::Table(table) => lines.extend(table.layout(columns)),
+            Block::Table(table) => lines.extend(table.layout(blocks, columns)),
         }
     }
     lines
@@ -87,20 +86,30 @@ fn wrap(text: &str, tone: Tone, indent: &str, columns: usize) -> Vec<Spans> {
 }
 
 impl Table {
-    fn layout(&self, columns: usize) -> Vec<Spans> {
+    fn column_width(&self, column: usize) -> usize {
+        let cells = self.rows.iter().map(|row| row[column].as_str());
+        cells.chain([self.header[column]]).map(width).max().unwrap_or(0)
+    }
+
+    /// Tables among `blocks` that have the same figures line up.
+    fn layout(&self, blocks: &[Block], columns: usize) -> Vec<Spans> {
         let header: Vec<String> = self.header.iter().map(|&title| title.into()).collect();
-        let rows =
-            || std::iter::once(&header).filter(|header| !header.is_empty()).chain(&self.rows);
-        let column_width = |column: usize| rows().map(|row| width(&row[column])).max().unwrap_or(0);
-        let mut widths: Vec<_> =
-            (0..self.rows.first().map_or(0, Vec::len)).map(column_width).collect();
+        let rows = || std::iter::once(&header).chain(&self.rows);
+        let column_width = |column: usize| {
+            let alike = blocks.iter().filter_map(|block| match block {
+                Block::Table(table) if table.header[1..] == self.header[1..] => Some(table),
+                _ => None,
+            });
+            alike.map(|table| table.column_width(column)).max().unwrap_or(0)
+        };
+        let mut widths: Vec<_> = (0..header.len()).map(column_width).collect();
         let figures: usize = widths.iter().skip(1).map(|width| width + 2).sum();
         if let Some(first) = widths.first_mut() {
             *first = columns.saturating_sub(figures + 2).max(8).min(*first);
         }
         let room =
             columns.saturating_sub(figures + widths.first().unwrap_or(&0) + 4).min(LONGEST_BAR);
-        let first_row = usize::from(!header.is_empty());
+
         let line = |(index, row): (usize, &Vec<String>)| {
             let cell = |(column, (text, &columns)): (usize, (&String, &usize))| {
                 let text = printable(text, columns);
@@ -111,12 +120,10 @@ impl Table {
                     format!("  {padding}{text}")
                 }
             };
-            let tone = if index < first_row { Tone::Faint } else { Tone::Plain };
+            let tone = if index == 0 { Tone::Faint } else { Tone::Plain };
             let mut spans = vec![(tone, row.iter().zip(&widths).enumerate().map(cell).collect())];
-            let chart = index
-                .checked_sub(first_row)
-                .and_then(|row| self.bars.get(row))
-                .filter(|_| room > 3);
+            let chart =
+                index.checked_sub(1).and_then(|row| self.bars.get(row)).filter(|_| room > 3);
             spans.extend(chart.map(|&(share, tone)| (tone, format!("  {}", bar(share, room)))));
             spans
         };

@@ -30,7 +30,7 @@ pub(crate) fn report(
     }
     blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
     for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
-        blocks.extend(fan_out_blocks(fan_out));
+        blocks.extend(fan_out_blocks(fan_out, asked.is_some()));
     }
     if let Some(more @ 1..) = figures.fan_outs.len().checked_sub(MOST_FAN_OUTS) {
         blocks.push(Block::Line(
@@ -52,7 +52,7 @@ pub(crate) fn report(
 
 /// The longest fan-out's wall time by limit, and the critical path.
 pub(crate) fn details(figures: &Figures) -> Vec<Vec<Block>> {
-    let fan_out = longest(figures, 1).into_iter().map(fan_out_blocks);
+    let fan_out = longest(figures, 1).into_iter().map(|fan_out| fan_out_blocks(fan_out, false));
     fan_out.chain([critical_path(figures)]).collect()
 }
 
@@ -69,7 +69,8 @@ fn table(
     [Block::Table(Table { header, rows, bars })].into_iter().chain(more).collect()
 }
 
-fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
+/// Unless the limits were `asked` for, one that changes nothing is left out.
+fn fan_out_blocks(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
     let time = |name: &str, time: Option<Time>| {
         time.filter(|&time| time > Time::ZERO).map(|time| format!("{name} {}", duration(time)))
     };
@@ -102,8 +103,14 @@ fn fan_out_blocks(fan_out: &FanOutFigures) -> Vec<Block> {
     ];
     if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
         let slowest = what_ifs.iter().map(|what_if| what_if.wall).max().unwrap_or_default();
-        let (rows, bars) = what_ifs
-            .iter()
+        let mut shown: Vec<_> = what_ifs.iter().collect();
+        shown.dedup_by(|next, before| {
+            !asked
+                && as_run(fan_out) != Some(next)
+                && (next.wall, next.longest_first) == (before.wall, before.longest_first)
+        });
+        let (rows, bars) = shown
+            .into_iter()
             .map(|what_if| {
                 let (note, tone) = if as_run(fan_out) == Some(what_if) {
                     (" (this run)", Tone::Accent)

@@ -26,12 +26,12 @@ pub(crate) fn to_markdown(blocks: &[Block]) -> String {
 }
 
 fn to_table(table: &Table) -> String {
-    let columns = table.rows.first().map_or(0, Vec::len);
+    let columns = table.header.len();
     let line = |cells: Vec<String>, chart: String| {
         let chart = (!table.bars.is_empty()).then_some(chart);
         format!("| {} |\n", cells.into_iter().chain(chart).collect::<Vec<_>>().join(" | "))
     };
-    let titles = (0..columns).map(|column| (*table.header.get(column).unwrap_or(&"")).into());
+    let titles = table.header.iter().map(|&title| title.into());
     let rules = (0..columns).map(|column| if column == 0 { ":--" } else { "--:" }.into());
     let mut out = line(titles.collect(), String::new()) + &line(rules.collect(), ":--".into());
     for (index, row) in table.rows.iter().enumerate() {

@@ -75,6 +75,13 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
         }));
     }
     findings.sort_by_key(|finding| Reverse(finding.worth));
+    // That there is nothing to gain is worth saying once.
+    let mut said = false;
+    findings.retain(|finding| {
+        finding.worth > Time::ZERO
+            || finding.tone != Tone::Faint
+            || !std::mem::replace(&mut said, true)
+    });
     findings.into_iter().map(|finding| Block::Item(finding.tone, finding.text)).collect()
 }
 

@@ -64,12 +64,13 @@ impl Columns {
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.
         let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
+        // A slot has many branches, so no change and no counters.
+        let (baseline, counters) =
+            if scene.view.slots { (None, 0) } else { (scene.subject.baseline, 3) };
         let counters =
-            run.counters().iter().take(3).map(|name| width(name).clamp(7, 14) as u16 + 2);
-        for wanted in [TIME_WIDTH]
-            .into_iter()
-            .chain(scene.subject.baseline.map(|_| TIME_WIDTH + 2))
-            .chain(counters)
+            run.counters().iter().take(counters).map(|name| width(name).clamp(7, 14) as u16 + 2);
+        for wanted in
+            [TIME_WIDTH].into_iter().chain(baseline.map(|_| TIME_WIDTH + 2)).chain(counters)
         {
             let Some(left) = spare.checked_sub(wanted) else {
                 break;
@@ -88,7 +89,7 @@ impl Columns {
             bars,
             axis: Axis::new(scene, columns),
             time: ends.next().map(|(end, _)| end),
-            change: scene.subject.baseline.and_then(|_| ends.next()).map(|(end, _)| end),
+            change: baseline.and_then(|_| ends.next()).map(|(end, _)| end),
             counters: ends.collect(),
         }
     }

@@ -141,3 +141,13 @@ fn n_goes_round_the_problems() {
 fn a_misspelt_key_is_named() {
     screen(&open(fixture("showcase")), "j Entr");
 }
+
+#[test]
+fn a_folded_fan_out_has_the_counters_of_all_that_it_hides() {
+    let mut log = crate::support::Log::new();
+    let used = |tokens: u32| serde_json::json!({"counters": {"tokens": tokens}});
+    log.start(0.0, "agent").event(0.0, "start", "tool", serde_json::json!({"parent": "agent"}));
+    log.event(1.0, "finish", "tool", used(700)).event(2.0, "finish", "agent", used(21));
+    let folded = screen(&log.run(), "Home Enter");
+    assert!(line_with(&folded, "▸ fan-out").ends_with(" 721"), "{folded}");
+}

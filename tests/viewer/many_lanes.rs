@@ -68,7 +68,7 @@ fn the_time_left_is_estimated_once_there_is_a_basis() {
 #[test]
 fn the_slot_view_has_one_row_for_each_slot() {
     let screen = screen(&five_hundred(), "v");
-    assert_eq!(screen.matches("○ slot ").count(), 8, "{screen}");
+    assert_eq!(screen.matches("  slot ").count(), 8, "{screen}");
 }
 
 #[test]

@@ -1,0 +1,164 @@
+//! Goes through the lanes' records in time order, forming fan-outs and timelines.
+//!
+//! Every step can be taken back. An event that comes late, such as a stall or a line from
+//! another process, rewinds only as far as its own time.
+
+mod pass;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::group::{Group, GroupId};
+use super::ids::Key;
+use super::lane::{Lane, LaneId};
+use super::state::{Condition, Hold, Shift, State};
+use super::timeline::Timeline;
+use crate::event::{Grouping, Time};
+use pass::Pass;
+
+/// The deepest nesting that a log may have.
+pub(crate) const MAX_DEPTH: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Act {
+    Queue(LaneId),
+    Shift(LaneId, Shift),
+    Retry(LaneId),
+    /// By position in `openings`.
+    Open(u32),
+    /// By key.
+    Join(u32),
+}
+
+/// The events of a lane that are news to someone watching.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Happened {
+    Start,
+    Retry,
+    Pause,
+    Finish,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Mark {
+    t: Time,
+    act: Act,
+}
+
+/// Where a lane stands, as far as the sweep has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+struct Place {
+    group: GroupId,
+    position: u32,
+    placed_by: u32,
+    /// `Absent` until it is placed.
+    state: State,
+    condition: Condition,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Sweep {
+    pub groups: Vec<Group>,
+    pub children: FxHashMap<Option<LaneId>, SmallVec<[GroupId; 4]>>,
+    pub timeline: Timeline,
+    /// In the order they failed, main lanes aside.
+    pub failed: Vec<LaneId>,
+    pub retries: Vec<(Time, LaneId)>,
+    pub joins: Vec<(Time, GroupId)>,
+    marks: Vec<Mark>,
+    /// How many marks are sorted and applied.
+    swept: usize,
+    /// Marks later than this must be swept again.
+    stale_after: Option<Time>,
+    places: Vec<Place>,
+    /// The key and limit of each announced fan-out.
+    openings: Vec<(u32, Option<u32>, Option<Grouping>)>,
+    /// The latest fan-out of each key.
+    latest: Vec<Option<GroupId>>,
+    /// When each parent that has not had an event was first named.
+    pub missing: FxHashMap<LaneId, Time>,
+}
+
+impl Sweep {
+    pub fn mark(&mut self, t: Time, act: Act) {
+        self.marks.push(Mark { t, act });
+        self.invalidate(t);
+    }
+
+    pub fn reserve(&mut self, marks: usize) {
+        self.marks.reserve(marks);
+        self.timeline.reserve(marks);
+    }
+
+    pub fn open(&mut self, t: Time, key: u32, limit: Option<u32>, inferred: Option<Grouping>) {
+        self.mark(t, Act::Open(self.openings.len() as u32));
+        self.openings.push((key, limit, inferred));
+    }
+
+    pub fn parent_missing(&mut self, parent: LaneId, t: Time) {
+        let named = self.missing.entry(parent).or_insert(t);
+        *named = t.min(*named);
+    }
+
+    pub fn parent_arrived(&mut self, parent: LaneId) {
+        if let Some(named) = self.missing.remove(&parent) {
+            self.invalidate(named - Time::from_micros(1));
+        }
+    }
+
+    fn invalidate(&mut self, after: Time) {
+        self.stale_after = Some(self.stale_after.map_or(after, |stale| stale.min(after)));
+    }
+
+    /// Whether settling now would take back no more marks than it adds.
+    pub fn is_nearly_in_order(&self) -> bool {
+        self.stale_after.is_some_and(|stale_after| {
+            self.swept - self.kept(stale_after) <= self.marks.len() - self.swept
+        })
+    }
+
+    fn kept(&self, stale_after: Time) -> usize {
+        self.marks[..self.swept].partition_point(|mark| mark.t <= stale_after)
+    }
+
+    pub fn settle(&mut self, lanes: &[Lane], keys: &[Key]) {
+        let Some(stale_after) = self.stale_after.take() else {
+            return;
+        };
+        self.places.resize(lanes.len(), Place::default());
+        self.latest.resize(keys.len(), None);
+        let kept = self.kept(stale_after);
+        for index in (kept..self.swept).rev() {
+            Pass::new(self, lanes, keys, index).backward();
+        }
+        self.marks[kept..].sort_by_key(|mark| mark.t);
+        self.swept = self.marks.len();
+        for index in kept..self.swept {
+            Pass::new(self, lanes, keys, index).forward();
+        }
+    }
+
+    pub fn place(&self, lane: LaneId) -> (GroupId, usize) {
+        let place = &self.places[lane.index()];
+        (place.group, place.position as usize)
+    }
+
+    /// Latest first, looking back only as far as a frame can afford.
+    pub fn happenings_before(&self, at: Time) -> impl Iterator<Item = (Time, LaneId, Happened)> {
+        let marks = &self.marks[..self.marks[..self.swept].partition_point(|mark| mark.t <= at)];
+        marks.iter().rev().take(2048).filter_map(|&Mark { t, act }| match act {
+            Act::Shift(lane, Shift::Start) => Some((t, lane, Happened::Start)),
+            Act::Shift(lane, Shift::Hold(Hold::Pause)) => Some((t, lane, Happened::Pause)),
+            Act::Shift(lane, Shift::Finish(_)) => Some((t, lane, Happened::Finish)),
+            Act::Retry(lane) => Some((t, lane, Happened::Retry)),
+            _ => None,
+        })
+    }
+
+    pub fn marks_around(&self, at: Time) -> (Time, Time) {
+        let marks = &self.marks[..self.swept];
+        let before = marks[..marks.partition_point(|mark| mark.t < at)].last();
+        let after = marks.get(marks.partition_point(|mark| mark.t <= at));
+        (before.map_or(Time::MIN, |mark| mark.t), after.map_or(Time::MAX, |mark| mark.t))
+    }
+}

@@ -1,0 +1,134 @@
+//! The rows of a branch and of a slot.
+
+use super::Painter;
+use crate::event::Time;
+use crate::model::{GroupId, LaneId, Problem, State};
+use crate::report::{Tone, amount, duration, printable, signed};
+use crate::ui::Scene;
+use crate::ui::draw::Pen;
+use crate::ui::draw::bars::{Strip, WORK};
+use crate::ui::theme::{badge, bold};
+
+impl Painter<'_> {
+    pub(super) fn lane(&self, id: LaneId, selected: bool, pen: &mut Pen<'_>) {
+        let (&Scene { run, at, .. }, columns) = (self.scene, &self.board.columns);
+        let (lane, mut strip) = (run.lane(id), Strip::new(&columns.axis));
+        let collapsed = self.board.rows.is_collapsed(id);
+        strip.collapsed = collapsed == Some(true);
+        let (state, problem) = (strip.lane(self.scene, id, WORK, true), self.board.problems.of(id));
+        let earlier = self.earlier_times.as_ref().and_then(|times| times[id.index()]);
+        if let (Some(earlier), Some(started)) = (earlier, lane.started(at)) {
+            strip.behind(started, started + earlier);
+        }
+
+        let (sign, tone) = match problem {
+            Some(Problem::Stuck { .. }) => ("▲", Tone::Warning),
+            Some(Problem::Retrying) => badge(State::Backoff),
+            _ => badge(state),
+        };
+        pen.put(if strip.collapsed && state == State::Ok { "▸" } else { sign }, tone).skip(1);
+        let quiet = lane.main || matches!(state, State::Queued | State::Cancelled);
+        self.label(id, selected, if quiet { Tone::Faint } else { Tone::Plain }, pen);
+        let note = match problem {
+            Some(Problem::Stuck { usual }) => {
+                Some((format!("stuck? others took {}", duration(usual)), Tone::Warning))
+            }
+            Some(Problem::Retrying) => lane
+                .retries(at)
+                .next_back()
+                .map(|(_, retry)| (retry.reason.to_string(), Tone::Faint)),
+            _ if state == State::Failed => {
+                lane.error(at).map(|error| (printable(error, 200), Tone::Bad))
+            }
+            _ if lane.is_abandoned() && state == State::Cancelled => {
+                Some(("abandoned".into(), Tone::Faint))
+            }
+            _ if state.is_open() && state != State::Waiting
+                || run.is_inferred() && collapsed != Some(false) =>
+            {
+                let step =
+                    lane.step(at).filter(|&step| Some(step) != run.group_name(run.place(id).0));
+                step.map(|step| (step.into(), Tone::Faint))
+            }
+            _ => None,
+        };
+        self.strip(&strip, note, pen);
+
+        let critical = self
+            .explanation
+            .as_ref()
+            .is_some_and(|why| why.critical_path.binary_search(&id).is_ok())
+            && !lane.main;
+        if critical && !selected {
+            pen.go_to(0).put("┃", Tone::Accent);
+        }
+        let extended = strip.reach.zip(lane.started(at)).map(|(reach, started)| reach - started);
+        if let (Some(end), Some(elapsed)) = (columns.time, lane.elapsed(at).max(extended)) {
+            let style = if critical {
+                bold(Tone::Accent)
+            } else if quiet {
+                Tone::Faint.into()
+            } else {
+                Tone::Plain.into()
+            };
+            pen.ending_at(end, &duration(elapsed), style);
+        }
+        if let Some(end) = columns.change.filter(|_| !lane.main) {
+            let (text, tone) = change(earlier, lane.elapsed(at), state);
+            pen.ending_at(end, &text, tone);
+        }
+        self.counters(pen, || {
+            if strip.collapsed { run.counters_within(&[id], at) } else { Some(lane.counters(at)) }
+        });
+    }
+
+    pub(super) fn slot(&self, group: GroupId, slot: usize, selected: bool, pen: &mut Pen<'_>) {
+        let Some(slots) = self.board.rows.slots(group) else {
+            return;
+        };
+        let lanes = self.board.rows.started(&slots[slot]);
+        let mut strip = Strip::new(&self.board.columns.axis);
+        strip.slot(self.scene, lanes);
+        let holder = lanes
+            .last()
+            .map(|&lane| (lane, self.scene.run.state(lane, self.scene.at)))
+            .filter(|(_, state)| state.is_open());
+        let (sign, tone) = holder.map_or((" ", Tone::Faint), |(_, state)| badge(state));
+        pen.put(sign, tone).skip(1);
+        match holder {
+            Some((lane, _)) => self.label(
+                lane,
+                selected,
+                Tone::Plain,
+                pen.put(&format!("{} ", slot + 1), Tone::Faint),
+            ),
+            None => drop(pen.put(
+                &format!("slot {}", slot + 1),
+                if selected { bold(Tone::Active) } else { Tone::Plain.into() },
+            )),
+        }
+        self.strip(&strip, None, pen);
+        self.board.columns.time.map(|end| {
+            pen.ending_at(end, &format!("×{}", amount(lanes.len() as f64)), Tone::Faint)
+        });
+    }
+}
+
+/// A lane's time against the baseline's. One that is still running has not been faster yet.
+fn change(earlier: Option<Time>, elapsed: Option<Time>, state: State) -> (String, Tone) {
+    let Some(earlier) = earlier else {
+        return ("new".into(), Tone::Active);
+    };
+    let Some(change) = elapsed
+        .map(|elapsed| elapsed - earlier)
+        .filter(|&change| state == State::Ok || change > Time::ZERO)
+    else {
+        return (String::new(), Tone::Faint);
+    };
+    let tone = match crate::model::is_noticeable(earlier, change) {
+        false => Tone::Faint,
+        true if change > Time::ZERO => Tone::Bad,
+        true => Tone::Good,
+    };
+    (signed(change), tone)
+}
