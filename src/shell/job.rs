@@ -156,6 +156,8 @@ fn judge(
             }))
         }
         Ending::Unspooled(error) => {
+            // The next jobs would be started only to be killed in the same way.
+            runner.cancel.cancel();
             runner.delivery.discard(Some(output));
             let folder = runner.delivery.spool.folder().display();
             return (

@@ -2,6 +2,7 @@
 //!
 //! Unlike events, each is written before the run goes on, so `kill -9` cannot overtake it.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, Write};
@@ -9,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::items::Item;
@@ -65,10 +67,10 @@ impl Record {
         serde_json::to_string(self).expect("every key is a string") + "\n"
     }
 
-    /// Any line that is not a whole record of the journal is `None`.
+    /// `None` unless the line ends with a whole record of the journal.
     pub fn parse(line: &[u8]) -> Option<Self> {
-        // Events, which are most of the lines, start with their time.
-        (!line.starts_with(b"{\"t\":")).then(|| serde_json::from_slice(line).ok())?
+        // Events start with their time. A full disk can leave half of a line before a record.
+        serde_json::from_slice(&line[memchr::memmem::rfind(line, b"{\"event\":\"")?..]).ok()
     }
 }
 
@@ -105,21 +107,26 @@ impl Identity {
 
 #[derive(Default)]
 pub(crate) struct Journal {
-    file: OnceLock<File>,
-    error: OnceLock<io::Error>,
+    file: OnceLock<io::Result<File>>,
+    /// Lines that a full disk has refused. They are tried again, since the spool gives room back.
+    unwritten: Mutex<VecDeque<String>>,
 }
 
 impl Journal {
     /// The recording stays locked, so that it is neither pruned nor resumed while it is written.
     pub fn open(&self, recording: &Path) {
-        match OpenOptions::new().append(true).open(recording) {
-            Ok(file) => drop(self.file.get_or_init(|| file).try_lock()),
-            Err(error) => drop(self.error.set(error)),
-        }
+        let file = OpenOptions::new().append(true).open(recording);
+        self.file.set(file.inspect(|file| drop(file.try_lock()))).ok();
     }
 
-    pub fn error(&self) -> Option<&io::Error> {
-        self.error.get()
+    /// Fails if a line is still not in the recording.
+    pub fn flush(&self) -> io::Result<()> {
+        let mut unwritten = self.unwritten.lock();
+        while let Some((line, file)) = unwritten.front().zip(self.file.get()) {
+            file.as_ref().map_err(io::Error::kind)?.write_all(line.as_bytes())?;
+            unwritten.pop_front();
+        }
+        Ok(())
     }
 
     pub(super) fn succeeded(&self, item: &Item, output: Option<Output>) {
@@ -135,10 +142,9 @@ impl Journal {
     }
 
     fn write(&self, record: impl FnOnce() -> Record) {
-        if let Some(Err(error)) =
-            self.file.get().map(|mut file| file.write_all(record().line().as_bytes()))
-        {
-            self.error.set(error).ok();
+        if self.file.get().is_some() {
+            self.unwritten.lock().push_back(record().line());
+            self.flush().ok();
         }
     }
 }

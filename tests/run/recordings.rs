@@ -161,6 +161,31 @@ fn output_that_stdout_never_got_is_delivered_from_the_spool_or_made_again() {
 }
 
 #[test]
+fn a_run_that_finds_no_room_for_output_stops_and_can_be_resumed() {
+    const JOBS: &str = "-j1 --shell -- 'echo {} >> ran; seq {}' ::: 1 900000 2";
+    let desk = Desk::new();
+    let full = desk.shell(&format!("trap '' XFSZ; ulimit -f 2000; $F run {JOBS}"));
+    assert_eq!(
+        (full.code, full.out.as_str(), desk.read("ran").as_str()),
+        (Some(1), "1\n", "1\n900000\n")
+    );
+    assert_has(&full.err, &["cannot keep its output"]);
+    assert_eq!(desk.shell(&format!("$F run --resume {JOBS} | wc -l")).out.trim(), "900002");
+}
+
+#[test]
+fn a_success_that_follows_half_a_line_in_the_recording_counts() {
+    let desk = Desk::new();
+    desk.shell("$F run --record log -- true ::: a");
+    desk.write(
+        "log",
+        desk.read("log")
+            .replace("\n{\"event\":\"succeeded", "\n{\"t\":0.0,\"eve{\"event\":\"succeeded"),
+    );
+    assert_eq!(desk.shell("$F run --resume log --dry-run -- true ::: a b").out, "true b\n");
+}
+
+#[test]
 fn after_kill_9_at_any_moment_resume_loses_nothing_and_repeats_no_output() {
     const JOBS: &str = "-j3 --shell -- 'echo {} >> ran; seq -f {}-%g 3000' < items >> out";
     let mut random = fastrand::Rng::with_seed(9);

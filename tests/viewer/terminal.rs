@@ -340,3 +340,60 @@ fn ctrl_c_ends_the_program_again_once_the_dashboard_has_closed() {
     program.press("\x03");
     assert_ne!(program.finish(), 0);
 }
+
+#[test]
+fn random_keys_and_resizes_break_no_view() {
+    const KEYS: [&str; 12] = [
+        "\r", "\r", "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[5~", "\x1b[6~", "\x1b[H",
+        "\x1b[F", "\x7f", "\x1b\x1b",
+    ];
+    let letters = "jjk//anNsvw?pc ,.+-hlf[]xré";
+    let rounds = std::env::var("ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let [nested, limited, every, spans] =
+        ["nested", "limited", "every-event", "temporal"].map(|name| text_of(fixture(name)));
+    let views: [&[&str]; 6] = [
+        &["replay", &nested, "--baseline", &limited],
+        &["replay", &limited, "--at", "5"],
+        &["replay", &every],
+        &["replay", &spans],
+        &["demo", "flaky-api", "--speed", "20", "--inline"],
+        &[
+            "run",
+            "--no-record",
+            "--grace",
+            "0",
+            "-j2",
+            "--",
+            "sleep",
+            ":::",
+            "0",
+            "x",
+            "60",
+            "60",
+            "60",
+        ],
+    ];
+    for (seed, args) in (0..).zip(views.iter().cycle().take(rounds * views.len())) {
+        let (mut random, mut view) = (fastrand::Rng::with_seed(seed), Pty::fanview(args));
+        view.expect("╷");
+        // A key keeps the dashboard open when its run ends.
+        view.press("j");
+        for _ in 0..40 {
+            view.resize(random.u16(1..130), random.u16(1..45));
+            for _ in 0..5 {
+                let letter =
+                    random.choice(letters.chars().collect::<Vec<_>>()).unwrap().to_string();
+                view.press(if random.bool() { &letter } else { KEYS[random.usize(..KEYS.len())] });
+            }
+            std::thread::sleep(std::time::Duration::from_millis(3));
+        }
+        view.resize(200, 100);
+        view.signal("TERM");
+        let code = view.finish();
+        assert!(
+            [0, 143].contains(&code) && !view.text().contains("panicked"),
+            "seed {seed}: {code}\n{}",
+            view.text()
+        );
+    }
+}

@@ -158,7 +158,15 @@ impl Launch {
             _ => std::fs::remove_dir_all(spool).ok(),
         };
         recent.as_deref().and_then(Path::parent).map(recordings::prune);
-        match (result, host.undelivered.get(), unread.get(), runner.delivery.journal.error()) {
+        let unnoted = runner.delivery.journal.flush().inspect_err(|error| {
+            tell(
+                "error",
+                &format!(
+                    "the recording lacks some successes, which --resume would repeat: {error}"
+                ),
+            );
+        });
+        match (result, host.undelivered.get(), unread.get()) {
             (Err(error @ WatchError::Interrupted { .. }), ..) => {
                 runner.controls.end_left_behind(runner.rules.grace);
                 Ok(error.exit_code())
@@ -169,16 +177,14 @@ impl Launch {
                 }
                 failure => Err(failure),
             },
-            (_, _, Some(error), _) => Err(unreadable(error)),
+            (_, _, Some(error)) => Err(unreadable(error)),
             (Err(WatchError::Run(_)), ..) => Ok(ExitCode::FAILURE),
             (Err(error), ..) => Err(Failure::Output(error.to_string())),
-            (Ok(()), _, _, Some(error)) => {
-                Err(Failure::Output(format!("cannot write to the recording: {error}")))
-            }
+
             (Ok(()), ..) if resumes && !given.get() => Err(Failure::Input(
                 "no items were given. --resume needs the same items again".into(),
             )),
-            (Ok(()), ..) => Ok(u8::from(unrecorded).into()),
+            (Ok(()), ..) => Ok(u8::from(unrecorded || unnoted.is_err()).into()),
         }
     }
 }
