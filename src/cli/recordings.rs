@@ -77,17 +77,24 @@ pub(super) fn is_in_use(path: &Path) -> bool {
 
 /// Removes the oldest beyond the limits, but never the newest or one that is being written.
 pub(super) fn prune(folder: &Path) {
-    let size = |path: &Path| path.symlink_metadata().map_or(0, |metadata| metadata.len());
-    let (mut runs, mut spools, mut bytes) = (0, 0, 0);
+    let size = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
+    let (mut runs, mut spools, mut bytes, mut linked) = (0, 0, 0, Vec::new());
     for path in entries(folder) {
+        if let Ok(target) = path.read_link() {
+            if target.is_file() && linked.len() < MOST_RUNS && !linked.contains(&target) {
+                linked.push(target);
+            } else {
+                fs::remove_file(&path).ok();
+            }
+            continue;
+        }
         let is_spool = has_extension(&path, "spool");
         let rank = if is_spool { &mut spools } else { &mut runs };
         *rank += 1;
         let (rank, inside) = (*rank, || {
             path.read_dir().into_iter().flatten().flatten().map(|entry| size(&entry.path())).sum()
         });
-        // A link may lead to a pipe, which opening would wait for.
-        let in_use = || !path.is_symlink() && is_in_use(&path);
+        let in_use = || is_in_use(&path);
         let own = if !is_spool {
             size(&path)
         } else if in_use() {

@@ -44,6 +44,8 @@ pub(crate) struct Reader {
     total: u64,
     size: Option<u64>,
     format: Option<Format>,
+    /// Ends a line. It is CR only in a log that has no LF.
+    newline: u8,
     /// It came while the start was read, and counts once that has been handed out.
     fault: Option<io::Error>,
 }
@@ -59,8 +61,15 @@ impl Reader {
     /// Reads no further than it takes to know whether this is a trace, since a log may be live.
     pub fn open(source: Source) -> io::Result<Self> {
         let (size, text) = (source.size, Box::new(source.into_utf8()?));
-        let mut reader =
-            Self { text, pending: Vec::new(), total: 0, size, format: None, fault: None };
+        let mut reader = Self {
+            text,
+            pending: Vec::new(),
+            total: 0,
+            size,
+            format: None,
+            newline: b'\n',
+            fault: None,
+        };
         loop {
             match read_more(&mut reader.text, &mut reader.pending)
                 .map(|read| (read, sniff(&reader.pending)))
@@ -69,6 +78,11 @@ impl Reader {
                 Ok((_, Sniffed::Trace(format))) => reader.format = Some(format),
                 Ok(_) => {}
                 Err(error) => reader.fault = Some(error),
+            }
+            if !reader.pending.contains(&b'\n')
+                && memchr::memmem::find(&reader.pending, b"}\r{").is_some()
+            {
+                reader.newline = b'\r';
             }
             return Ok(reader);
         }
@@ -94,7 +108,7 @@ impl Reader {
         let helpers = self.size.map_or(0, |size| {
             ((cores::count() as usize).min(MOST_THREADS) - 1).min(size as usize / READ_SIZE)
         });
-        let reading = Mutex::new((Some(self), 0));
+        let (newline, reading) = (self.newline, Mutex::new((Some(self), 0)));
         let (turns, moved_on) =
             (Mutex::new(Turns { next: 0, lines: 0, each, ending: None }), Condvar::new());
         let work = || {
@@ -113,7 +127,7 @@ impl Reader {
                     reader.take_if(|_| ending.is_some());
                     (ending, std::mem::replace(taken, *taken + 1))
                 };
-                let length = parse(&bytes, &mut lines);
+                let length = parse(&bytes, newline, &mut lines);
                 let mut turns = turns.lock();
                 moved_on
                     .wait_while(&mut turns, |turns| turns.next != turn && turns.ending.is_none());
@@ -140,16 +154,15 @@ impl Reader {
         let mut searched = 0;
         loop {
             let first_end =
-                memchr::memchr2(b'\n', b'\r', &lines[searched..]).map(|at| searched + at);
+                memchr::memchr(self.newline, &lines[searched..]).map(|at| searched + at);
             if first_end.unwrap_or(lines.len()) > MOST_PER_LINE {
                 lines.clear();
                 return ControlFlow::Break(Err(Fault::LongLine(0)));
             } else if let Some(error) = self.fault.take() {
                 return ControlFlow::Break(Err(error.into()));
             }
-            // A carriage return at the very end may be half of a CRLF.
-            let complete = lines.strip_suffix(b"\r").unwrap_or(lines);
-            if let Some(end) = first_end.and_then(|_| memchr::memrchr2(b'\n', b'\r', complete)) {
+
+            if let Some(end) = first_end.and_then(|_| memchr::memrchr(self.newline, lines)) {
                 self.pending.extend(lines.drain(end + 1..));
                 self.total += lines.len() as u64;
                 return match self.total {
@@ -157,7 +170,7 @@ impl Reader {
                     _ => ControlFlow::Break(Err(Fault::TooLarge)),
                 };
             }
-            searched = complete.len();
+            searched = lines.len();
             match read_more(&mut self.text, lines) {
                 Ok(0) => return ControlFlow::Break(Ok(())),
                 read => self.fault = read.err(),
@@ -233,17 +246,17 @@ fn read_more(text: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<usize> {
 }
 
 /// Returns how many lines there were, blank ones included.
-fn parse(bytes: &[u8], lines: &mut Vec<(u32, Line)>) -> u32 {
+fn parse(bytes: &[u8], newline: u8, lines: &mut Vec<(u32, Line)>) -> u32 {
     let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
     let (bytes, mut start, mut count) = (text.as_bytes(), 0, 0);
-    for end in memchr::memchr2_iter(b'\n', b'\r', bytes).chain([bytes.len()]) {
+    for end in memchr::memchr_iter(newline, bytes).chain([bytes.len()]) {
         let line = &text[std::mem::replace(&mut start, end + 1)..end];
         // Files joined with `cat` keep a byte-order mark each.
         let line = line.trim_ascii().trim_start_matches('\u{feff}');
         if !line.is_empty() {
             lines.push((count, line::parse(line)));
         }
-        count += u32::from(!matches!(bytes[end..], [] | [b'\r', b'\n', ..]));
+        count += u32::from(end < bytes.len());
     }
     count
 }

@@ -54,18 +54,21 @@ impl Series {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct CpuLog {
     all: Series,
-    /// By the key of the branch's fan-out, or with `None` the program's own.
+    /// By the key of each fan-out that the branch is in, or with `None` the program's own.
     by_key: FxHashMap<Option<u32>, Series>,
     unsettled: FxHashSet<Option<u32>>,
     cores: u32,
 }
 
 impl CpuLog {
-    pub fn add(&mut self, t: Time, key: Option<u32>, usage: &Usage) {
-        for series in [&mut self.all, self.by_key.entry(key).or_default()] {
-            series.add(t, [usage.cpu, usage.crowded, usage.starved]);
+    /// With no `keys` it is the program's own.
+    pub fn add(&mut self, t: Time, keys: &[u32], usage: &Usage) {
+        let amounts = [usage.cpu, usage.crowded, usage.starved];
+        self.all.add(t, amounts);
+        for key in keys.iter().copied().map(Some).chain(keys.is_empty().then_some(None)) {
+            self.by_key.entry(key).or_default().add(t, amounts);
+            self.unsettled.insert(key);
         }
-        self.unsettled.insert(key);
         self.cores = self.cores.max(usage.cores);
     }
 
@@ -102,7 +105,7 @@ impl Cpu {
 }
 
 impl Run {
-    /// For the whole run, or for a fan-out: its own branches' time, and the program's meanwhile.
+    /// For the whole run, or for a fan-out: its branches' and their descendants' time, and the program's meanwhile.
     fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);
         let [time, crowded, starved] = match group {

@@ -64,7 +64,8 @@ impl Run {
                 if let Some(lane) = lane {
                     self.note(lane, t, Noted::Usage(Box::new(usage)));
                 }
-                self.cpu.add(t, lane.map(|lane| self.lane(lane).key), &usage);
+                let keys = lane.map(|lane| self.keys_around(lane)).unwrap_or_default();
+                self.cpu.add(t, &keys, &usage);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
@@ -195,6 +196,15 @@ impl Run {
         (record.created, record.key, record.main) = (t, key, main);
         self.relabel(lane, label);
         Ok(lane)
+    }
+
+    /// The keys of a lane's fan-out and of the nearest ones around that.
+    fn keys_around(&self, lane: LaneId) -> Vec<u32> {
+        let lanes = [lane]
+            .into_iter()
+            .chain(self.ancestors(self.lane(lane).key))
+            .map(|lane| self.lane(lane));
+        lanes.filter(|lane| lane.seen()).take(16).map(|lane| lane.key).collect()
     }
 
     fn ancestors(&self, key: u32) -> impl Iterator<Item = LaneId> {

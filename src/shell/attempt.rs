@@ -43,8 +43,8 @@ pub(super) fn execute(
     let mut output = runner.delivery.spool.new_output();
     let ending = match patiently(runner, process, || runner.controls.spawn(process, arguments)) {
         Ok(Some((group, pipes))) => {
-            let meter = Meter::start(runner.controls.running());
-            match drain(runner, process, group, pipes, &mut output) {
+            let mut meter = Meter::start(runner.controls.running());
+            match drain(runner, process, group, pipes, &mut output, &mut meter) {
                 Ok((exit, last_words)) => {
                     let usage = meter.finish(&exit, runner.controls.running());
                     process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
@@ -111,6 +111,7 @@ fn drain(
     group: Group,
     pipes: [io::PipeReader; 2],
     output: &mut Output,
+    meter: &mut Meter,
 ) -> io::Result<(Exit, String)> {
     let mut streams = pipes.map(|pipe| (Some(pipe), Lazy(None), Excerpt::new(process)));
     let (mut buffer, mut checked) = (vec![0; SMALL_READ], Instant::now());
@@ -148,7 +149,7 @@ fn drain(
         } else if exited.is_none() && checked.elapsed() >= CHECK_EVERY {
             exited = group.reap(false)?.map(|exit| (exit, Instant::now()));
             checked = Instant::now();
-            Meter::sample();
+            meter.sample();
             if exited.is_some() {
                 process.tell(|branch| Kind::Wait { branch });
             }

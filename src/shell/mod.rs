@@ -25,7 +25,7 @@ pub(crate) use delivery::Delivery;
 pub(crate) use guardian::Guardian;
 pub(crate) use items::{Item, read_items};
 pub(crate) use journal::Identity;
-pub(crate) use resume::Earlier;
+pub(crate) use resume::{Account, Earlier};
 pub(crate) use spool::Spool;
 pub(crate) use template::Template;
 pub(crate) use unix::most_jobs;

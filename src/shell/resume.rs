@@ -28,7 +28,7 @@ pub(crate) struct Earlier {
 
 /// What a recording's journal says.
 #[derive(Default)]
-struct Account {
+pub(crate) struct Account {
     spool: Option<PathBuf>,
     /// Each with its output, if it printed any.
     succeeded: Vec<(Item, Option<u64>)>,
@@ -38,11 +38,10 @@ struct Account {
 }
 
 impl Account {
-    fn read(recording: impl BufRead, spools: &Path) -> Self {
+    pub fn read(recording: impl BufRead, spools: &Path) -> io::Result<Self> {
         let mut account = Self::default();
-        // Whatever follows damage is lost, and those jobs run again.
-        for line in recording.split(b'\n').map_while(Result::ok) {
-            match Record::parse(&line) {
+        for line in recording.split(b'\n') {
+            match Record::parse(&line?) {
                 // Only ever a spool, whatever the file says: it will be removed.
                 Some(Record::Command { spool, .. })
                     if Path::new(&spool).extension() == Some("spool".as_ref())
@@ -64,7 +63,20 @@ impl Account {
                 _ => {}
             }
         }
-        account
+        Ok(account)
+    }
+
+    /// Takes over the successes, and the output that they left in the spool.
+    pub fn resume(mut self, delivery: &Delivery, by_number: bool) -> io::Result<Earlier> {
+        self.complete_delivery(delivery.stdout())?;
+        Ok(self.into_earlier(by_number, |spool, output| delivery.spool.adopt(spool, output)))
+    }
+
+    /// Like [`resume`](Self::resume), but it changes nothing.
+    pub fn preview(self, by_number: bool) -> Earlier {
+        self.into_earlier(by_number, |spool, id| {
+            path_in(spool, id, 0).exists().then_some(Output { id, printed: [true, false] })
+        })
     }
 
     /// Where stdout is the same file as before, it gets just the part that it lacks.
@@ -107,25 +119,6 @@ impl Account {
 }
 
 impl Earlier {
-    /// Takes over a recording's successes, and the output that they left in the spool.
-    pub fn resume(
-        recording: impl BufRead,
-        spools: &Path,
-        delivery: &Delivery,
-        by_number: bool,
-    ) -> io::Result<Self> {
-        let mut account = Account::read(recording, spools);
-        account.complete_delivery(delivery.stdout())?;
-        Ok(account.into_earlier(by_number, |spool, output| delivery.spool.adopt(spool, output)))
-    }
-
-    /// Like [`resume`](Self::resume), but it changes nothing.
-    pub fn preview(recording: impl BufRead, spools: &Path, by_number: bool) -> Self {
-        Account::read(recording, spools).into_earlier(by_number, |spool, id| {
-            path_in(spool, id, 0).exists().then_some(Output { id, printed: [true, false] })
-        })
-    }
-
     pub fn is_done(&mut self, item: &Item) -> bool {
         self.take(item).is_some()
     }

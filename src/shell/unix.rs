@@ -51,13 +51,13 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
 }
 
 /// How many threads of the whole machine, this one aside, want each core now. Only Linux tells.
-pub(super) fn threads_per_core() -> Option<f64> {
+pub(super) fn threads_per_core() -> Option<f32> {
     // SAFETY: `sysconf` touches no memory of ours.
     static CORES: LazyLock<i64> =
         LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) });
     let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-    let runnable: f64 = load.split([' ', '/']).nth(3)?.parse().ok()?;
-    Some((runnable - 1.0) / (*CORES).max(1) as f64)
+    let runnable: f32 = load.split([' ', '/']).nth(3)?.parse().ok()?;
+    Some((runnable - 1.0) / (*CORES).max(1) as f32)
 }
 
 /// A job's process, and every descendant that has not left its group.

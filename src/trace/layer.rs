@@ -95,6 +95,7 @@ fn is_secret(field: &str) -> bool {
         "cookie",
         "jwt",
     ];
+    let field = Text::from(field).to_ascii_lowercase();
     let mut words = field.split(['_', '.', '-']).map(|word| word.trim_end_matches('s'));
     words.any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }

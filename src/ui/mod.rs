@@ -112,7 +112,8 @@ impl Scene<'_> {
     /// Since when the moment shown has had a blocked thread, with stalls still to be reported.
     fn blocked_since(&self) -> Option<Time> {
         let since = self.subject.edge() - self.subject.blocked_for?;
-        (since < self.at).then_some(since)
+        // Spans may be on any thread.
+        (since < self.at && !self.run.is_inferred()).then_some(since)
     }
 
     /// Of a fan-out or the whole run. A blocked thread does one thing at a time.

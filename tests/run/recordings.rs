@@ -89,7 +89,7 @@ fn resume_runs_only_what_has_not_succeeded_over_any_number_of_runs() {
         [(1, "a\na\n"), (1, "b\n"), (0, "c\n"), (0, "")]
     );
     assert_eq!(desk.read("ran").replace('\n', ""), "abacbcc");
-    assert_has(&std::fs::read_to_string(&kept(&desk)[1]).unwrap(), &[r#""resumes":"first""#]);
+    assert_has(&std::fs::read_to_string(&kept(&desk)[0]).unwrap(), &[r#""resumes":"first""#]);
 }
 
 #[test]
@@ -105,13 +105,12 @@ fn resume_takes_the_latest_run_wherever_it_was_recorded_and_a_dry_run_shows_what
 }
 
 #[test]
-fn pruning_leaves_a_recording_that_the_user_named() {
+fn named_recordings_displace_no_others_and_each_is_listed_once() {
     let desk = Desk::new();
-    desk.shell(
-        "$F run --record mine -- true ::: a; for n in $(seq 50); do $F run -- true ::: a; done",
-    );
-    assert!(!kept(&desk).iter().any(|path| path.is_symlink()));
-    assert_eq!(open(desk.path("mine")).figures().branches.ok, 1);
+    desk.shell("$F run -- true ::: a; for n in $(seq 51); do rm -f mine; $F run --record mine -- false ::: a; done");
+    let listed = desk.shell("$F replay").out;
+    assert_eq!(listed.lines().count(), 2, "{listed}");
+    assert_has(&listed, &["mine  false", ".jsonl  true"]);
 }
 
 #[test]

@@ -205,3 +205,19 @@ fn time_that_the_critical_path_leaves_out_is_shown_as_such() {
     assert_figures(&log, &json!({"unexplained": 3}));
     assert_has(&screen(&log.run(), "w"), &["3.0s is not on the critical path"]);
 }
+
+#[test]
+fn a_fan_out_is_charged_with_the_cpu_time_of_those_inside_it() {
+    let mut log = Log::new();
+    for outer in ["a", "b", "c", "d"] {
+        log.start(0.0, outer);
+        for inner in [format!("{outer}1"), format!("{outer}2")] {
+            log.event(0.0, "start", &inner, json!({"parent": outer}));
+            log.event(4.0, "usage", &inner, json!({"cpu": 1, "starved": 3, "cores": 2}))
+                .finish(4.0, &inner);
+        }
+        log.finish(4.0, outer);
+    }
+    let outermost = log.run().figures().fan_outs.remove(0);
+    assert_eq!((outermost.cpu.and_then(|cpu| cpu.gain), outermost.what_if), (Some(2.0), None));
+}

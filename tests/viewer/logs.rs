@@ -205,7 +205,7 @@ fn a_large_log_keeps_its_order_and_its_line_numbers_whatever_ends_its_lines() {
     for branch in 0..10_000 {
         log.span(f64::from(branch), f64::from(branch) + 1.0, &branch.to_string());
     }
-    for ending in ["\n", "\r\n", "\r"] {
+    for ending in ["\n", "\r\n", "\r\r\n", "\r"] {
         let (run, warnings) =
             Run::open(file((log.0.clone() + "oops\n").replace('\n', ending))).unwrap();
         assert_eq!((run.figures().branches.ok, warnings.len()), (10_000, 1));

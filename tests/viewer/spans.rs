@@ -53,7 +53,7 @@ async fn a_secret_or_a_struct_does_not_become_a_label() {
         let _span = tracing::info_span!(
             "call",
             ?client,
-            api_key = "hunter2",
+            apiKey = "hunter2",
             tokens = "hunter2",
             city = "Oslo"
         );

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
 
-use super::{Args, read, unreadable};
+use super::{Args, read_account, unreadable};
 use crate::cli::failure::{Failure, Outcome, tell};
 use crate::cli::recordings;
 use crate::event::Id;
@@ -44,6 +44,7 @@ impl Launch {
         identity: Identity,
         resumed: Option<&Path>,
     ) -> Result<Self, Failure> {
+        let account = resumed.map(read_account).transpose()?;
         let (name, mut options) = (recordings::new_name(), args.watch.clone());
         let spool_in = |folder: PathBuf| {
             Spool::create(folder.join(format!("{name}.spool"))).map(|spool| (spool, folder))
@@ -76,9 +77,9 @@ impl Launch {
 
         let delivery = Delivery::new(spool)?;
         let mut earlier = Earlier::default();
-        if let Some(path) = resumed {
-            let spools = recordings::folder().unwrap_or_default();
-            earlier = Earlier::resume(read(path)?, &spools, &delivery, template.uses_number())
+        if let Some((path, account)) = resumed.zip(account) {
+            earlier = account
+                .resume(&delivery, template.uses_number())
                 .map_err(|error| Failure::writing("standard output", &error))?;
             tell(
                 "resuming",

@@ -3,7 +3,7 @@
 mod launch;
 
 use std::ffi::OsString;
-use std::io::{self, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use super::recordings;
 use crate::WatchOptions;
 use crate::cores;
 use crate::log::Source;
-use crate::shell::{Earlier, Identity, Item, Rules, Template, most_jobs, read_items};
+use crate::shell::{Account, Earlier, Identity, Item, Rules, Template, most_jobs, read_items};
 use launch::Launch;
 
 pub(super) const EXAMPLES: &str = "\
@@ -100,9 +100,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     let identity = Identity::new(command, args.shell);
     let resumed = args.resume.clone().map(|path| find_resumed(path, identity)).transpose()?;
     if args.dry_run {
-        let spools = recordings::folder().unwrap_or_default();
-        let preview = |recording| Earlier::preview(recording, &spools, template.uses_number());
-        let earlier = resumed.as_deref().map(read).transpose()?.map(preview).unwrap_or_default();
+        let account = resumed.as_deref().map(read_account).transpose()?;
+        let earlier = account.unwrap_or_default().preview(template.uses_number());
         return dry_run(&template, earlier, listed, args.nul_separated, wanted);
     }
     check(&template, command, args.shell)?;
@@ -204,23 +203,33 @@ fn unreadable(error: &io::Error) -> Failure {
     Failure::Input(format!("cannot read the items: {error}"))
 }
 
-fn read(recording: &Path) -> Result<impl io::BufRead + use<>, Failure> {
+fn read<T>(
+    recording: &Path,
+    take: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
+) -> Result<T, Failure> {
     let text = Source::open(recording, false)?.into_utf8();
-    Ok(BufReader::new(text.map_err(|error| {
-        Failure::Input(format!("cannot read {}: {error}", recording.display()))
-    })?))
+    text.and_then(|text| take(&mut BufReader::new(text)))
+        .map_err(|error| Failure::Input(format!("cannot read {}: {error}", recording.display())))
+}
+
+fn read_identity(recording: &Path) -> Result<Option<Identity>, Failure> {
+    read(recording, |text| Ok(Identity::of(text)))
+}
+
+fn read_account(recording: &Path) -> Result<Account, Failure> {
+    read(recording, |text| Account::read(text, &recordings::folder().unwrap_or_default()))
 }
 
 fn find_resumed(named: Option<PathBuf>, identity: Identity) -> Result<PathBuf, Failure> {
     let latest = || {
         recordings::list()
             .into_iter()
-            .find(|path| read(path).ok().and_then(Identity::of) == Some(identity))
+            .find(|path| read_identity(path).ok().flatten() == Some(identity))
     };
     let Some(path) = named.or_else(latest) else {
         return Err(Failure::Input("no recent run of this command in this folder was found. Name its recording after --resume, or run without it".into()));
     };
-    let fault = match Identity::of(read(&path)?) {
+    let fault = match read_identity(&path)? {
         None => "is not a recording of `fanview run`. If it is the command, put -- before it",
         Some(earlier) if earlier.command != identity.command => {
             "is a recording of a different command. Give the same command as then, word for word"
