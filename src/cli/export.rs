@@ -18,7 +18,7 @@ use crate::trace::{Selection, WAITING, WHOLE_RUN};
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fanview export run.jsonl --format chrome -o run.json
-  fanview export trace.json --format log -o run.jsonl";
+  fanview export trace.json --format log -o trace.jsonl";
 
 #[derive(clap::Args)]
 pub(super) struct Args {

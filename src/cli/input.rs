@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::failure::{Failure, tell};
 use crate::event::Event;
 use crate::load::Loader;
-use crate::log::Source;
+use crate::log::{Source, is_recording};
 use crate::model::{Baseline, Run};
 use crate::trace::Selection;
 
@@ -37,7 +37,7 @@ pub(super) fn load(
     Ok(Box::leak(Box::new(run)))
 }
 
-/// Writes to the `output` file, which must not be one of the `inputs`, or else to stdout.
+/// Writes to the `output` file, which must not be a recording or one of the `inputs`, or else to stdout.
 pub(super) fn write_result(
     output: Option<&Path>,
     inputs: &[&Path],
@@ -56,6 +56,12 @@ pub(super) fn write_result(
     }) {
         return Err(Failure::Input(format!(
             "{} is the input itself. Give -o another name",
+            path.display()
+        )));
+    }
+    if is_recording(path) {
+        return Err(Failure::Input(format!(
+            "{} is a recording. Give -o another name",
             path.display()
         )));
     }

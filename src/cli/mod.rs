@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod completions;
 mod demo;
 mod export;
 mod failure;
@@ -27,12 +28,6 @@ Examples:
   my-program | fanview replay -             watch a program that prints events
   fanview report run.jsonl                  learn why it took so long
   fanview snapshot run.jsonl -o run.svg     make a picture of it";
-
-const COMPLETIONS: &str = "\
-Examples:
-  source <(fanview completions bash)    # in ~/.bashrc
-  source <(fanview completions zsh)     # in ~/.zshrc, after compinit
-  fanview completions fish > ~/.config/fish/completions/fanview.fish";
 
 /// See a fan-out as live lanes in the terminal, and learn why it took so long
 #[derive(Parser)]
@@ -66,7 +61,7 @@ enum Command {
     #[command(after_help = export::EXAMPLES)]
     Export(export::Args),
     /// Print a script that completes fanview's arguments in this shell
-    #[command(after_help = COMPLETIONS)]
+    #[command(after_help = completions::EXAMPLES)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -81,11 +76,7 @@ pub fn main() -> ExitCode {
         Command::Output(args) => output::run(&args),
         Command::Listen(args) => listen::run(args),
         Command::Export(args) => export::run(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "fanview", &mut script);
-            failure::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
-        }
+        Command::Completions { shell } => completions::run(shell, Cli::command()),
     };
     result.unwrap_or_else(failure::Failure::report)
 }

@@ -2,17 +2,18 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use ratatui::style::Style;
 
 use super::failure::{Failure, Outcome, tell};
 use super::input::open;
-use super::recordings::named_or_latest;
+use super::recordings::{self, named_or_latest};
+use super::run::read_identity;
 use crate::event::{Event, Kind};
 use crate::load::Loader;
-use crate::log::{Line, Source};
+use crate::log::{Line, Source, is_recording};
 use crate::model::{LaneId, Run};
 use crate::report::{Entry, History, find, printable};
 use crate::snapshot::sgr;
@@ -35,7 +36,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let file = named_or_latest(args.file.as_deref())?;
+    if args.file.is_none() && is_recording(args.label.as_ref()) {
+        return Err(Failure::Input(format!("give a branch's label after {}", args.label)));
+    }
+    let file = args.file.clone().map_or_else(|| latest_with(&args.label), Ok)?;
     let run = open(&file, &Selection::default())?;
     let lane = choose(run, &args.label)?;
     let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
@@ -75,6 +79,22 @@ pub(super) fn run(args: &Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A resumed run has no lanes for the items that an earlier run of its command did.
+fn latest_with(label: &str) -> Result<PathBuf, Failure> {
+    let latest = named_or_latest(None)?;
+    let command = |path: &Path| read_identity(path).ok().flatten();
+    let has_it = |path: &PathBuf| {
+        Run::open(path).is_ok_and(|(run, _)| run.lanes().any(|(_, lane)| lane.label == label))
+    };
+    let mut of_command =
+        recordings::list().into_iter().filter(|path| command(path) == command(&latest));
+    Ok(of_command
+        .find(has_it)
+        .filter(|path| *path != latest)
+        .inspect(|path| tell("it ran earlier, in", &path.display().to_string()))
+        .unwrap_or(latest))
+}
+
 fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
     let labelled: Vec<_> =
         run.lanes().filter(|(_, lane)| lane.label == label).map(|(id, _)| id).collect();
@@ -91,7 +111,18 @@ fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
         );
         return Ok(first);
     }
-    labelled.first().copied().or_else(|| run.find(&label.into())).ok_or_else(|| {
+    let by_id = || {
+        run.find(&label.into()).inspect(|&lane| {
+            tell(
+                "warning",
+                &format!(
+                    "no branch is labelled {label}. This one has that id, and the label {}",
+                    run.lane(lane).label
+                ),
+            )
+        })
+    };
+    labelled.first().copied().or_else(by_id).ok_or_else(|| {
         let (wanted, labels) =
             (label.to_ascii_lowercase(), || run.lanes().map(|(_, lane)| lane.label.as_str()));
         let mut like: Vec<_> =
@@ -100,7 +131,12 @@ fn choose(run: &Run, label: &str) -> Result<LaneId, Failure> {
             like.extend(labels().take(8));
         }
         let like: Vec<_> = like.into_iter().map(|known| printable(known, 80)).collect();
-        Failure::Input(format!("no branch is labelled {label}. Some labels: {}", like.join(", ")))
+        let advice = if like.is_empty() {
+            "The run has none".into()
+        } else {
+            format!("Some labels: {}", like.join(", "))
+        };
+        Failure::Input(format!("no branch is labelled {label}. {advice}"))
     })
 }
 

@@ -1,13 +1,14 @@
 //! `fanview snapshot`
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome, tell};
 use super::input::{open, parse_time, write_result};
 use crate::Snapshot;
+use crate::report::duration;
 use crate::trace::Selection;
 use crate::ui::Key;
 
@@ -16,6 +17,7 @@ const MOST_PER_SIDE: u16 = 1000;
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fanview snapshot run.jsonl -o run.svg --baseline yesterday.jsonl
+  fanview snapshot run.jsonl -o slots.svg --keys v    # many branches, as one row for each slot
   fanview snapshot run.jsonl --at 20s --size 80x24 --keys 'n Enter'";
 
 #[derive(clap::Args)]
@@ -63,21 +65,33 @@ fn parse_size(text: &str) -> Result<(u16, u16), String> {
 
 pub(super) fn run(args: Args) -> Outcome {
     let output = args.output.as_deref();
-    let mut snapshot = Snapshot::new(open(&args.file, &args.selection)?)
-        .size(args.size.0, args.size.1)
-        .pressing(args.keys)
-        .ascii(args.ascii);
+    let extension = output.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+    let format = match (args.format, extension.to_str()) {
+        (Some(format), _) => format,
+        (None, Some("svg")) => Format::Svg,
+        (None, Some("png" | "jpg" | "jpeg" | "gif" | "webp" | "pdf")) => {
+            return Err(Failure::Input(
+                "pictures are written as SVG. Give -o a name that ends in .svg".into(),
+            ));
+        }
+        (None, _) => Format::Text,
+    };
+    let run = open(&args.file, &args.selection)?;
+    let mut snapshot =
+        Snapshot::new(run).size(args.size.0, args.size.1).pressing(args.keys).ascii(args.ascii);
     if let Some(at) = args.at {
+        if at > run.wall() {
+            tell(
+                "warning",
+                &format!("the run ends after {}, so its end is shown", duration(run.wall().into())),
+            );
+        }
         snapshot = snapshot.at(at);
     }
     if let Some(baseline) = &args.baseline {
         snapshot = snapshot.baseline(open(baseline, &args.selection)?);
     }
-    let named_svg = output
-        .as_ref()
-        .and_then(|path| path.extension())
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    let picture = match args.format.unwrap_or(if named_svg { Format::Svg } else { Format::Text }) {
+    let picture = match format {
         Format::Text => snapshot.text(),
         Format::Ansi => snapshot.ansi(),
         Format::Svg => snapshot.svg(),

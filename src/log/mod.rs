@@ -15,7 +15,7 @@ pub(crate) use line::Line;
 pub(crate) use read::{Batch, Reader};
 pub(crate) use source::Source;
 pub use write::RecordError;
-pub(crate) use write::{Recorder, header};
+pub(crate) use write::{Recorder, header, is_recording};
 
 /// The version of the format that this build writes, and the highest that it reads.
 pub(crate) const VERSION: u64 = 1;

@@ -1,7 +1,7 @@
 //! Records events to a file.
 
 use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -49,6 +49,16 @@ pub(crate) fn header(name: &str, started: Option<Time>) -> Vec<u8> {
     }
     line.extend(b"}\n");
     line
+}
+
+/// Whether a file is the record of a run, which unlike an export cannot be made again.
+pub(crate) fn is_recording(path: &Path) -> bool {
+    let mut first = String::new();
+    let read = |file: File| BufReader::new(file.take(4096)).read_line(&mut first);
+    path.is_file()
+        && File::open(path).and_then(read).is_ok()
+        && first.starts_with("{\"fanview\":")
+        && first.contains(",\"started\":")
 }
 
 impl Recorder {

@@ -19,7 +19,7 @@ pub(crate) fn is_noticeable(before: Time, change: Time) -> bool {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Baseline<'a> {
-    run: &'a Run,
+    pub run: &'a Run,
 }
 
 /// Each list has the largest change first.

@@ -91,6 +91,17 @@ impl Run {
         )
     }
 
+    /// How many of a fan-out's branches were in their successful attempt at once, at most.
+    pub(crate) fn most_succeeding(&self, id: GroupId, at: Time) -> usize {
+        let succeeded = self
+            .members(id, at)
+            .iter()
+            .map(|&lane| self.lane(lane))
+            .filter(|lane| lane.succeeded(at));
+        fill_slots(succeeded.map(|lane| (lane.last_attempt(at).0, lane.finished, ())).collect())
+            .len()
+    }
+
     fn measure_fan_out(
         &self,
         id: GroupId,

@@ -24,6 +24,8 @@ pub(crate) enum Block {
     /// An item of a list.
     Item(Tone, String),
     Table(Table),
+    /// Sections that Markdown folds away.
+    Details(Vec<Block>),
 }
 
 /// The first column is text, and the others are figures.
@@ -63,6 +65,9 @@ pub(crate) fn layout(blocks: &[Block], columns: usize) -> Vec<Spans> {
                 lines.extend(item);
             }
             Block::Table(table) => lines.extend(table.layout(blocks, columns)),
+            Block::Details(blocks) => {
+                lines.extend([Vec::new()].into_iter().chain(layout(blocks, columns)))
+            }
         }
     }
     lines

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use super::comparison::comparison;
 use super::document::{Block, Table, Tone};
 use super::errors::{failures, retried};
+use super::refusals::Refusals;
 use super::summary::headline;
 use super::why::{ESTIMATE, as_run, longest, title, why};
-use super::{amount, duration, plural, printable, signed, speedup};
+use super::{amount, duration, plural, printable, speedup};
 use crate::event::Time;
 use crate::model::{Baseline, FanOutFigures, Figures, Run};
 
@@ -23,41 +25,44 @@ pub(crate) fn report(
     let figures = run.measure(at, &[]);
     let asked = (!limits.is_empty()).then(|| run.measure(at, limits));
     let mut blocks = headline(run, at);
+    blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
     let findings = why(run, &figures);
     if !findings.is_empty() {
         blocks.push(Block::Heading(format!("Why it took {}", duration(figures.wall))));
         blocks.extend(findings);
     }
-    blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
+    let mut details = Vec::new();
     for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
-        blocks.extend(fan_out_blocks(fan_out, asked.is_some()));
+        details.extend(fan_out_blocks(run, at, fan_out, asked.is_some()));
     }
     if let Some(more @ 1..) = figures.fan_outs.len().checked_sub(MOST_FAN_OUTS) {
-        blocks.push(Block::Line(
+        details.push(Block::Line(
             Tone::Faint,
             format!("`report --json` has {}.", plural(more, "more fan-out")),
         ));
     }
-    blocks.extend(critical_path(&figures));
+    details.extend(critical_path(&figures));
     if !figures.counters.is_empty() {
         let rows =
             figures.counters.iter().map(|(name, &total)| vec![printable(name, 60), amount(total)]);
-        blocks.push(Block::Heading("Counters".into()));
-        blocks.extend(table(vec!["counter", "total"], rows.collect(), Vec::new()));
+        details.push(Block::Heading("Counters".into()));
+        details.extend(table(vec!["counter", "total"], rows.collect(), Vec::new()));
     }
+    blocks.extend((!details.is_empty()).then_some(Block::Details(details)));
     blocks.extend(retried(run, at));
     blocks.extend(failures(run, at));
     blocks
 }
 
 /// The longest fan-out's wall time by limit, and the critical path.
-pub(crate) fn details(figures: &Figures) -> Vec<Vec<Block>> {
-    let fan_out = longest(figures, 1).into_iter().map(|fan_out| fan_out_blocks(fan_out, false));
+pub(crate) fn details(run: &Run, at: Time, figures: &Figures) -> Vec<Vec<Block>> {
+    let fan_out =
+        longest(figures, 1).into_iter().map(|fan_out| fan_out_blocks(run, at, fan_out, false));
     fan_out.chain([critical_path(figures)]).collect()
 }
 
 /// A table cut to a length that people read, which says how much it leaves out.
-fn table(
+pub(super) fn table(
     header: Vec<&'static str>,
     mut rows: Vec<Vec<String>>,
     bars: Vec<(f64, Tone)>,
@@ -69,8 +74,7 @@ fn table(
     [Block::Table(Table { header, rows, bars })].into_iter().chain(more).collect()
 }
 
-/// Unless the limits were `asked` for, one that changes nothing is left out.
-fn fan_out_blocks(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
+fn fan_out_blocks(run: &Run, at: Time, fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
     let time = |name: &str, time: Option<Time>| {
         time.filter(|&time| time > Time::ZERO).map(|time| format!("{name} {}", duration(time)))
     };
@@ -101,8 +105,13 @@ fn fan_out_blocks(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
         )),
         Block::Line(Tone::Plain, facts.into_iter().flatten().collect::<Vec<_>>().join("; ")),
     ];
-    if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
+    let swamped = Refusals::of(run, fan_out, at).is_some_and(|refusals| refusals.swamped);
+    if swamped {
+        let why = "No wall time by limit is estimated, since under another limit other attempts would be refused.";
+        blocks.push(Block::Line(Tone::Faint, why.into()));
+    } else if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
         let slowest = what_ifs.iter().map(|what_if| what_if.wall).max().unwrap_or_default();
+        // Unless it was asked for, a limit that changes nothing is left out.
         let mut shown: Vec<_> = what_ifs.iter().collect();
         shown.dedup_by(|next, before| {
             !asked
@@ -160,58 +169,4 @@ fn critical_path(figures: &Figures) -> Vec<Block> {
         .into_iter()
         .chain(table(vec!["branch or step", "time"], rows, bars))
         .collect()
-}
-
-fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
-    let (wall, before) = (at - run.start(), baseline.progress());
-    format!(
-        "Wall time {} against {} ({}); speedup {} against {}.",
-        duration(wall),
-        duration(before.wall),
-        signed(wall - before.wall),
-        speedup(run.progress(at).true_speedup()),
-        speedup(before.true_speedup()),
-    )
-}
-
-/// The comparison as one finding, which also says how the lanes show it.
-pub(crate) fn against(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
-    let text = wall_against(run, at, baseline) + " A thin line or a tick ends the baseline's bar.";
-    Block::Item(Tone::Strong, text)
-}
-
-pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Block> {
-    let changes = baseline.compare(run, at);
-    let mut blocks = vec![
-        Block::Heading("Against the baseline".into()),
-        Block::Line(Tone::Plain, wall_against(run, at, baseline)),
-    ];
-    if !changes.broken.is_empty() {
-        let broken = plural(changes.broken.len(), "branch");
-        blocks.push(Block::Line(Tone::Bad, format!("{broken} failed that had succeeded.")));
-    }
-    let time = |time: Option<Time>| time.map_or("-".into(), duration);
-    let kinds = [
-        ("newly failing", &changes.broken),
-        ("fixed", &changes.fixed),
-        ("slower", &changes.slower),
-        ("faster", &changes.faster),
-        ("added", &changes.added),
-        ("removed", &changes.removed),
-    ];
-    for (kind, changed) in kinds.into_iter().filter(|(_, changed)| !changed.is_empty()) {
-        let rows = changed.iter().map(|change| {
-            vec![
-                printable(&change.label, 60),
-                time(change.before),
-                time(change.after),
-                signed(change.change),
-            ]
-        });
-        blocks.extend(table(vec![kind, "before", "now", "change"], rows.collect(), Vec::new()));
-    }
-    if blocks.len() == 2 {
-        blocks.push(Block::Line(Tone::Faint, "No branch changed noticeably.".into()));
-    }
-    blocks
 }

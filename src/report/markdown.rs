@@ -18,6 +18,11 @@ pub(crate) fn to_markdown(blocks: &[Block]) -> String {
             Block::Heading(text) => writeln!(out, "**{}**", escape(text.trim())),
             Block::Line(_, text) => writeln!(out, "{}", escape(text)),
             Block::Item(_, text) => writeln!(out, "- {}", escape(text)),
+            Block::Details(blocks) => writeln!(
+                out,
+                "<details><summary>Figures</summary>\n\n{}\n</details>",
+                to_markdown(blocks)
+            ),
             Block::Table(table) => write!(out, "{}", to_table(table)),
         }
         .ok();

@@ -1,5 +1,6 @@
 //! A run in words: plain lines, the summary, why it took so long, and a branch's history.
 
+mod comparison;
 mod document;
 mod errors;
 mod full;
@@ -7,13 +8,15 @@ mod history;
 mod markdown;
 mod plain;
 mod printed;
+mod refusals;
 mod summary;
 mod text;
 mod units;
 mod why;
 
+pub(crate) use comparison::{against, comparison};
 pub(crate) use document::{Block, Spans, Tone, layout, to_text};
-pub(crate) use full::{against, comparison, details, report};
+pub(crate) use full::{details, report};
 pub(crate) use history::{Entry, History, find, history, history_tail, mentions, recent};
 pub(crate) use markdown::to_markdown;
 pub(crate) use plain::{has_plain_line, plain_lines};

@@ -44,7 +44,12 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     if run.is_inferred() {
         facts.push("fan-outs and retries inferred from spans".into());
     }
-    let title = format!("{}: {}", printable(run.name(), 60), work_in_wall(&run.progress(at)));
+    let done = if run.lane_count() == 0 {
+        "there was nothing to run".into()
+    } else {
+        work_in_wall(&run.progress(at))
+    };
+    let title = format!("{}: {done}", printable(run.name(), 60));
     vec![Block::Title(title), Block::Line(Tone::Plain, facts.join("; "))]
 }
 

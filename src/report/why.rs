@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::document::{Block, Tone};
+use super::refusals::Refusals;
 use super::{amount, duration, plural, printable, speedup};
 use crate::event::{Grouping, Time};
 use crate::model::{FanOutFigures, Figures, Run, WhatIf};
@@ -24,7 +25,7 @@ struct Finding {
 
 pub(super) fn stall(stalled: Time) -> String {
     format!(
-        "Branches stalled for {}: they were ready, but another was blocking the thread that they \
+        "Branches stalled for {} in all: they were ready, but another was blocking the thread that they \
          share. Move blocking work to the blocking pool, or spawn the branches.",
         duration(stalled)
     )
@@ -60,13 +61,19 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
         fan_out.wall >= least && (fan_out.on_critical_path || figures.critical_path.is_none())
     };
     for fan_out in longest(figures, MOST_FAN_OUTS).into_iter().filter(matters) {
-        let found = [
-            straggler(fan_out, least),
-            retries(fan_out),
-            saturation(fan_out),
-            concurrency(fan_out, least),
-            order(fan_out, least),
-        ];
+        let found = match Refusals::of(run, fan_out, run.start() + figures.wall) {
+            Some(refusals) if refusals.swamped => vec![
+                Some(Finding { worth: fan_out.wall, tone: Tone::Warning, text: refusals.advice() }),
+                retries(fan_out),
+            ],
+            refusals => vec![
+                straggler(fan_out, least),
+                retries(fan_out),
+                saturation(fan_out),
+                concurrency(fan_out, refusals.as_ref(), least),
+                order(fan_out, least),
+            ],
+        };
         findings.extend(found.into_iter().flatten().map(|mut finding| {
             if figures.fan_outs.len() > 1 || fan_out.inferred {
                 finding.text = format!("{}: {}", title(fan_out), finding.text);
@@ -105,8 +112,11 @@ fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
             );
         }
     }
-    if figures.stalled > figures.work.scaled(0.1) && figures.stalled >= least {
-        tell(figures.stalled, Tone::Warning, stall(figures.stalled));
+    // Branches stall side by side, so the sum says little of the wall time.
+    let slots = figures.fan_outs.iter().map(|fan_out| fan_out.slots).fold(1, usize::max);
+    let stalled_wall = figures.stalled.scaled(1.0 / slots as f64);
+    if figures.stalled > figures.work.scaled(0.1) && stalled_wall >= least {
+        tell(figures.stalled.min(figures.wall), Tone::Warning, stall(figures.stalled));
     }
     let steps = || figures.critical_path.iter().flatten().filter(|entry| run.lane(entry.lane).main);
     let serial: Time = steps().map(|entry| entry.time).sum();
@@ -141,7 +151,9 @@ fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
             ),
         );
     }
-    if let Some(unexplained) = figures.unexplained.filter(|&time| time >= least * 3) {
+    if let Some(unexplained) =
+        figures.unexplained.filter(|&time| time >= least * 3 && run.lane_count() > 0)
+    {
         let text = format!(
             "{} is not on the critical path: the run was paused, waiting or doing work that it did not report.",
             duration(unexplained)
@@ -210,11 +222,22 @@ pub(super) fn as_run(fan_out: &FanOutFigures) -> Option<&WhatIf> {
     fan_out.what_if.as_ref()?.iter().find(|what_if| what_if.limit == limit)
 }
 
-fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
+fn concurrency(
+    fan_out: &FanOutFigures,
+    refusals: Option<&Refusals>,
+    least: Time,
+) -> Option<Finding> {
     let (what_ifs, now) =
         (fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1)?, as_run(fan_out)?);
     let best = what_ifs.last()?.wall;
     if now.wall - best < least {
+        if let Some(refusals) = refusals {
+            return Some(Finding {
+                worth: fan_out.retry_delay.unwrap_or_default(),
+                tone: Tone::Warning,
+                text: refusals.advice(),
+            });
+        }
         let floor = match fan_out.cpu.filter(|cpu| cpu.least_wall() >= best) {
             Some(_) => "its CPU time alone keeps every core busy for",
             None => "the longest branch alone takes",
@@ -241,14 +264,17 @@ fn concurrency(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
     };
     let (limit, wall, was) =
         (amount(enough.limit as f64), duration(enough.wall), duration(now.wall));
-    // What refuses this load may refuse more of it, and then no estimate holds.
-    let text = if now.limit > 1 && fan_out.retry_cost > fan_out.work.scaled(MANY_RETRIES) {
-        format!(
-            "{cause} If the many retries come from a rate limit, try a lower limit. If not, with \
-             {limit} at once {was} would become an estimated {wall}."
-        )
-    } else {
-        format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.")
+    let text = match refusals {
+        Some(refusals) => format!(
+            "{cause} {} If load is not the cause, with {limit} at once {was} would become an estimated {wall}.",
+            refusals.advice()
+        ),
+        None if now.limit > 1 && fan_out.retry_cost > fan_out.work.scaled(MANY_RETRIES) => format!(
+            "{cause} With {limit} at once, {was} would become an estimated {wall}, unless the many retries come from overload."
+        ),
+        None => {
+            format!("{cause} With {limit} at once, {was} would become about {wall}: {ESTIMATE}.")
+        }
     };
     Some(Finding { worth: now.wall - enough.wall, tone: Tone::Active, text })
 }

@@ -1,11 +1,12 @@
 //! Hands each job's output to stdout and stderr, whole and in the order of the items.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -131,7 +132,15 @@ impl Delivery {
     }
 
     fn copy(&self, id: u64, stream: usize) -> io::Result<()> {
-        let spooled = fs::File::open(self.spool.path(id, stream))?;
+        let spooled = loop {
+            match File::open(self.spool.path(id, stream)) {
+                // Running jobs have taken them all, and will give them back.
+                Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                    thread::sleep(Duration::from_millis(5))
+                }
+                opened => break opened?,
+            }
+        };
         send_pages(&spooled, &self.streams[stream])?;
         let size = COPY_SIZE.min(spooled.metadata()?.len() as usize + 1);
         io::copy(&mut BufReader::with_capacity(size, spooled), &mut &self.streams[stream]).map(drop)

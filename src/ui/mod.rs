@@ -141,7 +141,7 @@ impl Scene<'_> {
                     self.subject.baseline.map(|earlier| against(self.run, self.at, earlier));
                 Explanation {
                     findings: compared.into_iter().chain(why(self.run, &figures)).collect(),
-                    details: details(&figures),
+                    details: details(self.run, self.at, &figures),
                     critical_path,
                 }
             })

@@ -221,3 +221,13 @@ fn report_and_output_read_the_latest_run_and_a_resume_needs_its_items() {
     assert_eq!(empty.code, Some(2));
     assert_has(&empty.err, &["no items were given"]);
 }
+
+#[test]
+fn after_a_resume_output_finds_the_items_of_the_earlier_run_too() {
+    const JOBS: &str = "--shell -- 'echo said {}; [ {} != 3 ] || [ -e mended ]' ::: 1 2 3";
+    let desk = Desk::new();
+    desk.shell(&format!("$F run {JOBS}; touch mended; $F run --resume {JOBS}"));
+    assert_has(&desk.shell("$F output 1").out, &["said 1"]);
+    assert_has(&desk.shell(&format!("$F run --resume {JOBS}")).err, &["there was nothing to run"]);
+    assert_has(&desk.shell("$F output 3").out, &["said 3", "with status 0"]);
+}

@@ -201,3 +201,48 @@ fn output_prints_a_branchs_attempts_and_lines() {
          [   7.0s] finished in 6.0s (120.5 tokens)\n"
     );
 }
+
+#[test]
+fn an_output_file_is_never_a_recording_nor_a_picture_in_the_wrong_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let within = |line: &str| shell(&format!("cd {}; {line}", text_of(&folder)));
+    let recorded = within("$FANVIEW demo --speed 1000 --record a; cp a b; cat b").out;
+    for (arguments, why) in [
+        ("export a --format log -o b", "b is a recording"),
+        ("snapshot a -o a.png", "ends in .svg"),
+    ] {
+        let ran = within(&format!("$FANVIEW {arguments}"));
+        assert_eq!(ran.code, Some(2));
+        assert_has(&ran.err, &[why]);
+    }
+    assert_eq!(within("cat b; ls").out, recorded + "a\nb\n");
+    assert_eq!(
+        within("for twice in 1 2; do $FANVIEW export a --format log -o c; done").code,
+        Some(0)
+    );
+}
+
+#[test]
+fn every_subcommand_has_examples() {
+    for name in
+        ["demo", "run", "replay", "snapshot", "report", "output", "listen", "export", "completions"]
+    {
+        assert_has(&fanview(&[name, "--help"]).out, &["Examples:\n", &format!("fanview {name}")]);
+    }
+}
+
+#[test]
+fn bash_completes_names_and_options_and_leaves_files_to_the_shell() {
+    let complete = |subcommand: &str, word: &str| {
+        let script = format!(
+            r#"source <($FANVIEW completions bash); COMP_WORDS=(fanview {subcommand} "{word}"); COMP_CWORD=2
+            $(complete -p fanview | grep -o "_fanview[a-z_]*") fanview "{word}" {subcommand}; echo ${{COMPREPLY[*]}}"#
+        );
+        shell(&format!("bash -c '{script}'")).out
+    };
+    assert!(complete("demo", "").starts_with("showcase workspace"));
+    assert_eq!(
+        (complete("report", "--mark"), complete("report", "")),
+        ("--markdown\n".into(), "\n".into())
+    );
+}

@@ -165,7 +165,7 @@ fn branches_that_block_each_other_read_1x_and_the_cause_is_named() {
         &log,
         &json!({"speedup": 1, "stalled": 4.5, "fan_outs": [{"ceiling": null, "what_if": null}]}),
     );
-    assert_has(&screen(&log.run(), "w"), &["another was blocking the"]);
+    assert_has(&screen(&log.run(), "w"), &["but another was blocking"]);
 }
 
 #[test]

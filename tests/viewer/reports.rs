@@ -137,5 +137,34 @@ fn a_run_full_of_retries_is_warned_off_a_higher_limit() {
         log.finish(start + 2.0, &name);
     }
     let text = report(&log).split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&text, &["If the many retries come from a rate limit, try a lower limit. If not"]);
+    assert_has(&text, &["A rate limit refused 8 attempts, so try a lower limit. If load is not"]);
+    let text = report(&Log(log.0.replace("HTTP 429", "GET /users/429 broke")))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    assert_has(&text, &["unless the many retries come from overload"]);
+}
+
+#[test]
+fn a_run_that_a_rate_limit_swamped_learns_what_the_server_admitted_and_gets_no_estimates() {
+    let mut log = Log::new();
+    for number in 0..12 {
+        let (name, admitted) = (format!("call-{number}"), f64::from(number / 3));
+        log.start(0.0, &name);
+        if admitted > 0.0 {
+            log.event(
+                0.0,
+                "retry",
+                &name,
+                json!({"reason": "Rate limit reached", "backoff": admitted}),
+            );
+        }
+        log.finish(admitted + 1.0, &name);
+    }
+    let text = report(&log);
+    assert_has(
+        &text,
+        &["refused 9 attempts, and at most 3 succeeded at once. Try a limit of 3 or less"],
+    );
+    assert!(!text.contains("longest first") && !text.contains("More concurrency"), "{text}");
 }

@@ -73,7 +73,7 @@ pub(super) struct Args {
     #[command(flatten)]
     watch: WatchOptions,
     /// The command, and after ::: its items [default items: the lines of standard input]
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
 }
 
@@ -212,7 +212,7 @@ fn read<T>(
         .map_err(|error| Failure::Input(format!("cannot read {}: {error}", recording.display())))
 }
 
-fn read_identity(recording: &Path) -> Result<Option<Identity>, Failure> {
+pub(super) fn read_identity(recording: &Path) -> Result<Option<Identity>, Failure> {
     read(recording, |text| Ok(Identity::of(text)))
 }
 

@@ -20,7 +20,7 @@ pub(super) fn lines(columns: usize) -> Vec<Spans> {
     let legend = [
         bar(Phase::Working, State::Working, "working"),
         bar(Phase::Queued, State::Queued, "queued"),
-        bar(Phase::FailedAttempt, State::Working, "an attempt that failed"),
+        bar(Phase::FailedAttempt, State::Working, "a retried attempt"),
         bar(Phase::Backoff, State::Working, "backing off"),
         bar(Phase::Nested, State::Working, "its children are working"),
         bar(Phase::Waiting, State::Working, "waiting for a turn or join"),
