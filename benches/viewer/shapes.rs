@@ -210,7 +210,10 @@ pub async fn run(program: &str) {
 fn measure(folder: &Path, line: &str) -> (Duration, f64) {
     let mut shell = Command::new("timeout");
     shell.args(["30", "sh", "-c", line]).current_dir(folder).env("XDG_STATE_HOME", folder);
-    shell.env("F", FANVIEW).env("BENCH", std::env::current_exe().unwrap());
+    shell
+        .env("RUST_BACKTRACE", "0")
+        .env("F", FANVIEW)
+        .env("BENCH", std::env::current_exe().unwrap());
     let (began, child) =
         (Instant::now(), shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     // SAFETY: all zeroes is a valid `rusage`, and both pointers are to live locals.

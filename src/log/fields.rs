@@ -143,6 +143,7 @@ impl<'a> Fields<'a> {
                 "a length of time in seconds, such as 1.5"
             }
             Field::Branch | Field::Parent => "a string or an integer",
+            Field::Event => "a bare name in lower case",
             Field::Span => "a span as the schema has it",
             Field::Status => "ok, failed or cancelled",
             _ => "a whole number",

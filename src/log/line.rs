@@ -102,7 +102,14 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
         ),
         "begin" => Kind::Begin,
         "end" => Kind::End { status: fields.status()?, error: fields.text(Field::Error) },
+        unknown if is_misspelt(unknown) => return Err(Faulty(Field::Event)),
         _ => return Ok(Line::Unknown),
     };
     Ok(Line::Event(Event { t: fields.moment()?, kind }))
+}
+
+/// No later release will have an event called `Start`, so that one is not skipped in silence.
+fn is_misspelt(name: &str) -> bool {
+    let name = name.trim_matches([' ', '.']);
+    ["queue", "start", "retry", "finish", "join"].iter().any(|core| core.eq_ignore_ascii_case(name))
 }

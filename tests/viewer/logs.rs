@@ -167,6 +167,10 @@ fn a_file_with_no_events_is_refused_with_what_it_looks_like() {
     assert_refused("{\"level\":\"info\"}\n", "line 1: it has no `event`");
     assert_refused("{\"fanview\":1}\n", "only a header");
     assert_refused(
+        r#"{"t":0,"event":"Start","branch":1}"#,
+        "`event` is \"Start\", but must be a bare name in lower case",
+    );
+    assert_refused(
         "{\"t\":1798761600000,\"event\":\"start\",\"branch\":1}",
         "`t` is 1798761600000, but must be a time in seconds",
     );
