@@ -95,9 +95,13 @@ fn is_secret(field: &str) -> bool {
         "cookie",
         "jwt",
     ];
-    let field = Text::from(field).to_ascii_lowercase();
-    let mut words = field.split(['_', '.', '-']).map(|word| word.trim_end_matches('s'));
-    words.any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
+    let is_named = |word: &[u8]| {
+        let word = word.strip_suffix(b"s").unwrap_or(word);
+        ENDINGS.iter().any(|ending| {
+            word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
+        })
+    };
+    field.as_bytes().split(|byte| b"_.-".contains(byte)).any(is_named)
 }
 
 struct SpanLanes;
@@ -221,11 +225,11 @@ impl<'a> Fields<'a> {
 }
 
 /// Stops formatting at the limit, since an argument can be a whole document.
-struct Short<'a>(&'a mut Text);
+struct Short<'a>(&'a mut Text, usize);
 
 impl Write for Short<'_> {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        let room = LONGEST_DETAIL.saturating_sub(self.0.len());
+        let room = self.1.saturating_sub(self.0.len());
         self.0.push_str(&text[..text.floor_char_boundary(room)]);
         if text.len() > room { Err(std::fmt::Error) } else { Ok(()) }
     }
@@ -253,12 +257,12 @@ impl Visit for Fields<'_> {
                 self.span.counters.extend(number().map(|amount| (name.into(), amount)))
             }
             name if self.wants_detail && name != "self" && !is_secret(name) => {
-                let mut detail = Text::default();
-                write!(Short(&mut detail), " {value:?}").ok();
+                let bare = self.span.name.len();
+                write!(Short(&mut self.span.name, bare + LONGEST_DETAIL), " {value:?}").ok();
                 // A struct makes a poor label, and may hold anything.
-                if !detail.contains('{') {
-                    self.span.name += &detail;
-                    self.wants_detail = false;
+                self.wants_detail = self.span.name.as_bytes()[bare..].contains(&b'{');
+                if self.wants_detail {
+                    self.span.name.truncate(bare);
                 }
             }
             _ => {}
