@@ -15,7 +15,7 @@ use crate::event::{Event, Time};
 use crate::load::Loader;
 use crate::log::{ReadError, Source};
 use crate::model::{Baseline, Run};
-use crate::report::{comparison, has_plain_line, plain_lines, summary, to_text};
+use crate::report::{comparison, has_plain_line, plain_lines, summary, to_text, verdict};
 use crate::terminal::{Dashboard, Live};
 use crate::trace::Selection;
 use crate::ui::{Playhead, Theme};
@@ -214,10 +214,12 @@ impl Reading {
         }
         warn(&warnings);
         let mut blocks = summary(&run, at);
-        blocks.splice(
-            2..2,
-            baseline.map(|baseline| comparison(&run, at, baseline)).unwrap_or_default(),
-        );
+        if let Some(baseline) = baseline {
+            blocks.splice(
+                2..2,
+                [verdict(&run, at, baseline)].into_iter().chain(comparison(&run, at, baseline)),
+            );
+        }
         print(&to_text(&blocks, stdout_width()))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -21,7 +21,7 @@ fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
         _ => String::new(),
     };
     format!(
-        "Wall time {} against {} ({}); speedup {} against {}{}{}.",
+        "Wall time {} against the baseline's {} ({}); speedup {} against {}{}{}.",
         duration(wall),
         duration(before.wall),
         signed(wall - before.wall),
@@ -38,12 +38,15 @@ pub(crate) fn against(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
     Block::Item(Tone::Strong, text)
 }
 
+/// The comparison in one line.
+pub(crate) fn verdict(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
+    Block::Line(Tone::Plain, wall_against(run, at, baseline))
+}
+
+/// The branches that changed.
 pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Block> {
     let changes = baseline.compare(run, at);
-    let mut blocks = vec![
-        Block::Heading("Against the baseline".into()),
-        Block::Line(Tone::Plain, wall_against(run, at, baseline)),
-    ];
+    let mut blocks = vec![Block::Heading("Against the baseline".into())];
     if !changes.broken.is_empty() {
         let broken = plural(changes.broken.len(), "branch");
         blocks.push(Block::Line(Tone::Bad, format!("{broken} failed that had succeeded.")));
@@ -72,7 +75,7 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
         });
         blocks.extend(table(vec![kind, "before", "now", "change"], rows.collect(), Vec::new()));
     }
-    if blocks.len() == 2 {
+    if blocks.len() == 1 {
         blocks.push(Block::Line(Tone::Faint, "No branch changed noticeably.".into()));
     }
     blocks

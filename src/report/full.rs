@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::comparison::comparison;
+use super::comparison::{comparison, verdict};
 use super::document::{Block, Table, Tone};
 use super::errors::{failures, retried};
 use super::refusals::Refusals;
@@ -25,12 +25,13 @@ pub(crate) fn report(
     let figures = run.measure(at, &[]);
     let asked = (!limits.is_empty()).then(|| run.measure(at, limits));
     let mut blocks = headline(run, at);
-    blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
+    blocks.extend(baseline.map(|baseline| verdict(run, at, baseline)));
     let findings = why(run, &figures);
     if !findings.is_empty() {
         blocks.push(Block::Heading(format!("Why it took {}", duration(figures.wall))));
         blocks.extend(findings);
     }
+    blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
     let mut details = Vec::new();
     for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
         details.extend(fan_out_blocks(run, at, fan_out, asked.is_some()));

@@ -14,7 +14,7 @@ mod text;
 mod units;
 mod why;
 
-pub(crate) use comparison::{against, comparison};
+pub(crate) use comparison::{against, comparison, verdict};
 pub(crate) use document::{Block, Spans, Tone, layout, to_text};
 pub(crate) use full::{details, report};
 pub(crate) use history::{Entry, History, find, history, history_tail, mentions, recent};

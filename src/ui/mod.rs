@@ -116,16 +116,21 @@ impl Scene<'_> {
         (since < self.at && !self.run.is_inferred()).then_some(since)
     }
 
-    /// Of a fan-out or the whole run. A blocked thread does one thing at a time.
+    /// The work up to `t`, of which `until` tells. A blocked thread does one thing at a time.
+    fn work(&self, t: Time, until: impl Fn(Time) -> Time) -> Time {
+        let blocked = self.blocked_since().filter(|&since| since < t);
+        until(t).min(blocked.map_or(Time::MAX, |since| until(since) + (t - since)))
+    }
+
+    /// Of a fan-out or the whole run.
     fn progress(&self, fan_out: Option<GroupId>) -> Progress {
         let until = |at| {
             fan_out
                 .map_or_else(|| self.run.progress(at), |group| self.run.group_progress(group, at))
         };
         let progress = until(self.at);
-        let most =
-            self.blocked_since().map_or(Time::MAX, |since| until(since).work + (self.at - since));
-        Progress { work: progress.work.min(most), ..progress }
+        let work = self.work(self.at, |t| if t == self.at { progress.work } else { until(t).work });
+        Progress { work, ..progress }
     }
 
     /// Only at the end, since a path needs every finish.

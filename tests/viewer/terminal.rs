@@ -257,7 +257,7 @@ fn a_panic_or_an_exit_of_the_program_gives_the_terminal_back() {
 #[test]
 fn while_one_branch_blocks_the_thread_the_others_add_nothing_to_the_live_speedup() {
     let mut program = start("blocks later", &PathBuf::new());
-    assert_has(&program.expect("1.0x blocked"), &["3 running"]);
+    assert_has(&program.expect("1.0x blocked"), &["3 running", "now 1"]);
     program.signal("KILL");
 }
 

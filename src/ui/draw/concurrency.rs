@@ -15,7 +15,11 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     if area.height == 0 {
         return;
     }
-    let tally = run.tally(at);
+    let mut tally = run.tally(at);
+    if let Some(since) = scene.blocked_since() {
+        (tally.working, tally.peak) = (tally.working.min(1), run.tally(since).peak.max(1));
+    }
+    let work = |t| scene.work(t, |t| run.tally(t).work);
     let (peak, room) =
         (format!("peak {}", amount(tally.peak)), board.columns.bars.saturating_sub(1));
     let both = Some(format!("now {}, {peak}", amount(tally.working)))
@@ -27,12 +31,12 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
             .put(text, Tone::Faint);
     }
 
-    let mut before = (axis.from, run.tally(axis.from).work);
+    let mut before = (axis.from, work(axis.from));
     let heights: Vec<usize> =
         (1..=axis.column(at).unwrap_or(if at < axis.from { 0 } else { axis.columns }))
             .map(|column| {
                 let t = axis.time(column).min(at);
-                let (from, earlier) = std::mem::replace(&mut before, (t, run.tally(t).work));
+                let (from, earlier) = std::mem::replace(&mut before, (t, work(t)));
                 let mean = (before.1 - earlier)
                     .ratio(t - from)
                     .unwrap_or_else(|| run.tally(t).working.into());
