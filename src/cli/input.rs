@@ -1,7 +1,8 @@
 //! What several subcommands share: opening runs, writing results, and times.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -65,9 +66,25 @@ pub(super) fn write_result(
             path.display()
         )));
     }
-    File::create(path)
-        .and_then(|mut file| buffered(&mut file))
-        .map_err(|error| Failure::writing(path.display(), &error))
+    replace(path, buffered).map_err(|error| Failure::writing(path.display(), &error))
+}
+
+/// A file changes only once all is written, so a full disk leaves it as it was.
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let before = path.symlink_metadata().ok();
+    // Renaming would take the place of a link or a device, and get round a file being read-only.
+    if before.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
+        return write(&mut File::create(path)?);
+    }
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))?;
+    if let Some(old) = before {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    write(draft.as_file_mut())?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 pub(super) fn warn(warnings: &[String]) {

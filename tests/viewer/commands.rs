@@ -246,3 +246,16 @@ fn bash_completes_names_and_options_and_leaves_files_to_the_shell() {
         ("--markdown\n".into(), "\n".into())
     );
 }
+
+#[test]
+fn an_output_file_that_cannot_be_finished_stays_as_it_was() {
+    let (folder, log) = (tempfile::tempdir().unwrap(), text_of(fixture("showcase")));
+    let within = |line: &str| shell(&format!("cd {}; {line}", text_of(&folder)));
+    within("umask 077; echo earlier > run.svg");
+    let cut = within(&format!("trap '' XFSZ; ulimit -f 1; $FANVIEW snapshot {log} -o run.svg"));
+    assert_eq!(cut.code, Some(1));
+    assert_has(&cut.err, &["cannot write to run.svg"]);
+    assert_eq!(within("cat run.svg; ls -A").out, "earlier\nrun.svg\n");
+    let whole = within(&format!("$FANVIEW snapshot {log} -o run.svg; ls -l; cat run.svg"));
+    assert_has(&whole.out, &["-rw-------", "</svg>"]);
+}
