@@ -15,7 +15,8 @@ use super::unix::Group;
 /// Its stdin ends when this process does. Its stdout is the table, and `$0` the grace.
 const SCRIPT: &str = r#"read -r _; read -r groups <&1; set -- $groups; [ $# = 0 ] && exit
 kill -s TERM -- "$@"; kill -s CONT -- "$@"; sleep "$0"; kill -s KILL -- "$@""#;
-const ENTRY: usize = 12;
+/// It divides a page, so a full disk or a kill cannot leave half a number, which is another group.
+const ENTRY: usize = 16;
 
 pub(crate) struct Guardian {
     /// One line, with the process group in each slot. It is read only once, so the shell sleeps
