@@ -103,15 +103,14 @@ impl Ids {
         }
     }
 
-    /// Goes through every id.
+    /// Goes through every id, unless the lane is a span's.
     pub fn of(&self, wanted: LaneId, lanes: &[Lane]) -> Id {
-        let counted =
-            self.counted.iter().position(|&lane| lane == Some(wanted)).map(|number| number as u64);
         let (first, lane, length) = self.row;
         let in_row =
             Some(wanted.index().wrapping_sub(lane) as u64).filter(|&offset| offset < length);
-        let number = counted
-            .or(in_row.map(|offset| first + offset))
+        let number = in_row
+            .map(|offset| first + offset)
+            .or_else(|| Some(self.counted.iter().position(|&lane| lane == Some(wanted))? as u64))
             .or_else(|| Some(*self.numbered.iter().find(|&(_, &lane)| lane == wanted)?.0));
         number.map_or_else(|| Id::Name(self.name(wanted, lanes).clone()), Id::Number)
     }

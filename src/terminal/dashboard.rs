@@ -72,7 +72,7 @@ impl<'a> Dashboard<'a> {
     /// Moves the playhead on by the real time that has passed.
     fn catch_up(&mut self, subject: Subject<'_>) {
         let elapsed = std::mem::replace(&mut self.drawn, Instant::now()).elapsed();
-        self.view.forget_lanes_beyond(subject.run.lane_count());
+        self.view.follow(subject.run);
         self.view.playhead.advance(elapsed.into(), subject.edge());
     }
 }
@@ -109,6 +109,7 @@ impl App for Dashboard<'_> {
         let subject = self.subject(&state);
         self.catch_up(subject);
         let effect = self.view.press(key, subject, area);
+        self.view.bookmark(subject.run);
         self.keep_open |= effect != Some(Effect::Resume);
         match effect? {
             Effect::Copy(text) => return Some(text),

@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod axis;
+mod bookmarks;
 mod draw;
 mod keys;
 mod layout;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::arrangement::Sort;
 use super::axis::Zoom;
+use super::bookmarks::Bookmarks;
 use super::memo::Memos;
 use super::playhead::Playhead;
 use super::rows::Row;
@@ -32,6 +33,7 @@ pub(crate) struct View {
     pub(super) typing: bool,
     pub(super) asked_why: bool,
     pub(super) memos: Memos,
+    pub(super) bookmarks: Bookmarks,
 }
 
 /// Text that takes the lanes' place.
@@ -60,13 +62,6 @@ impl From<Topic> for Page {
 }
 
 impl View {
-    /// A run of spans is replaced as they arrive, and may come back with fewer lanes.
-    pub fn forget_lanes_beyond(&mut self, count: usize) {
-        self.page.take_if(
-            |page| matches!(page.topic, Topic::History(Some(lane)) if lane.index() >= count),
-        );
-    }
-
     pub fn playing(playhead: Playhead) -> Self {
         Self { playhead, ..Self::default() }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::figures::assert_like;
 use crate::pty::Pty;
 use crate::support::{FANVIEW, assert_has, fanview, report_json, run_command, shell, text_of};
-use crate::traces::{REQUEST, otlp, otlp_span, request_figures};
+use crate::traces::{REQUEST, Span, otlp, otlp_span, request_figures};
 
 const JSON: &str = "Content-Type: application/json; charset=utf-8";
 
@@ -159,6 +159,30 @@ fn the_dashboard_says_what_to_set_and_keeps_the_selection_when_a_parent_comes_la
     assert_has(&listener.expect("✓ request"), &["▌  ✓ auth", "1.7x"]);
     listener.press("q");
     assert_eq!(listener.finish(), 130);
+}
+
+#[test]
+fn the_view_stays_on_its_spans_when_an_earlier_fan_out_arrives_and_old_spans_are_let_go() {
+    let mut listener = Pty::fanview(&["listen", "--port", "0"]);
+    let address = address_in(&listener.expect("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let send = |spans: &[Span<'_>]| {
+        post(&address, JSON, otlp(spans.iter().map(otlp_span)).to_string().as_bytes());
+    };
+    send(&[(1, 0, "later", 5, 7), (2, 0, "later", 5, 8)]);
+    listener.expect("2 of 2");
+    listener.press("jk\r");
+    listener.expect("▌▸ later");
+    send(&[(3, 0, "earlier", 0, 2), (4, 0, "earlier", 0, 3)]);
+    assert_has(&listener.expect("4 of 4"), &["▌▸ later", "▾ earlier"]);
+
+    let filler = |ids: std::ops::Range<u64>| Vec::from_iter(ids.map(|id| (id, 0, "x", id, id + 1)));
+    send(&filler(10..99_990));
+    send(&[(5, 0, "wanted", 99_990, 99_991)]);
+    listener.expect("99,985 of 99,985");
+    listener.press("/wanted\r\r");
+    listener.expect("finished  in 1.0s");
+    send(&filler(100_000..100_100));
+    assert_has(&listener.expect("the latest 50"), &["wanted", "finished  in 1.0s"]);
 }
 
 #[test]

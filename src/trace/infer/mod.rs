@@ -19,9 +19,14 @@ const FIRST_ID: u64 = 1 << 40;
 type Lane = smallvec::SmallVec<[usize; 2]>;
 
 impl Forest {
-    /// The ids that [`infer`](Self::infer) gives, which stay the same as more spans arrive.
+    /// The ids that [`infer`](Self::infer) gives, which stay the same as spans arrive and old ones are forgotten.
     pub fn ids(&self) -> std::ops::Range<u64> {
-        FIRST_ID..FIRST_ID + self.len() as u64
+        let first = FIRST_ID + self.forgotten as u64;
+        first..first + self.len() as u64
+    }
+
+    fn id(&self, span: usize) -> Id {
+        Id::Number(self.ids().start + span as u64)
     }
 
     /// Returns warnings. Each lane's events are in order, but the lanes are not.
@@ -37,14 +42,10 @@ impl Forest {
             let children: Vec<_> =
                 lane.iter().flat_map(|&span| tree.children(span)).copied().collect();
             let worker = self.nodes[lane[0]].worker;
-            writer.write_siblings(Some(&id(lane[0])), worker, children);
+            writer.write_siblings(Some(&self.id(lane[0])), worker, children);
         }
         tree.warnings
     }
-}
-
-fn id(span: usize) -> Id {
-    Id::Number(FIRST_ID + span as u64)
 }
 
 struct Writer<'a, F> {
@@ -164,7 +165,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
                 label,
                 group: group.clone(),
                 parent: parent.cloned(),
-                ..Branch::new(id(lane[0]))
+                ..Branch::new(self.forest.id(lane[0]))
             };
             self.write_lane(branch, lane, worker, whole.is_some());
             if lane.iter().any(|&span| !self.tree.children(span).is_empty()) {

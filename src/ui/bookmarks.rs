@@ -1,0 +1,78 @@
+//! Keeps a view on the same spans while more arrive. Each arrival numbers lanes and fan-outs anew.
+
+use std::mem::take;
+
+use rustc_hash::FxHashMap;
+
+use super::rows::Row;
+use super::view::{Page, Topic, View};
+use crate::event::Id;
+use crate::model::{GroupId, LaneId, Run};
+
+/// The id of each lane that the view names, and of each such group's first lane.
+#[derive(Default)]
+pub(super) struct Bookmarks {
+    revision: u64,
+    lanes: FxHashMap<LaneId, Id>,
+    groups: FxHashMap<GroupId, Id>,
+}
+
+impl View {
+    /// To be called when the view has changed.
+    pub fn bookmark(&mut self, run: &Run) {
+        if run.source().is_none() {
+            return;
+        }
+        let (mut lanes, mut groups) = (FxHashMap::default(), FxHashMap::default());
+        self.renumber(
+            |lane| {
+                lanes.insert(lane, run.id_of(lane));
+                Some(lane)
+            },
+            |group| {
+                groups.insert(group, run.id_of(*run.group(group).lanes.first()?));
+                Some(group)
+            },
+        );
+        self.bookmarks = Bookmarks { revision: run.revision(), lanes, groups };
+    }
+
+    /// To be called when the run may have. The view lets go of what is gone.
+    pub fn follow(&mut self, run: &Run) {
+        if run.source().is_none() || self.bookmarks.revision == run.revision() {
+            return;
+        }
+        let Bookmarks { lanes, groups, .. } = take(&mut self.bookmarks);
+        self.renumber(
+            // A lane from before the first span has no bookmark, and keeps its number.
+            |lane| match lanes.get(&lane) {
+                Some(id) => run.find(id),
+                None => (lane.index() < run.lane_count()).then_some(lane),
+            },
+            |group| Some(run.place(run.find(groups.get(&group)?)?).0),
+        );
+        self.bookmark(run);
+    }
+
+    fn renumber(
+        &mut self,
+        mut lane: impl FnMut(LaneId) -> Option<LaneId>,
+        mut group: impl FnMut(GroupId) -> Option<GroupId>,
+    ) {
+        for row in [&mut self.selected, &mut self.top] {
+            *row = row.and_then(|row| match row {
+                Row::Lane(id) => lane(id).map(Row::Lane),
+                Row::Heading(id) => group(id).map(Row::Heading),
+                Row::Join(id) => group(id).map(Row::Join),
+                Row::Slot(id, slot) => group(id).map(|id| Row::Slot(id, slot)),
+            });
+        }
+        if let Some(page @ Page { topic: Topic::History(Some(id)), .. }) = self.page {
+            self.page = lane(id).map(|id| Page { topic: Topic::History(Some(id)), ..page });
+        }
+        self.folded =
+            self.folded.iter().filter_map(|(&id, &folded)| Some((group(id)?, folded))).collect();
+        self.collapsed =
+            self.collapsed.iter().filter_map(|(&id, &hidden)| Some((lane(id)?, hidden))).collect();
+    }
+}
