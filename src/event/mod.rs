@@ -135,6 +135,8 @@ pub struct Usage {
     pub peak_memory: Option<u64>,
     /// The peak was too small for the system to tell, and is only an upper bound.
     pub memory_at_most: bool,
+    /// The attempt is still running, and its next report replaces this one.
+    pub interim: bool,
 }
 
 /// How a branch or a run ended.

@@ -66,10 +66,11 @@ impl Json for Event {
             }
             Kind::Usage {
                 branch,
-                usage: Usage { cpu, crowded, starved, cores, exit, peak_memory, memory_at_most },
+                usage:
+                    Usage { cpu, crowded, starved, cores, exit, peak_memory, memory_at_most, interim },
             } => {
                 let crowded = Some(*crowded).filter(|&crowded| crowded != Time::ZERO);
-                line!(out "usage" branch cpu crowded starved cores exit peak_memory memory_at_most);
+                line!(out "usage" branch cpu crowded starved cores exit peak_memory memory_at_most interim);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 line!(out "finish" branch status error counters abandoned);

@@ -33,7 +33,8 @@ fields! {
     Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
     Cpu b"cpu" Crowded b"crowded" Starved b"starved" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
-    MemoryAtMost b"memory_at_most" Inferred b"inferred" Span b"span" Fanview b"fanview" Name b"name"
+    MemoryAtMost b"memory_at_most" Interim b"interim" Inferred b"inferred" Span b"span" Fanview b"fanview"
+    Name b"name"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events

@@ -92,6 +92,7 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
                 exit: fields.count(Field::Exit)?,
                 peak_memory: fields.count(Field::PeakMemory)?,
                 memory_at_most: fields.flag(Field::MemoryAtMost),
+                interim: fields.flag(Field::Interim),
             },
         },
         "span" => Kind::Span(

@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::Run;
 use super::group::{Group, Progress};
+use super::{LaneId, Run};
 use crate::event::{Time, Usage};
 
 /// With this share of all the cores' time used, more at once cannot help.
@@ -17,6 +17,10 @@ const STARVED: f64 = 0.4;
 
 /// CPU time, and the wait for a core as estimated and as measured.
 type Amounts = [Time; 3];
+
+fn less(amounts: Amounts, taken: Amounts) -> Amounts {
+    [0, 1, 2].map(|kind| amounts[kind] - taken[kind])
+}
 
 /// Reports in time order, each with the totals up to it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -47,7 +51,7 @@ impl Series {
             let reports = &self.reports[..self.reports.partition_point(|report| report.0 <= at)];
             reports.last().map(|report| report.2).unwrap_or_default()
         });
-        [0, 1, 2].map(|kind| by_then[kind] - before[kind])
+        less(by_then, before)
     }
 }
 
@@ -57,13 +61,23 @@ pub(super) struct CpuLog {
     /// By the key of each fan-out that the branch is in, or with `None` the program's own.
     by_key: FxHashMap<Option<u32>, Series>,
     unsettled: FxHashSet<Option<u32>>,
+    /// What running attempts have reported so far.
+    interim: FxHashMap<LaneId, Amounts>,
     cores: u32,
 }
 
 impl CpuLog {
-    /// With no `keys` it is the program's own.
-    pub fn add(&mut self, t: Time, keys: &[u32], usage: &Usage) {
-        let amounts = [usage.cpu, usage.crowded, usage.starved];
+    /// With no `lane` and no `keys` it is the program's own.
+    pub fn add(&mut self, t: Time, lane: Option<LaneId>, keys: &[u32], usage: &Usage) {
+        let totals = [usage.cpu, usage.crowded, usage.starved];
+        let known = lane.and_then(|lane| {
+            if usage.interim {
+                self.interim.insert(lane, totals)
+            } else {
+                self.interim.remove(&lane)
+            }
+        });
+        let amounts = less(totals, known.unwrap_or_default());
         self.all.add(t, amounts);
         for key in keys.iter().copied().map(Some).chain(keys.is_empty().then_some(None)) {
             self.by_key.entry(key).or_default().add(t, amounts);

@@ -61,11 +61,11 @@ impl Run {
             }
             Kind::Usage { branch, usage } => {
                 let lane = branch.map(|branch| self.running(&branch, t)).transpose()?;
-                if let Some(lane) = lane {
+                if let Some(lane) = lane.filter(|_| !usage.interim) {
                     self.note(lane, t, Noted::Usage(Box::new(usage)));
                 }
                 let keys = lane.map(|lane| self.keys_around(lane)).unwrap_or_default();
-                self.cpu.add(t, &keys, &usage);
+                self.cpu.add(t, lane, &keys, &usage);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
@@ -122,8 +122,7 @@ impl Run {
         self.ids.of(lane, &self.lanes)
     }
 
-    /// Says that the run is inferred from spans. Their lanes get places in the order of `ids`,
-    /// so that a selection stays on its lane when the run is inferred again.
+    /// Says that the run is inferred from spans. Their lanes are made at once, for the `ids`.
     pub(crate) fn set_source(&mut self, source: Source, ids: std::ops::Range<u64>) {
         self.source = Some(source);
         self.ids.add_row(ids, &mut self.lanes);

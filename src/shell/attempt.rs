@@ -149,9 +149,10 @@ fn drain(
         } else if exited.is_none() && checked.elapsed() >= CHECK_EVERY {
             exited = group.reap(false)?.map(|exit| (exit, Instant::now()));
             checked = Instant::now();
-            meter.sample();
             if exited.is_some() {
                 process.tell(|branch| Kind::Wait { branch });
+            } else if let Some(usage) = meter.sample(group, runner.controls.running()) {
+                process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
             }
         }
     }

@@ -8,6 +8,7 @@ mod guardian;
 mod items;
 mod job;
 mod journal;
+mod machine;
 mod resume;
 mod script;
 mod spool;

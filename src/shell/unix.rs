@@ -50,16 +50,6 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }
 
-/// How many threads of the whole machine, this one aside, want each core now. Only Linux tells.
-pub(super) fn threads_per_core() -> Option<f32> {
-    // SAFETY: `sysconf` touches no memory of ours.
-    static CORES: LazyLock<i64> =
-        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) });
-    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-    let runnable: f32 = load.split([' ', '/']).nth(3)?.parse().ok()?;
-    Some((runnable - 1.0) / (*CORES).max(1) as f32)
-}
-
 /// A job's process, and every descendant that has not left its group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Group(Pid);

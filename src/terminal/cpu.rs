@@ -25,9 +25,11 @@ impl CpuMeter {
 
     /// Only where a fan-out begins or ends, which is all that the figures need.
     pub fn note_in(&mut self, batch: &mut Vec<Event>) {
-        // Closures on the blocking pool have told of their own share. Commands have an exit.
+        // Closures on the blocking pool have told of their own share. Commands are not part of it.
         for event in &*batch {
-            if let Kind::Usage { usage: Usage { cpu, exit: None, .. }, .. } = event.kind {
+            if let Kind::Usage { usage: Usage { cpu, exit: None, interim: false, .. }, .. } =
+                event.kind
+            {
                 self.noted += cpu;
             }
         }

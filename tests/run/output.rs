@@ -145,6 +145,33 @@ fn eight_jobs_on_two_cores_are_not_passed_off_as_an_eightfold_gain() {
 }
 
 #[test]
+fn an_interim_report_counts_until_the_next_replaces_it() {
+    let mut log = crate::support::Log::new();
+    for job in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+        let so_far = serde_json::json!({"cpu": 0.5, "starved": 1.5, "cores": 2, "interim": true});
+        let in_all = serde_json::json!({"cpu": 1, "starved": 3, "cores": 2, "exit": 0});
+        log.start(0.0, job).event(2.0, "usage", job, so_far).event(4.0, "usage", job, in_all);
+        log.finish(4.0, job);
+    }
+    let cpu_at = |seconds| {
+        let cpu = log.run().figures_at(std::time::Duration::from_secs(seconds)).cpu.unwrap();
+        (cpu.time.secs(), cpu.gain)
+    };
+    assert_eq!([cpu_at(2), cpu_at(4)], [(4.0, Some(2.0)), (8.0, Some(2.0))]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn jobs_that_crowd_the_cores_read_as_cpu_bound_before_any_has_ended() {
+    let (desk, cores) = (Desk::new(), std::thread::available_parallelism().unwrap().get());
+    desk.write("items", "spin\n".repeat(4 * cores));
+    let mut run = desk.dashboard("$F run -j0 --shell -- '(while :; do :; done); : {}' < items");
+    assert_has(&run.expect("CPU-bound"), &["● live", &format!("0 of {}", 4 * cores)]);
+    run.press("q");
+    assert_eq!(run.finish(), 130);
+}
+
+#[test]
 fn the_cpu_time_of_a_jobs_children_is_counted() {
     let desk = Desk::new();
     desk.shell("$F run --record log --shell -- '(ulimit -t {}; while :; do :; done); true' ::: 1");

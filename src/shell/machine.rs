@@ -1,0 +1,71 @@
+//! What the whole machine is doing, for all the jobs to share. Only Linux tells.
+
+use std::fs;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::unix::Group;
+use crate::cores;
+
+const FRESH: Duration = Duration::from_millis(50);
+/// Some 30 times what it takes to read one, so that a long list of processes is read seldom.
+const FRESH_PER_GROUP: Duration = Duration::from_micros(500);
+
+/// A reading, and when it goes stale.
+type Shared<T> = Mutex<Option<(Instant, T)>>;
+
+fn sysconf(name: libc::c_int) -> u32 {
+    // SAFETY: it touches no memory of ours.
+    unsafe { libc::sysconf(name) }.max(1) as u32
+}
+
+/// How many threads of any program, this one aside, want a core now.
+fn runnable() -> u32 {
+    static READING: Shared<u32> = Mutex::new(None);
+    let read = || -> Option<u32> {
+        fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(3)?.parse().ok()
+    };
+    let mut reading = READING.lock();
+    reading.take_if(|(stale, _)| *stale <= Instant::now());
+    reading.get_or_insert_with(|| (Instant::now() + FRESH, read().unwrap_or(0))).1.saturating_sub(1)
+}
+
+pub(super) fn threads_per_core() -> f32 {
+    static ONLINE: LazyLock<u32> = LazyLock::new(|| sysconf(libc::_SC_NPROCESSORS_ONLN));
+    runnable() as f32 / *ONLINE as f32
+}
+
+/// Whether more threads want a core than this program can have.
+pub(super) fn is_crowded() -> bool {
+    runnable() > cores::count()
+}
+
+/// The CPU time of a running group's processes, and of the children that they have waited for.
+pub(super) fn cpu_time(group: Group) -> Duration {
+    static READING: Shared<FxHashMap<i32, Duration>> = Mutex::new(None);
+    let mut reading = READING.lock();
+    reading.take_if(|(stale, _)| *stale <= Instant::now());
+    let (_, by_group) = reading.get_or_insert_with(|| {
+        let mut by_group = FxHashMap::default();
+        let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
+        for (group, time) in folders.filter_map(|folder| group_and_time(&folder)) {
+            *by_group.entry(group).or_default() += time;
+        }
+        (Instant::now() + FRESH.max(FRESH_PER_GROUP * by_group.len() as u32), by_group)
+    });
+    by_group.get(&group.id()).copied().unwrap_or_default()
+}
+
+fn group_and_time(folder: &fs::DirEntry) -> Option<(i32, Duration)> {
+    let pid: u32 = folder.file_name().to_str()?.parse().ok()?;
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The fields follow the program's name, which may hold anything.
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    let group = fields.nth(2)?.parse().ok()?;
+    let ticks = fields.skip(8).take(4).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+    Some((group, Duration::from_secs(ticks) / sysconf(libc::_SC_CLK_TCK)))
+}
