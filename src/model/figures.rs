@@ -127,6 +127,9 @@ pub struct FanOutFigures {
     pub what_if: Option<Vec<WhatIf>>,
     #[serde(skip)]
     pub(crate) group: GroupId,
+    /// Its branches were open side by side, but never worked at once.
+    #[serde(skip)]
+    pub(crate) took_turns: bool,
 }
 
 /// The branch that finished last.

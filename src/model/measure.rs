@@ -116,6 +116,12 @@ impl Run {
             members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
             });
+        let turn_wait =
+            members.iter().map(|&lane| self.lane(lane).held_for(&Noted::Wait, at)).sum();
+        // The peak alone would miss branches that overlap through their children.
+        let took_turns = turn_wait > Time::ZERO
+            && group.tally(at).peak <= 1
+            && members.iter().map(|&lane| self.length(lane, reach)).sum::<Time>() <= progress.wall;
         let mut figures = FanOutFigures {
             name: self.group_name(id).map(Text::from),
             parent: group.parent.map(|parent| self.lane(parent).label.clone()),
@@ -132,12 +138,13 @@ impl Run {
             partial_retry_cost: partial,
             retry_delay: None,
             queue_wait: members.iter().map(|&lane| self.lane(lane).queue_wait(at)).sum(),
-            turn_wait: members.iter().map(|&lane| self.lane(lane).held_for(&Noted::Wait, at)).sum(),
+            turn_wait,
             stalled: progress.stalled,
             cpu: progress.cpu,
             on_critical_path: false,
             what_if: None,
             group: id,
+            took_turns,
         };
         let cancelled = |&lane: &LaneId| self.lane(lane).status == Status::Cancelled;
         if !(progress.open || progress.mostly_stalled() || members.iter().any(cancelled)) {
@@ -150,6 +157,11 @@ impl Run {
         figures
     }
 
+    fn length(&self, id: LaneId, reach: &Reach) -> Time {
+        let (lane, finish) = (self.lane(id), reach.of(id));
+        finish - lane.started.min(finish) - lane.idle(finish)
+    }
+
     fn estimate(
         &self,
         figures: &mut FanOutFigures,
@@ -157,11 +169,7 @@ impl Run {
         reach: &Reach,
         limits: &[usize],
     ) {
-        let length = |&id: &LaneId| {
-            let (lane, finish) = (self.lane(id), reach.of(id));
-            finish - lane.started.min(finish) - lane.idle(finish)
-        };
-        let lengths: Vec<Time> = members.iter().map(length).collect();
+        let lengths: Vec<Time> = members.iter().map(|&lane| self.length(lane, reach)).collect();
         let mut longest_first = lengths.clone();
         longest_first.sort_unstable_by_key(|&length| Reverse(length));
         figures.ceiling = longest_first.first().and_then(|&longest| figures.work.ratio(longest));

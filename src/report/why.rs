@@ -70,6 +70,7 @@ pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
                 straggler(fan_out, least),
                 retries(fan_out),
                 saturation(fan_out),
+                held_up(fan_out, least),
                 concurrency(fan_out, refusals.as_ref(), least),
                 order(fan_out, least),
             ],
@@ -165,9 +166,10 @@ fn about_run(run: &Run, figures: &Figures, least: Time) -> Vec<Finding> {
 
 fn straggler(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
     // With one slot, every branch runs alone.
-    let straggler = fan_out.straggler.as_ref().filter(|straggler| {
-        straggler.alone >= least && fan_out.slots > 1 && !took_turns(fan_out)
-    })?;
+    let straggler = fan_out
+        .straggler
+        .as_ref()
+        .filter(|straggler| straggler.alone >= least && fan_out.slots > 1 && !fan_out.took_turns)?;
     let text = format!(
         "{} ran alone for the last {}.",
         printable(&straggler.label, 60),
@@ -212,13 +214,22 @@ fn saturation(fan_out: &FanOutFigures) -> Option<Finding> {
     Some(Finding { worth: fan_out.wall, tone: Tone::Warning, text })
 }
 
-fn took_turns(fan_out: &FanOutFigures) -> bool {
-    fan_out.turn_wait > Time::ZERO
+/// Some branches waited after their start, such as sequential steps among parallel ones.
+fn held_up(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
+    let without = as_run(fan_out).filter(|_| !fan_out.took_turns)?.wall;
+    let worth =
+        Some((fan_out.wall - without).min(fan_out.turn_wait)).filter(|&time| time >= least)?;
+    let text = format!(
+        "Branches that had started waited for {} in all, which cost up to {} of wall time.",
+        duration(fan_out.turn_wait),
+        duration(worth)
+    );
+    Some(Finding { worth, tone: Tone::Active, text })
 }
 
 /// The estimate for the concurrency that the fan-out had.
 pub(super) fn as_run(fan_out: &FanOutFigures) -> Option<&WhatIf> {
-    let limit = if took_turns(fan_out) { 1 } else { fan_out.slots };
+    let limit = if fan_out.took_turns { 1 } else { fan_out.slots };
     fan_out.what_if.as_ref()?.iter().find(|what_if| what_if.limit == limit)
 }
 
@@ -237,6 +248,10 @@ fn concurrency(
                 tone: Tone::Warning,
                 text: refusals.advice(),
             });
+        }
+        // The waits are what there is to gain.
+        if held_up(fan_out, least).is_some() {
+            return None;
         }
         let floor = match fan_out.cpu.filter(|cpu| cpu.least_wall() >= best) {
             Some(_) => "its CPU time alone keeps every core busy for",

@@ -39,6 +39,20 @@ fn there_is_no_advice_where_there_is_nothing_to_gain() {
 }
 
 #[test]
+fn a_wait_in_a_fan_out_that_overlapped_is_not_taken_for_running_one_at_a_time() {
+    let with_wait_until = |resumed: f64| {
+        let mut log = Log::new();
+        log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").start(0.0, "c");
+        log.event(5.0, "wait", "c", json!({})).event(resumed, "resume", "c", json!({}));
+        report(log.finish(resumed + 5.0, "c"))
+    };
+    let (brief, long) = (with_wait_until(5.001), with_wait_until(9.0));
+    assert_has(&brief, &["all of the fan-out ran at once", "3 (this run)"]);
+    assert_has(&long, &["waited for 4.0s in all, which cost up to 4.0s of wall time"]);
+    assert!(!format!("{brief}{long}").contains("one at a time") && !long.contains("gains nothing"));
+}
+
+#[test]
 fn like_errors_are_counted_together_but_status_codes_are_kept_apart() {
     let mut log = Log::new();
     for number in 0..40 {
