@@ -7,9 +7,6 @@ use super::unix::{self, Exit, Group};
 use crate::cores;
 use crate::event::Usage;
 
-/// A running job reports again when it is older by one part in this many, so a long one does seldom.
-const REPORT_GROWTH: u32 = 50;
-
 pub(super) struct Meter {
     began: Instant,
     /// How many jobs ran then.
@@ -30,7 +27,7 @@ impl Meter {
     pub fn sample(&mut self, group: Group, neighbours: usize) -> Option<Usage> {
         self.demand.push(machine::threads_per_core());
         let (age, (age_then, cpu_then)) = (self.began.elapsed(), self.reported);
-        if age < age_then + age_then / REPORT_GROWTH || !machine::is_crowded() {
+        if !cores::is_report_due(age.into(), age_then.into()) || !machine::is_crowded() {
             return None;
         }
         let cpu = machine::cpu_time(group);

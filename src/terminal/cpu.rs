@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::cores;
-use crate::event::{Event, Kind, Time, Usage};
+use crate::event::{Event, Id, Kind, Time, Usage};
 
 /// Less than this is carried over to the next note.
 const LEAST: Time = Time::from_millis(20);
 
 pub(super) struct CpuMeter {
     noted: Time,
+    /// What running branches have reported so far.
+    interim: FxHashMap<Id, Time>,
 }
 
 fn used() -> Time {
@@ -20,19 +23,29 @@ fn used() -> Time {
 
 impl CpuMeter {
     pub fn new() -> Self {
-        Self { noted: used() }
+        Self { noted: used(), interim: FxHashMap::default() }
+    }
+
+    /// Closures on the blocking pool tell of their own share. Commands are not part of it.
+    fn set_aside(&mut self, kind: &Kind) {
+        match kind {
+            Kind::Usage { branch: Some(branch), usage } if usage.interim => {
+                self.interim.insert(branch.clone(), usage.cpu);
+            }
+            Kind::Usage { branch: Some(branch), usage } => {
+                self.interim.remove(branch);
+                self.noted += if usage.exit.is_none() { usage.cpu } else { Time::ZERO };
+            }
+            Kind::Finish { branch, abandoned: true, .. } => {
+                self.noted += self.interim.remove(branch).unwrap_or_default();
+            }
+            _ => {}
+        }
     }
 
     /// Only where a fan-out begins or ends, which is all that the figures need.
     pub fn note_in(&mut self, batch: &mut Vec<Event>) {
-        // Closures on the blocking pool have told of their own share. Commands are not part of it.
-        for event in &*batch {
-            if let Kind::Usage { usage: Usage { cpu, exit: None, interim: false, .. }, .. } =
-                event.kind
-            {
-                self.noted += cpu;
-            }
-        }
+        batch.iter().for_each(|event| self.set_aside(&event.kind));
         let is_edge = |event: &Event| {
             matches!(
                 event.kind,

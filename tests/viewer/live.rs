@@ -341,3 +341,24 @@ async fn blocking_closures_that_outnumber_the_cores_gain_no_more_than_the_cores_
     let gain = figures.cpu.and_then(|cpu| cpu.gain).or(figures.speedup).unwrap();
     assert!(gain < 1.5 * cores as f64, "{figures:?}");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn blocking_closures_that_crowd_the_cores_read_as_cpu_bound_before_any_has_ended() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let work = fanview::fan_out(0..(4 * cores).min(500)).run(async |_| {
+        branch::blocking(|| while !branch::is_cancelled() {}).await;
+        anyhow::Ok(())
+    });
+    let ((work, mut events), mut run) = (fanview::observe(work), Run::new("spinning"));
+    let watching = async {
+        while !run.figures().cpu.is_some_and(|cpu| cpu.bound && cpu.gain.is_some()) {
+            run.extend(events.next().await);
+        }
+    };
+    tokio::select! {
+        _ = work => panic!("the closures never end"),
+        () = tokio::time::sleep(crate::pty::HANG) => panic!("they never read as CPU-bound"),
+        () = watching => assert_eq!(run.figures().branches.ok, 0),
+    }
+}

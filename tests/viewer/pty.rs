@@ -9,7 +9,7 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 use crate::support::FANVIEW;
 
 /// Only a hang takes this long. No test depends on anything being quick.
-const HANG: Duration = Duration::from_secs(60);
+pub const HANG: Duration = Duration::from_secs(60);
 
 pub struct Pty {
     master: Box<dyn MasterPty + Send>,

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
+use super::thread_meter::ThreadMeter;
 use super::{Lane, within};
-use crate::cores;
-use crate::event::{Kind, Time, Usage};
+use crate::event::Time;
 
 /// A closure on its way through the blocking pool. A lane that ends meanwhile has abandoned it.
 pub struct BlockingWork {
@@ -22,22 +22,9 @@ impl BlockingWork {
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         let Some(since) = self.sole_since else { return within(Some(self.lane.clone()), work) };
         self.lane.report_wait(Time::ZERO, since);
-        let (began, before) = (self.lane.sink.now(), cores::times_of("thread-self"));
+        let meter = ThreadMeter::start(&self.lane);
         let result = within(Some(self.lane.clone()), work);
-        // On a paused clock no time has passed, so a test gets the same events on every run.
-        if self.lane.sink.now() - began >= cores::LEAST_COMPUTED.into()
-            && let Some((before, after)) = before.zip(cores::times_of("thread-self"))
-            && let [cpu, starved] = [0, 1].map(|kind| after[kind].saturating_sub(before[kind]))
-            && cpu >= cores::LEAST_COMPUTED
-        {
-            let usage = Usage {
-                cpu: cpu.into(),
-                starved: starved.into(),
-                cores: cores::count(),
-                ..Usage::default()
-            };
-            self.lane.send(|branch| Kind::Usage { branch: Some(branch), usage });
-        }
+        meter.inspect(|meter| meter.finish());
         result
     }
 }

@@ -7,6 +7,7 @@ mod names;
 mod outcome;
 mod scope;
 mod stall;
+mod thread_meter;
 
 pub(super) use blocking::BlockingWork;
 pub(super) use group::{Group, numbered};
