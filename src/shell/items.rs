@@ -27,11 +27,15 @@ pub(crate) fn read_items(
     nul_separated: bool,
     mut each: impl FnMut(Item) -> bool,
 ) -> io::Result<()> {
-    let text = DecodeReaderBytesBuilder::new()
-        .bom_sniffing(!nul_separated)
-        .utf8_passthru(true)
-        .strip_bom(!nul_separated)
-        .build(source);
+    let mut source = BufReader::new(source);
+    // The decoder waits for three bytes, which would hold up a first item of one character.
+    let text: Box<dyn Read> = match source.fill_buf()?.first() {
+        None => return Ok(()),
+        Some(0xEF..) if !nul_separated => Box::new(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
+        ),
+        Some(_) => Box::new(source),
+    };
     let (mut reader, separator) = (BufReader::new(text), if nul_separated { 0 } else { b'\n' });
     let mut number = 0;
     for line in 1_u64.. {

@@ -76,7 +76,7 @@ fn items_start_as_they_arrive() {
         .unwrap();
     let (mut items, mut lines) =
         (run.stdin.take().unwrap(), BufReader::new(run.stdout.take().unwrap()).lines());
-    for item in ["first", "second"] {
+    for item in ["1", "second"] {
         writeln!(items, "{item}").unwrap();
         assert_eq!(lines.next().unwrap().unwrap(), item);
     }
