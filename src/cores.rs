@@ -3,14 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crate::event::Time;
-
 /// Any thread waits a little to start, so the wait of one that computed less says nothing.
 pub(crate) const LEAST_COMPUTED: Duration = Duration::from_millis(10);
 
 /// Running work reports its use again when it is 2% older, so that long work does so seldom.
-pub(crate) fn is_report_due(age: Time, age_at_last: Time) -> bool {
-    age >= age_at_last.scaled(1.02)
+pub(crate) fn is_report_due(age: Duration, age_at_last: Duration) -> bool {
+    age >= age_at_last.mul_f32(1.02)
 }
 
 /// How many this process may use.

@@ -30,6 +30,10 @@ pub(crate) struct Comparison {
     /// These failed, and had succeeded.
     pub broken: Vec<Changed>,
     pub fixed: Vec<Changed>,
+    /// These were cancelled or have not finished, and had succeeded.
+    pub cut_short: Vec<Changed>,
+    /// The reverse.
+    pub completed: Vec<Changed>,
     pub slower: Vec<Changed>,
     pub faster: Vec<Changed>,
     pub added: Vec<Changed>,
@@ -86,34 +90,30 @@ impl<'a> Baseline<'a> {
                 all.added.push(changed(&lane.label, None, lane.elapsed(at)));
                 continue;
             };
-            let (Some(before), Some(after)) = (earlier.elapsed(self.run.end()), lane.elapsed(at))
-            else {
-                continue;
-            };
+            let (before, after) = (earlier.elapsed(self.run.end()), lane.elapsed(at));
+            let change =
+                before.zip(after).filter(|&(before, after)| is_noticeable(before, after - before));
+            let slower = change.map(|(before, after)| after > before);
             let status = |lane: &Lane, at| lane.finished(at).map(|(_, status)| status);
-            let turned = match (status(earlier, Time::MAX), status(lane, at)) {
-                (Some(Status::Ok), Some(Status::Failed)) => Some(&mut all.broken),
-                (Some(Status::Failed), Some(Status::Ok)) => Some(&mut all.fixed),
-                _ => None,
-            };
-            if let Some(list) = turned {
-                list.push(changed(&lane.label, Some(before), Some(after)));
-                continue;
-            } else if !is_noticeable(before, after - before) {
-                continue;
-            }
             // A branch that was cut short is not faster, nor is one slower than such a branch.
-            if after > before && earlier.succeeded(Time::MAX) {
-                all.slower.push(changed(&lane.label, Some(before), Some(after)));
-            } else if after < before && lane.succeeded(at) {
-                all.faster.push(changed(&lane.label, Some(before), Some(after)));
-            }
+            let list = match (status(earlier, Time::MAX), status(lane, at), slower) {
+                (Some(Status::Ok), Some(Status::Failed), _) => &mut all.broken,
+                (Some(Status::Failed), Some(Status::Ok), _) => &mut all.fixed,
+                (Some(Status::Ok), Some(Status::Ok) | None, Some(true)) => &mut all.slower,
+                (Some(Status::Ok), Some(Status::Ok), Some(false)) => &mut all.faster,
+                (Some(Status::Ok), Some(Status::Cancelled) | None, _) => &mut all.cut_short,
+                (Some(Status::Cancelled) | None, Some(Status::Ok), _) => &mut all.completed,
+                _ => continue,
+            };
+            list.push(changed(&lane.label, before, after));
         }
         let removed = removed.into_iter().map(|lane| self.run.lane(lane));
         all.removed
             .extend(removed.map(|lane| changed(&lane.label, lane.elapsed(self.run.end()), None)));
-        let Comparison { broken, fixed, slower, faster, added, removed, .. } = &mut all;
-        for list in [broken, fixed, slower, faster, added, removed] {
+        let Comparison {
+            broken, fixed, cut_short, completed, slower, faster, added, removed, ..
+        } = &mut all;
+        for list in [broken, fixed, cut_short, completed, slower, faster, added, removed] {
             list.sort_by_key(|changed| Reverse(changed.change.micros().saturating_abs()));
         }
         all

@@ -130,6 +130,14 @@ pub struct FanOutFigures {
     /// Its branches were open side by side, but never worked at once.
     #[serde(skip)]
     pub(crate) took_turns: bool,
+    /// Summed over its branches.
+    #[serde(skip)]
+    pub(crate) paused: Time,
+    /// Since its beginning, as is `last_finish`.
+    #[serde(skip)]
+    pub(crate) last_start: Time,
+    #[serde(skip)]
+    pub(crate) last_finish: Time,
 }
 
 /// The branch that finished last.

@@ -166,6 +166,11 @@ impl Run {
         self.sweep.timeline.at(at)
     }
 
+    /// The time so far in which no lane worked. A frame cannot afford it.
+    pub(crate) fn idle(&self, at: Time) -> Time {
+        self.sweep.timeline.idle(self.start(), at)
+    }
+
     pub(crate) fn progress(&self, at: Time) -> Progress {
         let Tally { work, stalled, open, .. } = self.tally(at);
         self.with_cpu(
@@ -237,10 +242,11 @@ impl Run {
         groups.map(|((id, _), subtotal)| self.progress_from(subtotal, id, at)).collect()
     }
 
-    /// The outermost fan-out that began last.
+    /// The outermost fan-out that began last, but an empty one only if there is no other.
     pub(crate) fn current_fan_out(&self, at: Time) -> Option<GroupId> {
         let latest_first = self.groups_in(None, at).iter().rev().take(64);
-        latest_first.copied().find(|&group| self.group(group).is_fan_out())
+        let fan_outs = || latest_first.clone().copied().filter(|&id| self.group(id).is_fan_out());
+        fan_outs().find(|&id| !self.members(id, at).is_empty()).or_else(|| fan_outs().next())
     }
 
     /// Of inferred fan-outs, which may be anywhere in the tree, the one that saved most time,

@@ -116,8 +116,11 @@ impl Run {
             members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
             });
-        let turn_wait =
-            members.iter().map(|&lane| self.lane(lane).held_for(&Noted::Wait, at)).sum();
+        let held = |hold| members.iter().map(|&lane| self.lane(lane).held_for(hold, at)).sum();
+        let latest = |time: &dyn Fn(LaneId) -> Option<Time>| {
+            members.iter().filter_map(|&lane| time(lane)).fold(group.began, Time::max) - group.began
+        };
+        let turn_wait = held(&Noted::Wait);
         // The peak alone would miss branches that overlap through their children.
         let took_turns = turn_wait > Time::ZERO
             && group.tally(at).peak <= 1
@@ -145,6 +148,9 @@ impl Run {
             what_if: None,
             group: id,
             took_turns,
+            paused: held(&Noted::Pause),
+            last_start: latest(&|lane| self.lane(lane).started(at)),
+            last_finish: latest(&|lane| Some(reach.of(lane))),
         };
         let cancelled = |&lane: &LaneId| self.lane(lane).status == Status::Cancelled;
         if !(progress.open || progress.mostly_stalled() || members.iter().any(cancelled)) {

@@ -50,6 +50,18 @@ impl Timeline {
         tally
     }
 
+    /// The time from `from` to `to` in which no lane worked. It goes through every change.
+    pub fn idle(&self, from: Time, to: Time) -> Time {
+        let (mut tally, mut worked) = (Tally::default(), Time::ZERO);
+        let busy =
+            |tally: &Tally, t| if tally.working > 0 { t - tally.changed } else { Time::ZERO };
+        for change in self.changes.iter().take_while(|change| { change.t } <= to) {
+            worked += busy(&tally, change.t);
+            tally.apply(change);
+        }
+        to - from - worked - busy(&tally, to)
+    }
+
     fn after(&self, changes: usize) -> Tally {
         let passed = (changes / CHECKPOINT_EVERY).min(self.checkpoints.len());
         let mut tally = self.checkpoints[..passed].last().copied().unwrap_or_default();

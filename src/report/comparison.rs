@@ -1,25 +1,38 @@
 //! A run against an earlier one, in words.
 
+use std::collections::BTreeMap;
+
 use super::document::{Block, Tone};
 use super::full::table;
 use super::{amount, duration, plural, printable, signed, speedup};
 use crate::event::Time;
 use crate::model::{Baseline, Run};
 
+/// The limit of the first fan-out of each name.
+fn limits(run: &Run, at: Time) -> BTreeMap<Option<&str>, Option<u32>> {
+    let fan_outs = run.groups(at).rev().filter(|(_, group)| group.is_fan_out());
+    let mut limits = BTreeMap::new();
+    limits.extend(fan_outs.map(|(id, group)| (run.group_name(id), group.limit)));
+    limits
+}
+
+fn changed_limit(run: &Run, at: Time, baseline: Baseline<'_>) -> Option<String> {
+    let (limits, earlier) = (limits(run, at), limits(baseline.run, Time::MAX));
+    let is_only = limits.len() == 1 && earlier.len() == 1;
+    let words = |limit: Option<u32>| limit.map_or("none".into(), amount);
+    limits.into_iter().find_map(|(name, now)| {
+        let before = if is_only { earlier.values().next() } else { earlier.get(&name) };
+        let before = *before.filter(|&&before| before != now)?;
+        let of = name.filter(|_| !is_only).map(|name| format!(" of {}:", printable(name, 40)));
+        Some(format!("; limit{} {} against {}", of.unwrap_or_default(), words(now), words(before)))
+    })
+}
+
 fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
     let (wall, before) = (at - run.start(), baseline.progress());
-    let limit = |run: &Run, at| {
-        run.group(run.current_fan_out(at)?)
-            .limit
-            .map_or(Some("none".into()), |limit| Some(amount(limit)))
-    };
-    let retries = |run: &Run, at| Some(amount(run.retries(at).len() as f64));
-    let changed = |name: &str, figure: &dyn Fn(&Run, Time) -> Option<String>| match figure(run, at)
-        .zip(figure(baseline.run, baseline.run.end()))
-    {
-        Some((now, before)) if now != before => format!("; {name} {now} against {before}"),
-        _ => String::new(),
-    };
+    let [now, earlier] =
+        [run.retries(at), baseline.run.retries(Time::MAX)].map(|all| amount(all.len() as f64));
+    let retries = (now != earlier).then(|| format!("; retries {now} against {earlier}"));
     format!(
         "Wall time {} against the baseline's {} ({}); speedup {} against {}{}{}.",
         duration(wall),
@@ -27,8 +40,8 @@ fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
         signed(wall - before.wall),
         speedup(run.progress(at).true_speedup()),
         speedup(before.true_speedup()),
-        changed("limit", &limit),
-        changed("retries", &retries),
+        changed_limit(run, at, baseline).unwrap_or_default(),
+        retries.unwrap_or_default(),
     )
 }
 
@@ -55,6 +68,8 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
     let mut kinds = [
         ("newly failing", &changes.broken),
         ("fixed", &changes.fixed),
+        ("cancelled or unfinished", &changes.cut_short),
+        ("newly completed", &changes.completed),
         ("slower", &changes.slower),
         ("faster", &changes.faster),
         ("added", &changes.added),
@@ -62,7 +77,7 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
     ];
     // What explains the change in wall time comes first.
     if at - run.start() < changes.wall_before {
-        kinds.swap(2, 3);
+        kinds.swap(4, 5);
     }
     for (kind, changed) in kinds.into_iter().filter(|(_, changed)| !changed.is_empty()) {
         let rows = changed.iter().map(|change| {

@@ -20,8 +20,21 @@ pub(super) struct Refusals {
 fn is_refusal(error: &str) -> bool {
     let phrases =
         ["too many requests", "rate limit", "rate_limit", "ratelimit", "throttl", "overloaded"];
-    error.split(|c: char| !c.is_alphanumeric() && !"/-_".contains(c)).any(|word| word == "429")
+    error.match_indices("429").any(|(at, _)| is_status(&error[..at], &error[at + 3..]))
         || phrases.iter().any(|phrase| find(error, phrase).is_some())
+}
+
+/// Whether a number between these is a word of its own, and no line of a file.
+fn is_status(before: &str, after: &str) -> bool {
+    let in_word = |c: char| c.is_alphanumeric() || "/-_".contains(c);
+    let is_digit = |c: char| c.is_ascii_digit();
+    let in_file = before.strip_suffix(':').and_then(|name| name.rsplit_once('.'));
+    !(before.ends_with(in_word)
+        || after.starts_with(in_word)
+        || before.strip_suffix(['.', ',']).is_some_and(|before| before.ends_with(is_digit))
+        || after.strip_prefix('.').is_some_and(|after| after.starts_with(is_digit))
+        || before.ends_with("line ")
+        || in_file.is_some_and(|(_, extension)| extension.chars().all(char::is_alphanumeric)))
 }
 
 impl Refusals {

@@ -27,7 +27,7 @@ impl Meter {
     pub fn sample(&mut self, group: Group, neighbours: usize) -> Option<Usage> {
         self.demand.push(machine::threads_per_core());
         let (age, (age_then, cpu_then)) = (self.began.elapsed(), self.reported);
-        if !cores::is_report_due(age.into(), age_then.into()) || !machine::is_crowded() {
+        if !cores::is_report_due(age, age_then) || !machine::is_crowded() {
             return None;
         }
         let cpu = machine::cpu_time(group);

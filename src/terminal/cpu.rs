@@ -45,7 +45,9 @@ impl CpuMeter {
 
     /// Only where a fan-out begins or ends, which is all that the figures need.
     pub fn note_in(&mut self, batch: &mut Vec<Event>) {
-        batch.iter().for_each(|event| self.set_aside(&event.kind));
+        for event in &*batch {
+            self.set_aside(&event.kind);
+        }
         let is_edge = |event: &Event| {
             matches!(
                 event.kind,

@@ -203,7 +203,7 @@ fn time_that_the_critical_path_leaves_out_is_shown_as_such() {
     let mut log = Log::new();
     log.span(0.0, 1.0, "a").span(4.0, 5.0, "b");
     assert_figures(&log, &json!({"unexplained": 3}));
-    assert_has(&screen(&log.run(), "w"), &["3.0s is not on the critical path"]);
+    assert_has(&screen(&log.run(), "w"), &["No branch worked for 3.0s"]);
 }
 
 #[test]

@@ -175,7 +175,8 @@ fn the_view_stays_on_its_spans_when_an_earlier_fan_out_arrives_and_old_spans_are
     send(&[(3, 0, "earlier", 0, 2), (4, 0, "earlier", 0, 3)]);
     assert_has(&listener.expect("4 of 4"), &["▌▸ later", "▾ earlier"]);
 
-    let filler = |ids: std::ops::Range<u64>| Vec::from_iter(ids.map(|id| (id, 0, "x", id, id + 1)));
+    let filler =
+        |ids: std::ops::Range<u64>| ids.map(|id| (id, 0, "x", id, id + 1)).collect::<Vec<_>>();
     send(&filler(10..99_990));
     send(&[(5, 0, "wanted", 99_990, 99_991)]);
     listener.expect("99,985 of 99,985");

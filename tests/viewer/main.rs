@@ -18,3 +18,4 @@ mod support;
 mod terminal;
 mod text;
 mod traces;
+mod why;

@@ -1,13 +1,18 @@
-//! Why a run took so long, comparisons and gates.
+//! Reports as a whole, comparisons and gates.
 
 use serde_json::json;
 
 use crate::figures::assert_like;
 use crate::support::{Log, assert_has, fanview, file, fixture, open, text_of};
 
-fn report(log: &Log) -> String {
+pub fn report(log: &Log) -> String {
     let file = log.file();
     fanview(&["report", &text_of(&file)]).out
+}
+
+fn against(log: &Log, baseline: &Log) -> String {
+    let files = [log.file(), baseline.file()];
+    fanview(&["report", &text_of(&files[0]), "--baseline", &text_of(&files[1])]).out
 }
 
 #[test]
@@ -27,29 +32,6 @@ fn the_dashboard_gives_the_same_answer_as_the_report() {
     let page = fanview::Snapshot::new(&open(fixture("limited"))).size(200, 80).keys("w").text();
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&words(&page), &[&words(text.split_once('\n').unwrap().1)]);
-}
-
-#[test]
-fn there_is_no_advice_where_there_is_nothing_to_gain() {
-    let mut log = Log::new();
-    log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").span(0.0, 9.9, "c");
-    let text = report(&log);
-    let findings: Vec<_> = text.lines().filter(|line| line.starts_with('•')).collect();
-    assert_eq!(findings, ["• More concurrency gains nothing: all of the fan-out ran at once."]);
-}
-
-#[test]
-fn a_wait_in_a_fan_out_that_overlapped_is_not_taken_for_running_one_at_a_time() {
-    let with_wait_until = |resumed: f64| {
-        let mut log = Log::new();
-        log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").start(0.0, "c");
-        log.event(5.0, "wait", "c", json!({})).event(resumed, "resume", "c", json!({}));
-        report(log.finish(resumed + 5.0, "c"))
-    };
-    let (brief, long) = (with_wait_until(5.001), with_wait_until(9.0));
-    assert_has(&brief, &["all of the fan-out ran at once", "3 (this run)"]);
-    assert_has(&long, &["waited for 4.0s in all, which cost up to 4.0s of wall time"]);
-    assert!(!format!("{brief}{long}").contains("one at a time") && !long.contains("gains nothing"));
 }
 
 #[test]
@@ -143,42 +125,27 @@ fn against_a_baseline_new_failures_come_first() {
 }
 
 #[test]
-fn a_run_full_of_retries_is_warned_off_a_higher_limit() {
-    let mut log = Log::new();
-    for number in 0..8 {
-        let (name, start) = (format!("call-{number}"), f64::from(number / 2) * 2.0);
-        log.start(start, &name).event(start + 1.0, "retry", &name, json!({"reason": "HTTP 429"}));
-        log.finish(start + 2.0, &name);
-    }
-    let text = report(&log).split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&text, &["A rate limit refused 8 attempts, so try a lower limit. If load is not"]);
-    let text = report(&Log(log.0.replace("HTTP 429", "GET /users/429 broke")))
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    assert_has(&text, &["unless the many retries come from overload"]);
+fn against_a_baseline_a_cancelled_branch_is_named_and_is_never_a_matter_of_speed() {
+    let (mut whole, mut cancelled) = (Log::new(), Log::new());
+    whole.span(0.0, 10.0, "a");
+    cancelled.start(0.0, "a").event(12.0, "finish", "a", json!({"status": "cancelled"}));
+    let (worse, better) = (against(&cancelled, &whole), against(&whole, &cancelled));
+    assert_has(&worse, &["cancelled or unfinished"]);
+    assert_has(&better, &["newly completed"]);
+    assert!(!worse.contains("slower") && !better.contains("faster"), "{worse}{better}");
 }
 
 #[test]
-fn a_run_that_a_rate_limit_swamped_learns_what_the_server_admitted_and_gets_no_estimates() {
-    let mut log = Log::new();
-    for number in 0..12 {
-        let (name, admitted) = (format!("call-{number}"), f64::from(number / 3));
-        log.start(0.0, &name);
-        if admitted > 0.0 {
-            log.event(
-                0.0,
-                "retry",
-                &name,
-                json!({"reason": "Rate limit reached", "backoff": admitted}),
-            );
+fn against_a_baseline_limits_are_compared_between_fan_outs_of_one_name() {
+    let with_limits = |limits: &[(&str, u32)]| {
+        let mut log = Log::new();
+        for (group, limit) in limits {
+            log.event(0.0, "fan_out", "", json!({"group": group, "limit": limit}));
+            log.event(0.0, "start", group, json!({"group": group})).finish(1.0, group);
         }
-        log.finish(admitted + 1.0, &name);
-    }
-    let text = report(&log);
-    assert_has(
-        &text,
-        &["refused 9 attempts, and at most 3 succeeded at once. Try a limit of 3 or less"],
-    );
-    assert!(!text.contains("longest first") && !text.contains("More concurrency"), "{text}");
+        log
+    };
+    let both = with_limits(&[("A", 2), ("B", 1)]);
+    assert_has(&against(&with_limits(&[("A", 8), ("B", 1)]), &both), &["limit of A: 8 against 2"]);
+    assert!(!against(&both, &with_limits(&[("A", 2)])).contains("; limit"));
 }

@@ -27,7 +27,7 @@ pub(super) struct ThreadMeter {
     began: Time,
     before: [Duration; 2],
     /// The closure's age and its wait at the latest report, or `None` once it has ended.
-    reported: Mutex<Option<(Time, Time)>>,
+    reported: Mutex<Option<(Duration, Time)>>,
 }
 
 impl ThreadMeter {
@@ -60,7 +60,7 @@ impl ThreadMeter {
     /// Until its wait for a core is known, a closure's overlap with others passes for a gain.
     fn sample(&self) {
         let (_clock, mut reported) = (self.runtime.enter(), lock(&self.reported));
-        let age = self.lane.sink.now() - self.began;
+        let age = Duration::from(self.lane.sink.now() - self.began);
         if let Some((_, waited)) = reported.filter(|&(then, _)| cores::is_report_due(age, then))
             && let Some(usage) = self.usage()
             && usage.starved - waited >= LEAST_COMPUTED.into()
