@@ -9,7 +9,7 @@ use crate::event::{Time, Usage};
 
 /// With this share of all the cores' time used, more at once cannot help.
 const SATURATED: f64 = 0.75;
-/// CPU time is not counted finely enough to judge anything shorter.
+/// The program's CPU time is not counted finely enough to judge anything shorter.
 const LEAST_JUDGED: Time = Time::from_millis(100);
 
 /// With this share of the work measured as a wait for a core, others have the rest of them.
@@ -64,6 +64,8 @@ pub(super) struct CpuLog {
     /// What running attempts have reported so far.
     interim: FxHashMap<LaneId, Amounts>,
     cores: u32,
+    /// Whether any report came from a command.
+    commands: bool,
 }
 
 impl CpuLog {
@@ -84,6 +86,7 @@ impl CpuLog {
             self.unsettled.insert(key);
         }
         self.cores = self.cores.max(usage.cores);
+        self.commands |= usage.exit.is_some();
     }
 
     pub fn settle(&mut self) {
@@ -119,6 +122,10 @@ impl Cpu {
 }
 
 impl Run {
+    /// Then a stall is fanview's own doing, since commands share no thread but its.
+    pub(crate) fn is_of_commands(&self) -> bool {
+        self.cpu.commands
+    }
     /// For the whole run, or for a fan-out: its branches' and their descendants' time, and the program's meanwhile.
     fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);
@@ -139,7 +146,8 @@ impl Run {
         let Progress { work, wall, .. } = *progress;
         let share = time.ratio(wall.scaled(f64::from(cores))).unwrap_or(0.0).min(1.0);
         let saturated = share >= SATURATED;
-        let bound = wall >= LEAST_JUDGED && (saturated || starved > work.scaled(STARVED));
+        let bound =
+            (log.commands || wall >= LEAST_JUDGED) && (saturated || starved > work.scaled(STARVED));
         let waited = if saturated && crowded > work.scaled(0.1) {
             // The estimate had the jobs share all the cores, but they shared what they got.
             starved.max(((time + crowded).scaled(1.0 / share) - time).min(work - time))

@@ -30,18 +30,21 @@ fn changed_limit(run: &Run, at: Time, baseline: Baseline<'_>) -> Option<String> 
 
 fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
     let (wall, before) = (at - run.start(), baseline.progress());
-    let [now, earlier] =
-        [run.retries(at), baseline.run.retries(Time::MAX)].map(|all| amount(all.len() as f64));
-    let retries = (now != earlier).then(|| format!("; retries {now} against {earlier}"));
+    let changed = |name: &str, count: fn(&Run, Time) -> usize| {
+        let [now, before] = [count(run, at), count(baseline.run, baseline.run.end())];
+        let words = format!("; {name} {} against {}", amount(now as f64), amount(before as f64));
+        if now == before { String::new() } else { words }
+    };
     format!(
-        "Wall time {} against the baseline's {} ({}); speedup {} against {}{}{}.",
+        "Wall time {} against the baseline's {} ({}); speedup {} against {}{}{}{}.",
         duration(wall),
         duration(before.wall),
         signed(wall - before.wall),
         speedup(run.progress(at).true_speedup()),
         speedup(before.true_speedup()),
         changed_limit(run, at, baseline).unwrap_or_default(),
-        retries.unwrap_or_default(),
+        changed("branches", |run, at| run.tally(at).total() as usize),
+        changed("retries", |run, at| run.retries(at).len()),
     )
 }
 

@@ -58,7 +58,7 @@ pub(crate) fn summary(run: &Run, at: Time) -> Vec<Block> {
     let mut blocks = headline(run, at);
     let progress = run.progress(at);
     if progress.mostly_stalled() {
-        blocks.push(Block::Line(Tone::Warning, super::why::stall(progress.stalled)));
+        blocks.push(Block::Line(Tone::Warning, super::why::stall(run, progress.stalled)));
     }
     blocks.extend(failures(run, at));
     blocks

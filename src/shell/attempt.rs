@@ -10,7 +10,6 @@ use super::excerpt::Excerpt;
 use super::spool::{Lazy, Output};
 use super::unix::{self, Exit, Group, Signal};
 use super::usage::Meter;
-use crate::cores;
 use crate::event::Kind;
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
@@ -43,13 +42,9 @@ pub(super) fn execute(
     let mut output = runner.delivery.spool.new_output();
     let ending = match patiently(runner, process, || runner.controls.spawn(process, arguments)) {
         Ok(Some((group, pipes))) => {
-            let mut meter = Meter::start(runner.controls.running());
+            let mut meter = Meter::start(process.since, group, runner.controls.running());
             match drain(runner, process, group, pipes, &mut output, &mut meter) {
-                Ok((exit, last_words)) => {
-                    let usage = meter.finish(&exit, runner.controls.running());
-                    process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
-                    Ending::Exited { exit, last_words }
-                }
+                Ok((exit, last_words)) => Ending::Exited { exit, last_words },
                 Err(error) => {
                     group.signal(Signal::KILL);
                     group.reap(true).ok();
@@ -115,11 +110,18 @@ fn drain(
 ) -> io::Result<(Exit, String)> {
     let mut streams = pipes.map(|pipe| (Some(pipe), Lazy(None), Excerpt::new(process)));
     let (mut buffer, mut checked) = (vec![0; SMALL_READ], Instant::now());
-    let (began, mut exited) = (checked, None::<(Exit, Instant)>);
+    let mut exited = None::<(Exit, Instant)>;
+    let tell = |usage| process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
+    let reap = |meter: &mut Meter, blocking| {
+        meter.read_first_thread(group);
+        let exit = meter.block_on(|| group.reap(blocking))?;
+        io::Result::Ok(exit.inspect(|exit| tell(meter.finish(exit, runner.controls.running()))))
+    };
     while streams.iter().any(|(pipe, ..)| pipe.is_some()) {
         let patience =
             exited.as_ref().map_or(CHECK_EVERY, |(_, when)| LINGER.saturating_sub(when.elapsed()));
-        let ready = unix::readable([streams[0].0.as_ref(), streams[1].0.as_ref()], patience);
+        let pipes = [streams[0].0.as_ref(), streams[1].0.as_ref()];
+        let ready = meter.block_on(|| unix::readable(pipes, patience));
         for (index, (open, file, excerpt)) in streams.iter_mut().enumerate() {
             if let Some(pipe) = open.as_mut().filter(|_| ready[index]) {
                 let read = pipe.read(&mut buffer)?;
@@ -147,23 +149,20 @@ fn drain(
             );
             break;
         } else if exited.is_none() && checked.elapsed() >= CHECK_EVERY {
-            exited = group.reap(false)?.map(|exit| (exit, Instant::now()));
             checked = Instant::now();
-            if exited.is_some() {
-                process.tell(|branch| Kind::Wait { branch });
+            if group.has_exited() {
+                exited = reap(meter, false)?.map(|exit| (exit, checked));
             } else if let Some(usage) = meter.sample(group, runner.controls.running()) {
-                process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
+                tell(usage);
             }
         }
     }
     let [_, last_words] = streams.map(|(_, _, excerpt)| excerpt.finish());
     let mut exit = exited.map(|(exit, _)| exit);
-    let is_measured = exit.is_none() && began.elapsed() >= cores::LEAST_COMPUTED;
-    let starved = if is_measured { group.starved() } else { Duration::ZERO };
     loop {
         match exit {
-            Some(exit) => return Ok((Exit { starved, ..exit }, last_words)),
-            None => exit = group.reap(true)?,
+            Some(exit) => return Ok((exit, last_words)),
+            None => exit = reap(meter, true)?,
         }
     }
 }

@@ -9,8 +9,10 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::guardian::Guardian;
+use super::machine;
 use super::unix::{Group, Signal};
 use crate::branch::Handle;
+use crate::cores;
 use crate::event::{Id, Kind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +26,9 @@ pub(crate) struct Controls {
     state: Mutex<State>,
     /// Held for writing while the jobs are told to stop or go on, so that none starts unseen.
     starting: RwLock<()>,
+    /// One for each core, held to start a job. A starting process has a copy of every pipe, so
+    /// a crowd of them would keep those of finished jobs open.
+    gates: Vec<Mutex<()>>,
     ordered: Notify,
 }
 
@@ -42,6 +47,9 @@ struct State {
 /// One attempt's processes, from before they start.
 pub(super) struct Process {
     pub lane: Option<Handle>,
+    /// When it got its slot.
+    pub since: Instant,
+    pub born: Notify,
     /// From 0.
     slot: usize,
     group: Mutex<Life>,
@@ -65,8 +73,13 @@ impl Process {
         }
     }
 
-    pub fn is_alive(&self) -> bool {
+    fn is_alive(&self) -> bool {
         matches!(*self.group.lock(), Life::Born(group) if group.is_alive())
+    }
+
+    /// Whether any of its processes can still do something.
+    pub fn is_running(&self) -> bool {
+        matches!(*self.group.lock(), Life::Born(group) if machine::is_running(group))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -122,6 +135,7 @@ impl Controls {
             guardian,
             state: Mutex::default(),
             starting: RwLock::default(),
+            gates: (0..cores::count()).map(|_| Mutex::default()).collect(),
             ordered: Notify::new(),
         }
     }
@@ -163,7 +177,7 @@ impl Controls {
         }
         while !groups.is_empty() && began.elapsed() < grace {
             std::thread::sleep(Duration::from_millis(10));
-            groups.retain(|group| group.is_alive());
+            groups.retain(|&group| machine::is_running(group));
         }
         for group in groups {
             group.signal(Signal::KILL);
@@ -176,7 +190,13 @@ impl Controls {
             state.running.push(None);
             state.running.len() - 1
         });
-        let process = Arc::new(Process { lane, slot, group: Mutex::new(Life::Unborn) });
+        let process = Arc::new(Process {
+            lane,
+            since: Instant::now(),
+            born: Notify::new(),
+            slot,
+            group: Mutex::new(Life::Unborn),
+        });
         state.running[slot] = Some(process.clone());
         Slot { controls: self, process }
     }
@@ -197,6 +217,7 @@ impl Controls {
         process: &Process,
         arguments: &[Vec<u8>],
     ) -> io::Result<Option<(Group, [PipeReader; 2])>> {
+        let _gate = self.gates[process.slot % self.gates.len()].lock();
         let mut starting = self.starting.read();
         while self.state.lock().suspended_since.is_some() {
             parking_lot::RwLockReadGuard::unlocked(&mut starting, || {
@@ -207,6 +228,7 @@ impl Controls {
         let spawned = (*life == Life::Unborn).then(|| Group::spawn(arguments)).transpose()?;
         if let Some((group, _)) = spawned {
             *life = Life::Born(group);
+            process.born.notify_one();
             self.guardian.as_ref().inspect(|guardian| guardian.note(process.slot, Some(group)));
         }
         Ok(spawned)

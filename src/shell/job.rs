@@ -90,6 +90,7 @@ async fn attempt(
     let mut running =
         thread.map(|ended| ended.unwrap_or_else(|error| resume_unwind(error.into_panic())));
     let timeout = OptionFuture::from(runner.rules.timeout.map(async |timeout| {
+        slot.process.born.notified().await;
         controls.sleep(timeout).await;
         // One that has exited in time is only waiting for what it left behind.
         if slot.process.has_exited() {
@@ -113,7 +114,7 @@ async fn attempt(
     slot.process.signal(Signal::TERM);
     slot.process.signal(Signal::CONT);
     let emptied = async {
-        while slot.process.is_alive() {
+        while slot.process.is_running() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -45,27 +45,48 @@ pub(super) fn is_crowded() -> bool {
 
 /// The CPU time of a running group's processes, and of the children that they have waited for.
 pub(super) fn cpu_time(group: Group) -> Duration {
-    static READING: Shared<FxHashMap<i32, Duration>> = Mutex::new(None);
+    look_at(group).unwrap_or_default().cpu
+}
+
+/// Zombies do not count: a container's first process may reap them late, or never.
+pub(super) fn is_running(group: Group) -> bool {
+    group.is_alive() && look_at(group).is_none_or(|seen| seen.living)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    cpu: Duration,
+    living: bool,
+}
+
+/// `None` also for a group that is newer than the reading.
+fn look_at(group: Group) -> Option<Seen> {
+    static READING: Shared<FxHashMap<i32, Seen>> = Mutex::new(None);
     let mut reading = READING.lock();
     reading.take_if(|(stale, _)| *stale <= Instant::now());
     let (_, by_group) = reading.get_or_insert_with(|| {
-        let mut by_group = FxHashMap::default();
+        let mut by_group = FxHashMap::<_, Seen>::default();
         let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
-        for (group, time) in folders.filter_map(|folder| group_and_time(&folder)) {
-            *by_group.entry(group).or_default() += time;
+        for (group, process) in folders.filter_map(|folder| read_process(&folder)) {
+            let seen = by_group.entry(group).or_default();
+            seen.cpu += process.cpu;
+            seen.living |= process.living;
         }
         (Instant::now() + FRESH.max(FRESH_PER_GROUP * by_group.len() as u32), by_group)
     });
-    by_group.get(&group.id()).copied().unwrap_or_default()
+    by_group.get(&group.id()).copied()
 }
 
-fn group_and_time(folder: &fs::DirEntry) -> Option<(i32, Duration)> {
+/// Returns its group too.
+fn read_process(folder: &fs::DirEntry) -> Option<(i32, Seen)> {
     let pid: u32 = folder.file_name().to_str()?.parse().ok()?;
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The fields follow the program's name, which may hold anything.
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    let group = fields.nth(2)?.parse().ok()?;
-    let ticks = fields.skip(8).take(4).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
-    Some((group, Duration::from_secs(ticks) / sysconf(libc::_SC_CLK_TCK)))
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').take(18).collect();
+    let (threads, times, group, state) = (*fields.get(17)?, &fields[11..15], fields[2], fields[0]);
+    let ticks = times.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+    let cpu = Duration::from_secs(ticks) / sysconf(libc::_SC_CLK_TCK);
+    // A process reads as a zombie once its first thread has ended, though others may go on.
+    Some((group.parse().ok()?, Seen { cpu, living: state != "Z" || threads != "1" }))
 }

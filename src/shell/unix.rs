@@ -20,8 +20,6 @@ use rustix::process::{
 
 pub(super) use rustix::process::Signal;
 
-use crate::cores;
-
 /// Two pipes and two spool files. While it starts, the pipes' other ends stand in for the files.
 const DESCRIPTORS_PER_JOB: u64 = 4;
 const OWN_DESCRIPTORS: u64 = 30;
@@ -58,7 +56,6 @@ pub(super) struct Exit {
     pub status: ExitStatus,
     /// With that of the descendants that it waited for.
     pub cpu: Duration,
-    pub starved: Duration,
     pub peak_memory: u64,
     /// The system starts a child's peak at its parent's, so a small one is only a bound.
     pub memory_at_most: bool,
@@ -116,12 +113,6 @@ impl Group {
         !matches!(waitid(WaitId::Pid(self.0), peek), Ok(None))
     }
 
-    /// How long the first thread has waited for a core, where the system tells.
-    pub fn starved(self) -> Duration {
-        let times = cores::times_of(&self.id().to_string());
-        times.filter(|[computed, _]| *computed >= cores::LEAST_COMPUTED).unwrap_or_default()[1]
-    }
-
     pub fn id(self) -> i32 {
         self.0.as_raw_pid()
     }
@@ -148,7 +139,6 @@ impl Group {
             (1.., _) => Ok(Some(Exit {
                 status: ExitStatus::from_raw(status),
                 cpu: time(usage.ru_utime) + time(usage.ru_stime),
-                starved: Duration::ZERO,
                 peak_memory: usage.ru_maxrss as u64 * unit,
                 memory_at_most: usage.ru_maxrss <= own.ru_maxrss + own.ru_maxrss / 8,
             })),

@@ -145,6 +145,17 @@ fn eight_jobs_on_two_cores_are_not_passed_off_as_an_eightfold_gain() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn many_brief_jobs_at_once_gain_about_what_the_cores_can_give_and_get_no_advice_on_threads() {
+    let (desk, cores) = (Desk::new(), std::thread::available_parallelism().unwrap().get());
+    desk.shell(&format!("seq 600 | $F run -j{} --record log -- echo", 64 * cores));
+    let figures = desk.report("log");
+    let gain = figures["cpu"]["gain"].as_f64().or(figures["speedup"].as_f64()).unwrap();
+    assert!(gain < 8.0 * cores as f64, "{figures}");
+    assert!(!desk.shell("$F report log").out.contains("blocking pool"));
+}
+
+#[test]
 fn an_interim_report_counts_until_the_next_replaces_it() {
     let mut log = crate::support::Log::new();
     for job in ["a", "b", "c", "d", "e", "f", "g", "h"] {

@@ -120,6 +120,22 @@ fn a_child_left_behind_does_not_hold_up_the_run() {
     desk.shell(&format!("kill {pid}"));
     assert_eq!((ran.code, ran.out.as_str()), (Some(0), "early\nlate\n"));
     assert_has(&desk.shell("$F output log early").out, &["left a process behind"]);
+    // It held its slot meanwhile, so estimates must count that time.
+    assert_eq!(desk.report("log")["fan_outs"][0]["turn_wait"], 0.0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_zombie_that_nobody_reaps_does_not_make_a_timed_out_job_sit_out_its_grace() {
+    let desk = Desk::new();
+    // The zombie is in the job's group, and its parent has left that and never waits.
+    let job =
+        "(true & exec setsid sh -c 'echo $$ > pids; exec sleep 300' > /dev/null 2>&1) & sleep 300";
+    desk.write("job", job);
+    let mut run = desk.dashboard("$F run --timeout 1s --grace 300s -- sh ::: job");
+    let pid = &desk.lines("pids", 1)[0];
+    run.expect("timed out");
+    desk.shell(&format!("kill {pid}"));
 }
 
 #[test]

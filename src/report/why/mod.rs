@@ -26,7 +26,13 @@ struct Finding {
     text: String,
 }
 
-pub(super) fn stall(stalled: Time) -> String {
+pub(super) fn stall(run: &Run, stalled: Time) -> String {
+    if run.is_of_commands() {
+        return format!(
+            "Jobs that had ended waited {} in all for fanview to take them.",
+            duration(stalled)
+        );
+    }
     format!(
         "Branches stalled for {} in all: they were ready, but another was blocking the thread that they \
          share. Move blocking work to the blocking pool, or spawn the branches.",
@@ -169,7 +175,8 @@ fn about_run(run: &Run, figures: &Figures, idle: Time, least: Time) -> Vec<Findi
     let slots = figures.fan_outs.iter().map(|fan_out| fan_out.slots).fold(1, usize::max);
     let stalled_wall = figures.stalled.scaled(1.0 / slots as f64);
     if figures.stalled > figures.work.scaled(0.1) && stalled_wall >= least {
-        tell(figures.stalled.min(figures.wall), Tone::Warning, stall(figures.stalled));
+        let worth = if run.is_of_commands() { stalled_wall } else { figures.stalled };
+        tell(worth.min(figures.wall), Tone::Warning, stall(run, figures.stalled));
     }
     let steps = || figures.critical_path.iter().flatten().filter(|entry| run.lane(entry.lane).main);
     let serial: Time = steps().map(|entry| entry.time).sum();

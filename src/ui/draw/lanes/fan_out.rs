@@ -57,7 +57,7 @@ impl Painter<'_> {
                 facts.push(format!("showing {} to {}", amount(first as f64), amount(last as f64)));
             }
             pen.put(&printable(name, 40), style).skip(2).put(&facts.join(", "), Tone::Faint);
-            if progress.mostly_stalled() {
+            if progress.mostly_stalled() && !run.is_of_commands() {
                 pen.skip(2).put("stalled: branches block their thread", Tone::Warning);
             }
         }
