@@ -17,6 +17,8 @@ pub(super) struct Meter {
     waits_at_start: Option<[Duration; 2]>,
     /// How long this thread has had nothing to do but wait for the job.
     blocked: Duration,
+    /// From getting its slot to having started.
+    delay: Duration,
     /// How long its first thread has computed, and waited for a core.
     first_thread: [Duration; 2],
     /// The job's age and CPU time at its latest report.
@@ -41,6 +43,7 @@ impl Meter {
             demand: Vec::new(),
             waits_at_start: is_crowded.then(|| [times_of(group)[1], own_wait()]),
             blocked: Duration::ZERO,
+            delay: if is_crowded { began.elapsed() } else { Duration::ZERO },
             first_thread: Default::default(),
             reported: Default::default(),
         }
@@ -98,6 +101,7 @@ impl Meter {
             self.demand.sort_by(f32::total_cmp);
             // The lower quartile, since the job's own bursts of threads are among the samples.
             [crowded, waited.max(wait(self.demand[self.demand.len() / 4]))]
+                .map(|it| it + self.delay)
         } else {
             self.wait_of_light_job(cpu).map_or([crowded, Duration::ZERO], |it| [Duration::ZERO, it])
         };
