@@ -225,7 +225,11 @@ impl Controls {
             });
         }
         let mut life = process.group.lock();
-        let spawned = (*life == Life::Unborn).then(|| Group::spawn(arguments)).transpose()?;
+        let announce = |pipe: &PipeReader| {
+            self.guardian.as_ref().inspect(|guardian| guardian.expect(process.slot, pipe));
+        };
+        let spawned =
+            (*life == Life::Unborn).then(|| Group::spawn(arguments, announce)).transpose()?;
         if let Some((group, _)) = spawned {
             *life = Life::Born(group);
             process.born.notify_one();

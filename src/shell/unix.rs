@@ -63,7 +63,11 @@ pub(super) struct Exit {
 
 impl Group {
     /// Starts a program with nothing to read, and returns its stdout and stderr.
-    pub fn spawn(arguments: &[Vec<u8>]) -> io::Result<(Self, [PipeReader; 2])> {
+    /// `announce` is shown its stdout first.
+    pub fn spawn(
+        arguments: &[Vec<u8>],
+        announce: impl FnOnce(&PipeReader),
+    ) -> io::Result<(Self, [PipeReader; 2])> {
         static NOTHING: OnceLock<File> = OnceLock::new();
         static ENVIRONMENT: LazyLock<Vec<CString>> = LazyLock::new(|| {
             let joined = std::env::vars_os()
@@ -95,6 +99,7 @@ impl Group {
         // Rust ignores SIGPIPE, and a job would inherit that.
         attributes.set_sigdefault(&SigSet::from(NixSignal::SIGPIPE))?;
         attributes.set_flags(*SEPARATION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+        announce(&stdout);
         let pid = posix_spawnp(&arguments[0], &actions, &attributes, &arguments, &ENVIRONMENT)?;
         Ok((Self(Pid::from_raw(pid.as_raw()).expect("a child's id is positive")), [stdout, stderr]))
     }
