@@ -27,7 +27,10 @@ fn main() {
     let folder = tempfile::tempdir().unwrap();
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let all = [
-        ("load", load as fn(&Path)),
+        // These two come first, since the peak memory of a child starts at this process's.
+        ("shapes", shapes::commands as fn(&Path)),
+        ("entries", shapes::library),
+        ("load", load),
         ("start", start),
         ("frames", frames),
         ("keys", keys),
@@ -35,8 +38,6 @@ fn main() {
         ("output", output),
         ("what-if", what_if),
         ("scale", scale),
-        ("shapes", shapes::commands),
-        ("entries", shapes::library),
         ("trace", traces::load),
         ("spawn", jobs::spawn),
         ("throughput", jobs::throughput),
