@@ -120,7 +120,8 @@ fn short_fan_outs_with_much_to_gain_come_before_long_ones_with_nothing() {
         in_turn(&mut log, &format!("narrow{number}"), 30.0 + f64::from(number) * 9.0, 9);
     }
     let rest = "4 other fan-outs such as narrow3 would take an estimated 32.0s less";
-    assert_has(&report(&log), &["narrow0: Branches ran one at a time", rest]);
+    let text = report(&log);
+    assert_has(text.split_once("narrow0: Branches ran one at a time").unwrap().1, &[rest]);
 }
 
 #[test]

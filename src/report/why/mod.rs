@@ -101,7 +101,7 @@ fn about_fan_outs(run: &Run, figures: &Figures, idle: Time, least: Time) -> Vec<
             && examined.iter().all(|(told, _)| told.group != fan_out.group)
             && refusals(fan_out).is_none()
     });
-    let mut findings = Vec::from_iter(together(run, untold, least));
+    let (others, mut findings) = (together(run, untold, least), Vec::new());
     for (fan_out, mut found) in examined {
         let savings = found.iter_mut().filter(|it| matches!(it.tone, Tone::Active | Tone::Accent));
         if let Some(finding) = savings.max_by_key(|finding| finding.worth)
@@ -116,6 +116,9 @@ fn about_fan_outs(run: &Run, figures: &Figures, idle: Time, least: Time) -> Vec<
             finding
         }));
     }
+    // The others are not to come before the first fan-out that is named.
+    let most = findings.iter().map(|finding| finding.worth).max().unwrap_or(Time::MAX);
+    findings.extend(others.map(|others| Finding { worth: others.worth.min(most), ..others }));
     findings
 }
 
