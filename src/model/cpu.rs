@@ -126,6 +126,7 @@ impl Run {
     pub(crate) fn is_of_commands(&self) -> bool {
         self.cpu.commands
     }
+
     /// For the whole run, or for a fan-out: its branches' and their descendants' time, and the program's meanwhile.
     fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);

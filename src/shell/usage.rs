@@ -36,14 +36,14 @@ fn own_wait() -> Duration {
 impl Meter {
     /// To be called once the job has started, on the thread that waits for it.
     pub fn start(began: Instant, group: Group, neighbours: usize) -> Self {
-        let is_crowded = neighbours > cores::count() as usize;
+        let outnumbered = neighbours > cores::count() as usize;
         Self {
             began,
             neighbours,
             demand: Vec::new(),
-            waits_at_start: is_crowded.then(|| [times_of(group)[1], own_wait()]),
+            waits_at_start: outnumbered.then(|| [times_of(group)[1], own_wait()]),
             blocked: Duration::ZERO,
-            delay: if is_crowded { began.elapsed() } else { Duration::ZERO },
+            delay: if outnumbered { began.elapsed() } else { Duration::ZERO },
             first_thread: Default::default(),
             reported: Default::default(),
         }

@@ -45,10 +45,15 @@ pub(in crate::report) fn as_run(fan_out: &FanOutFigures) -> Option<&WhatIf> {
     at_its_slots(fan_out).filter(|now| fan_out.wall - now.wall <= fan_out.wall.scaled(CLOSE_ENOUGH))
 }
 
-/// What more at once would save, if its limit is what held it back.
+/// That estimate, if the slots were all that it could have had.
+fn as_limited(fan_out: &FanOutFigures) -> Option<&WhatIf> {
+    as_run(fan_out).filter(|_| unreached_limit(fan_out).is_none())
+}
+
+/// What more at once would save.
 pub(super) fn gain(fan_out: &FanOutFigures) -> Option<Time> {
     let best = fan_out.what_if.as_ref()?.last()?.wall;
-    Some(as_run(fan_out).filter(|_| unreached_limit(fan_out).is_none())?.wall - best)
+    Some(as_limited(fan_out)?.wall - best)
 }
 
 fn unreached_limit(fan_out: &FanOutFigures) -> Option<u32> {
@@ -212,8 +217,7 @@ fn nothing_to_gain(fan_out: &FanOutFigures, now: &WhatIf, best: Time) -> Finding
 }
 
 fn order(fan_out: &FanOutFigures, least: Time) -> Option<Finding> {
-    let gain = as_run(fan_out)
-        .filter(|_| unreached_limit(fan_out).is_none())
+    let gain = as_limited(fan_out)
         .map(|now| now.wall - now.longest_first)
         .filter(|&gain| gain >= least)?;
     let text = format!(
