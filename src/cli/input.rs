@@ -1,7 +1,7 @@
 //! What several subcommands share: opening runs, writing results, and times.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
@@ -76,9 +76,18 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     if before.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
         return write(&mut File::create(path)?);
     }
-    let mut draft = tempfile::Builder::new()
+    let draft = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))?;
+        .tempfile_in(path.parent().unwrap_or(path));
+    let mut draft = match draft {
+        // The file may be writable though its folder is not. If not, this names the real cause.
+        Err(error)
+            if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+        {
+            return write(&mut File::create(path)?);
+        }
+        draft => draft?,
+    };
     if let Some(old) = before {
         draft.as_file().set_permissions(old.permissions())?;
     }

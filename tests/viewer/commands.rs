@@ -258,4 +258,6 @@ fn an_output_file_that_cannot_be_finished_stays_as_it_was() {
     assert_eq!(within("cat run.svg; ls -A").out, "earlier\nrun.svg\n");
     let whole = within(&format!("$FANVIEW snapshot {log} -o run.svg; ls -l; cat run.svg"));
     assert_has(&whole.out, &["-rw-------", "</svg>"]);
+    let nowhere = within(&format!("$FANVIEW snapshot {log} -o missing/run.svg")).err;
+    assert!(nowhere.contains("missing/run.svg: No such") && !nowhere.contains(".tmp"), "{nowhere}");
 }
