@@ -1,13 +1,12 @@
 //! One attempt, on a thread of its own: start the process, drain its pipes, reap it.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use super::Runner;
 use super::controls::Process;
 use super::excerpt::Excerpt;
-use super::spool::{Lazy, Output};
+use super::spool::{Files, Output};
 use super::unix::{self, Exit, Group, Signal};
 use super::usage::Meter;
 use crate::event::Kind;
@@ -108,7 +107,8 @@ fn drain(
     output: &mut Output,
     meter: &mut Meter,
 ) -> io::Result<(Exit, String)> {
-    let mut streams = pipes.map(|pipe| (Some(pipe), Lazy(None), Excerpt::new(process)));
+    let mut streams = pipes.map(|pipe| (Some(pipe), Excerpt::new(process)));
+    let mut files = Files::default();
     let (mut buffer, mut checked) = (vec![0; SMALL_READ], Instant::now());
     let mut exited = None::<(Exit, Instant)>;
     let tell = |usage| process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
@@ -117,12 +117,12 @@ fn drain(
         let exit = meter.block_on(|| group.reap(blocking))?;
         io::Result::Ok(exit.inspect(|exit| tell(meter.finish(exit, runner.controls.running()))))
     };
-    while streams.iter().any(|(pipe, ..)| pipe.is_some()) {
+    while streams.iter().any(|(pipe, _)| pipe.is_some()) {
         let patience =
             exited.as_ref().map_or(CHECK_EVERY, |(_, when)| LINGER.saturating_sub(when.elapsed()));
         let pipes = [streams[0].0.as_ref(), streams[1].0.as_ref()];
         let ready = meter.block_on(|| unix::readable(pipes, patience));
-        for (index, (open, file, excerpt)) in streams.iter_mut().enumerate() {
+        for (index, (open, excerpt)) in streams.iter_mut().enumerate() {
             if let Some(pipe) = open.as_mut().filter(|_| ready[index]) {
                 let read = pipe.read(&mut buffer)?;
                 if read == 0 {
@@ -131,9 +131,8 @@ fn drain(
                 }
                 output.printed[index] = true;
                 let path = || runner.delivery.spool.path(output.id, index);
-                file.write(&buffer[..read], || {
-                    patiently(runner, process, || File::create(path()))
-                })?;
+                let file = patiently(runner, process, || files.open(index, path))?;
+                files.write(index, file, &buffer[..read])?;
                 excerpt.add(&buffer[..read]);
                 if read == buffer.len() && read < LARGE_READ && runner.rules.jobs <= MOST_WIDENED {
                     unix::widen(pipe, LARGE_READ);
@@ -157,7 +156,7 @@ fn drain(
             }
         }
     }
-    let [_, last_words] = streams.map(|(_, _, excerpt)| excerpt.finish());
+    let [_, last_words] = streams.map(|(_, excerpt)| excerpt.finish());
     let mut exit = exited.map(|(exit, _)| exit);
     loop {
         match exit {

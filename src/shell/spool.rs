@@ -61,19 +61,23 @@ pub(super) fn path_in(folder: &Path, id: u64, stream: usize) -> PathBuf {
     folder.join(format!("{id}.{}", ["out", "err"][stream]))
 }
 
-/// A file of the spool that is made when there is something to put in it.
-pub(super) struct Lazy(pub Option<File>);
+/// A job's two files, each made when there is something to put in it.
+#[derive(Default)]
+pub(super) struct Files([Option<File>; 2]);
 
-impl Lazy {
-    pub fn write(
-        &mut self,
-        bytes: &[u8],
-        create: impl FnOnce() -> io::Result<File>,
-    ) -> io::Result<()> {
-        match &mut self.0 {
-            Some(file) => file,
-            none => none.insert(create()?),
-        }
-        .write_all(bytes)
+impl Files {
+    /// Closes the other file if it must, so that jobs which are short of descriptors do not
+    /// each hold one while they wait for a second.
+    pub fn open(&mut self, stream: usize, path: impl Fn() -> PathBuf) -> io::Result<File> {
+        let open = || File::options().append(true).create(true).open(path());
+        self.0[stream].take().map_or_else(open, Ok).or_else(|error| {
+            self.0[1 - stream].take().ok_or(error)?;
+            open()
+        })
+    }
+
+    /// Keeps the file open for the next time.
+    pub fn write(&mut self, stream: usize, file: File, bytes: &[u8]) -> io::Result<()> {
+        self.0[stream].insert(file).write_all(bytes)
     }
 }

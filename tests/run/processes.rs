@@ -151,6 +151,16 @@ fn running_short_of_descriptors_makes_jobs_wait_and_skips_none() {
     let crowded = desk.shell("bash crowd");
     assert_eq!((crowded.code, &crowded.out), (Some(0), &all));
     assert_has(&desk.read("log"), &["waiting for the system"]);
+
+    // The last descriptors go to jobs that will each want one more.
+    let both = "sleep 0.05; echo {}; sleep 0.05; echo . >&2; sleep 0.01; echo again";
+    desk.write(
+        "crowd",
+        desk.read("crowd").replace("--record log ", "").replace("sleep 0.05; echo {}", both),
+    );
+    let mut run = desk.start("bash crowd > out");
+    wait_for("the end of the run", || run.try_wait().unwrap().is_some());
+    assert_eq!(desk.read("out"), all.replace('\n', "\nagain\n"));
 }
 
 #[test]
