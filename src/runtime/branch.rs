@@ -110,7 +110,7 @@ pub fn cancelled() -> impl Future<Output = ()> + Send + 'static {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let stop = Attempt::stop_token().map_or_else(CancellationToken::new, |stop| stop.child_token());
     let _stop_when_dropped = stop.clone().drop_guard();
-    let attempt = Attempt { number: attempt(), stop: Some(stop) };
+    let attempt = Attempt::detached(attempt(), stop);
     let (span, subscriber) =
         (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
     let work = move || {

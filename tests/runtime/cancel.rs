@@ -152,3 +152,29 @@ async fn a_task_is_cancelled_on_its_main_lane_and_runs_again_with_a_new_token() 
     task.cancel_on(CancellationToken::new());
     assert_eq!(completed(task.run(50_u64).await), 50);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_grace_does_not_stretch_the_timeout_of_work_that_does_not_listen() {
+    let run = fan_out([40]).timeout(ms(30)).grace(ms(60)).retry(Retry::fixed(2, ms(1))).run(nap);
+    let (result, log) = recorded(run).await;
+
+    assert!(result.unwrap_err().is_timeout());
+    assert_eq!(
+        log.story("#0")[1..],
+        ["30 retry in 1: timed out after 30ms", "61 failed: timed out after 30ms"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_within_the_grace_after_a_timeout_is_kept_and_not_retried() {
+    let call = async |millis| {
+        anyhow::ensure!(!branch::is_cancelled());
+        sleep(millis).await;
+        anyhow::Ok(branch::attempt())
+    };
+    let plan = fan_out([40]).timeout(ms(30)).grace(ms(60));
+    assert_eq!(plan.retry(Retry::exponential(3)).run(call).await.unwrap(), [1]);
+    let nested =
+        fan_out([40]).timeout(ms(30)).grace(ms(60)).run(|millis| fan_out([millis]).run(call));
+    assert_eq!(nested.await.unwrap(), [[1]]);
+}

@@ -1,11 +1,13 @@
 //! Runs one piece of a caller's work: its span, panics, timeout and retries.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures::future::{Either, select};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level};
 
@@ -24,6 +26,17 @@ tokio::task_local! {
 pub struct Attempt {
     pub number: u32,
     pub stop: Option<CancellationToken>,
+    /// Present if this attempt, or one around it, has both a timeout and a grace.
+    listening: Option<Arc<Listening>>,
+}
+
+/// Whether an attempt has asked to hear of a stop. Only then is a grace after its timeout of any
+/// use: other work would just go on, as if the timeout were that much longer.
+#[derive(Debug)]
+struct Listening {
+    asked: AtomicBool,
+    /// That of the attempt in which this one runs.
+    outer: Option<Arc<Self>>,
 }
 
 impl Attempt {
@@ -31,8 +44,18 @@ impl Attempt {
         ATTEMPT.try_get().ok()
     }
 
+    /// For work on another thread, which is told to stop through `stop`.
+    pub fn detached(number: u32, stop: CancellationToken) -> Self {
+        Self { number, stop: Some(stop), listening: None }
+    }
+
+    /// The token that asks the running work to stop. Whoever takes it counts as listening.
     pub fn stop_token() -> Option<CancellationToken> {
-        Self::current()?.stop
+        let Self { stop, listening, .. } = Self::current()?;
+        for attempt in std::iter::successors(listening.as_deref(), |it| it.outer.as_deref()) {
+            attempt.asked.store(true, Ordering::Relaxed);
+        }
+        stop
     }
 
     pub fn sync_scope<T>(self, work: impl FnOnce() -> T) -> T {
@@ -74,6 +97,7 @@ pub struct Policy<E> {
     pub stop: Option<Stop>,
     /// That of the branch in which the fan-out runs.
     outer_stop: Option<CancellationToken>,
+    outer_listening: Option<Arc<Listening>>,
     /// There is nothing to do but catch a panic.
     plain: bool,
 }
@@ -84,13 +108,15 @@ impl<E: Into<BoxError>> Policy<E> {
         let can_stop = settings.cancel.is_some() || settings.grace.is_some();
         let plain =
             outer.is_none() && !can_stop && settings.retry.is_none() && settings.timeout.is_none();
-        let outer_stop = outer.and_then(|outer| outer.stop);
+        let (outer_stop, outer_listening) =
+            outer.map_or((None, None), |it| (it.stop, it.listening));
         let grace = settings.grace.unwrap_or_default();
         Self {
             retry: settings.retry.clone(),
             timeout: settings.timeout,
             stop: can_stop.then(|| Stop::inside(outer_stop.as_ref(), grace)),
             outer_stop,
+            outer_listening,
             plain,
         }
     }
@@ -150,15 +176,29 @@ impl<E: Into<BoxError>> Policy<E> {
         work: &mut impl FnMut() -> Fut,
     ) -> Result<T, Failure<E>> {
         let work = attempt_once(async { work().await });
-        let seeing = move |stop| ATTEMPT.scope(Attempt { number, stop }, work);
+        let seeing =
+            move |stop, listening| ATTEMPT.scope(Attempt { number, stop, listening }, work);
+        let outer = self.outer_listening.clone();
         let Some(timeout) = self.timeout else {
-            return seeing(self.visible_stop().cloned()).await;
+            return seeing(self.visible_stop().cloned(), outer).await;
         };
         let grace = self.stop.as_ref().map_or(Duration::ZERO, |stop| stop.grace);
         let stop = Stop::inside(self.visible_stop(), grace);
-        stop.on(tokio::time::sleep(timeout), seeing(Some(stop.token.clone())))
-            .await
-            .unwrap_or(Err(Failure::Interrupted(Interruption::TimedOut(timeout))))
+        let own = (!grace.is_zero())
+            .then(|| Arc::new(Listening { asked: false.into(), outer: outer.clone() }));
+        let work = pin!(seeing(Some(stop.token.clone()), own.clone().or(outer)));
+        let work = match select(work, pin!(tokio::time::sleep(timeout))).await {
+            Either::Left((result, _)) => return result,
+            Either::Right(((), work)) => work,
+        };
+        stop.token.cancel();
+        // A late success is kept, since another attempt would pay for the same work again.
+        if own.is_some_and(|own| own.asked.load(Ordering::Relaxed))
+            && let Some(Ok(value)) = stop.wind_down(work).await
+        {
+            return Ok(value);
+        }
+        Err(Failure::Interrupted(Interruption::TimedOut(timeout)))
     }
 
     /// `None` if the branch is asked to stop meanwhile.

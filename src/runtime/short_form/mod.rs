@@ -112,8 +112,11 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
         self
     }
 
-    /// Gives a branch this long to clean up before it is dropped, after a cancellation, its
-    /// timeout or another branch's failure. It learns of that from [`crate::branch::cancelled`].
+    /// Gives a branch this long to clean up before it is dropped, after a cancellation or
+    /// another branch's failure. It learns of that from [`crate::branch::cancelled`].
+    ///
+    /// After a timeout, only an attempt that listens for a stop, or that has run
+    /// [blocking](crate::branch::blocking) work, gets the grace. A success within it is kept.
     pub fn grace(mut self, grace: Duration) -> Self {
         self.plan.settings.grace = Some(grace);
         self
