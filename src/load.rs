@@ -2,9 +2,10 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use crate::assemble::Assembler;
-use crate::event::Event;
+use crate::event::{Event, Time};
 use crate::log::{Batch, Fault, Line, ReadError, Reader, Source, VERSION};
 use crate::model::{MAX_DEPTH, Run};
 use crate::report::{plural, printable};
@@ -16,13 +17,13 @@ const MOST_RESERVED: u64 = 16 << 20;
 
 impl Run {
     /// Reads an event log or a trace, plain or gzipped. Beside the run comes a warning for each kind of
-    /// line that had to be skipped.
+    /// line that had to be skipped. A run that is still being recorded lasts until now.
     ///
     /// # Errors
     ///
     /// If the file cannot be read, holds no events, is of a newer version or is past a limit.
     pub fn open(path: impl AsRef<Path>) -> Result<(Self, Vec<String>), ReadError> {
-        Loader::new(Source::open(path.as_ref(), false)?, Selection::default()).load(None)
+        Loader::new(Source::open(path.as_ref())?, Selection::default()).load(None)
     }
 }
 
@@ -51,6 +52,11 @@ pub(crate) struct Loader {
     size: u64,
     /// Until it is read.
     source: Option<Source>,
+    is_live: bool,
+    /// The file is followed, so it is read to its end only once its writer has gone.
+    is_followed: bool,
+    /// When the run began, in Unix time.
+    started: Option<Time>,
     looks: Option<&'static str>,
     pub assembler: Assembler,
     unreadable: Skipped,
@@ -64,6 +70,9 @@ impl Loader {
             assembler: Assembler::new(selection),
             name: source.name.clone(),
             size: source.size.unwrap_or(0),
+            is_live: source.is_live,
+            is_followed: source.size.is_none(),
+            started: None,
             source: Some(source),
             looks: None,
             unreadable: Skipped::default(),
@@ -141,8 +150,11 @@ impl Loader {
                 Line::Header { version, .. } if version > VERSION => {
                     return Err(self.error(Fault::Newer(version)));
                 }
-                Line::Header { name: Some(name), .. } => run.rename(&name),
-                Line::Header { .. } | Line::Unknown => {}
+                Line::Header { name, started, .. } => {
+                    name.inspect(|name| run.rename(name));
+                    self.started = started;
+                }
+                Line::Unknown => {}
                 Line::Trace(format, text) => {
                     self.damage = self.assembler.import(format, &text, run)
                 }
@@ -151,6 +163,12 @@ impl Loader {
         }
         run.settle_if_cheap();
         self.check_depth(run)
+    }
+
+    /// The time on the run's own clock, if it is still being recorded.
+    pub fn now(&self) -> Option<Time> {
+        let started = self.started.filter(|_| self.is_live)?;
+        Some(Time::from(UNIX_EPOCH.elapsed().ok()?) - started)
     }
 
     /// Settles the run, and returns the warnings.
@@ -173,6 +191,9 @@ impl Loader {
             }
         } else if !self.assembler.selection.is_everything() {
             of_spans.push("it holds no spans, so --only, --skip and --trace do nothing".into());
+        }
+        if let Some(now) = self.now().filter(|_| !self.is_followed) {
+            run.keep_running_until(now);
         }
         run.settle();
         self.check_depth(run)?;

@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use super::failure::Outcome;
 use super::input::{load, write_result};
-use crate::event::{Event, Kind, Time};
+use crate::event::{Event, Kind, Status, Time};
 use crate::log::header;
-use crate::model::{Phase, Run, Segment};
-use crate::trace::{Selection, WAITING, WHOLE_RUN};
+use crate::model::{LaneId, Phase, Run, Segment};
+use crate::trace::{ATTEMPT, FAILED_ATTEMPT, Selection, WAITING, WHOLE_RUN};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -85,16 +85,25 @@ fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
         out.write_all(std::mem::replace(&mut before, ",\n").as_bytes())?;
         io::Result::Ok(serde_json::to_writer(&mut *out, &Slice { pid: 1, ..slice })?)
     };
+    let args = match run.outcome(end) {
+        Some(outcome) => ending(Some(outcome.status), outcome.error.as_deref()).collect(),
+        None => ending((!run.is_cut_short()).then_some(Status::Ok), None).collect(),
+    };
     write(Slice {
         ph: "X",
         name: run.name(),
         cat: WHOLE_RUN,
         dur: Some(micros(end)),
+        args,
         ..Slice::default()
     })?;
-    let lanes: Vec<_> = run.lanes().map(|(id, _)| id).collect();
-    for (tid, lanes) in (1..).zip(run.slots(&lanes, |lane| run.lane(lane).end(end).min(end))) {
-        let track = format!("slot {tid}");
+    let (started, unstarted): (Vec<_>, Vec<_>) =
+        run.lanes().map(|(id, _)| id).partition(|&id| run.lane(id).started(end).is_some());
+    let mut tracks = run.slots(&started, |lane| run.lane(lane).end(end).min(end));
+    tracks.extend(Some(unstarted).filter(|lanes| !lanes.is_empty()));
+    for (tid, lanes) in (1..).zip(tracks) {
+        let has_started = run.lane(lanes[0]).started(end).is_some();
+        let track = if has_started { format!("slot {tid}") } else { "never started".into() };
         write(Slice {
             ph: "M",
             name: "thread_name",
@@ -103,16 +112,16 @@ fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
             ..Slice::default()
         })?;
         for id in lanes {
-            let (lane, segments) = (run.lane(id), run.own_segments(id, end));
+            let (lane, segments) = (run.lane(id), segments_of(run, id));
+            let (number, status) = (id.index().to_string(), lane.finished(end).map(|it| it.1));
             for (index, &Segment { from, to, phase }) in segments.iter().enumerate() {
                 let Some((name, cat)) = describe(&lane.label, phase) else { continue };
-                let retried = lane.retries(to).next_back().filter(|&(t, _)| t == to);
-                let error = (index + 1 == segments.len()).then(|| lane.error(end)).flatten();
-                let args = retried
-                    .map(|(_, retry)| ("retried", &*retry.reason))
-                    .into_iter()
-                    .chain(error.map(|error| ("error", error)))
-                    .collect();
+                let mut args = BTreeMap::from([("lane", &*number)]);
+                let retried = lane.retries(to).next_back().filter(|&(t, _)| t == to && from < to);
+                args.extend(retried.map(|(_, retry)| ("retried", &*retry.reason)));
+                if index + 1 == segments.len() {
+                    args.extend(ending(status, lane.error(end)));
+                }
                 let (ts, dur) = (micros(from), Some((to - from).micros()));
                 write(Slice { ph: "X", name: &name, cat, ts, dur, tid, args, ..Slice::default() })?;
             }
@@ -136,11 +145,31 @@ fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n]}}")
 }
 
+/// The last one is always an attempt, of no length if need be, since that one says how the lane ended.
+fn segments_of(run: &Run, id: LaneId) -> Vec<Segment> {
+    let mut segments = run.own_segments(id, run.end());
+    if segments.last().is_none_or(|last| last.phase < Phase::Working) {
+        let end = run.lane(id).end(run.end()).min(run.end());
+        segments.push(Segment { from: end, to: end, phase: Phase::Working });
+    }
+    segments
+}
+
+fn ending(status: Option<Status>, error: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
+    let status = match status {
+        Some(Status::Ok) => "ok",
+        Some(Status::Failed) => "failed",
+        Some(Status::Cancelled) => "cancelled",
+        None => "unfinished",
+    };
+    [("status", status)].into_iter().chain(error.map(|error| ("error", error)))
+}
+
 fn describe(label: &str, phase: Phase) -> Option<(Cow<'_, str>, &'static str)> {
     let wait = match phase {
         Phase::Queued => return None,
-        Phase::Working | Phase::Redone => return Some((label.into(), "attempt")),
-        Phase::FailedAttempt => return Some((label.into(), "failed attempt")),
+        Phase::Working | Phase::Redone => return Some((label.into(), ATTEMPT)),
+        Phase::FailedAttempt => return Some((label.into(), FAILED_ATTEMPT)),
         Phase::Backoff => "backoff",
         Phase::Waiting => "waiting",
         Phase::Paused => "paused",

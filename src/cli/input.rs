@@ -31,8 +31,7 @@ pub(super) fn load(
     selection: &Selection,
     events: Option<&mut Vec<Event>>,
 ) -> Result<&'static Run, Failure> {
-    let (run, warnings) =
-        Loader::new(Source::open(path, false)?, selection.clone()).load(events)?;
+    let (run, warnings) = Loader::new(Source::open(path)?, selection.clone()).load(events)?;
     warn(&warnings);
     // The process ends with the command, and freeing a million lanes would only delay that.
     Ok(Box::leak(Box::new(run)))

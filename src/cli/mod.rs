@@ -67,7 +67,14 @@ enum Command {
 
 /// Runs the `fanview` command.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => match run::explain_foreign_flag(&error) {
+            Some(advice) => return failure::Failure::Input(advice).report(),
+            None => error.exit(),
+        },
+    };
+    let result = match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::run(&args),

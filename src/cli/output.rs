@@ -10,7 +10,7 @@ use ratatui::style::Style;
 use super::failure::{Failure, Outcome, tell};
 use super::input::open;
 use super::recordings::{self, named_or_latest};
-use super::run::read_identity;
+use super::run::read_heading;
 use crate::event::{Event, Kind};
 use crate::load::Loader;
 use crate::log::{Line, Source, is_recording};
@@ -54,7 +54,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let kept = run.output(Some(lane), run.end());
     if kept.iter().any(|piece| piece.omitted > 0) && file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.
-        Loader::new(Source::open(&file, false)?, Selection::default()).each_batch(|_, batch| {
+        Loader::new(Source::open(&file)?, Selection::default()).each_batch(|_, batch| {
             for (_, line) in batch {
                 if let Line::Event(Event {
                     t,
@@ -82,7 +82,7 @@ pub(super) fn run(args: &Args) -> Outcome {
 /// A resumed run has no lanes for the items that an earlier run of its command did.
 fn latest_with(label: &str) -> Result<PathBuf, Failure> {
     let latest = named_or_latest(None)?;
-    let command = |path: &Path| read_identity(path).ok().flatten();
+    let command = |path: &Path| read_heading(path).ok().flatten().map(|it| it.identity);
     let has_it = |path: &PathBuf| {
         Run::open(path).is_ok_and(|(run, _)| run.lanes().any(|(_, lane)| lane.label == label))
     };

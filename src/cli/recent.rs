@@ -10,7 +10,7 @@ use super::stage::Stage;
 use crate::event::Time;
 use crate::log::{Line, Reader, Source};
 use crate::model::{Branches, Run};
-use crate::report::{counts, duration, printable};
+use crate::report::{counts, duration, printable, still_running};
 use crate::ui::{Choice, Theme};
 
 /// A larger log is not opened just to be listed.
@@ -55,9 +55,14 @@ fn describe(path: &Path) -> Choice {
         Some((run, _)) => Choice {
             name: printable(run.name(), 40),
             about: format!(
-                "{age:<12}{:>6}  {}",
+                "{age:<12}{:>6}  {}{}",
                 duration(Time::from(run.wall())),
-                counts(Branches::from(&run.tally(run.end())))
+                counts(Branches::from(&run.tally(run.end()))),
+                if run.is_going_on() {
+                    format!("; {}", still_running(&run))
+                } else {
+                    String::new()
+                }
             ),
         },
         None => Choice {
@@ -69,7 +74,7 @@ fn describe(path: &Path) -> Choice {
 
 fn name_in(path: &Path) -> Option<String> {
     let mut name = None;
-    let read = Reader::open(Source::open(path, false).ok()?).ok()?.each_batch(|mut first_lines| {
+    let read = Reader::open(Source::open(path).ok()?).ok()?.each_batch(|mut first_lines| {
         if let Some((_, Line::Header { name: given, .. })) = first_lines.next() {
             name = given;
         }

@@ -4,14 +4,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use etcetera::BaseStrategy;
 
 use super::failure::{Failure, tell};
+use crate::log::is_being_written;
+use crate::shell::Ledgers;
 
 const MOST_RUNS: usize = 50;
 const MOST_BYTES: u64 = 512 << 20;
+const LEDGERS_KEPT_FOR: Duration = Duration::from_hours(90 * 24);
 
 pub(super) fn folder() -> io::Result<PathBuf> {
     let strategy = etcetera::base_strategy::Xdg::new().map_err(io::Error::other)?;
@@ -24,9 +27,23 @@ pub(super) fn create_folder() -> io::Result<PathBuf> {
     Ok(folder)
 }
 
+/// They lie beside the folder of recordings.
+pub(super) fn ledgers() -> Ledgers {
+    Ledgers(folder().map(|runs| runs.with_file_name("ledgers")).unwrap_or_default())
+}
+
 /// A name that no other run has, and that sorts by time.
 pub(super) fn new_name() -> String {
-    let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    name_at(SystemTime::now())
+}
+
+/// The name of a run that is just old enough for its ledger to go.
+pub(super) fn oldest_name() -> String {
+    name_at(SystemTime::now() - LEDGERS_KEPT_FOR)
+}
+
+fn name_at(time: SystemTime) -> String {
+    let time = humantime::format_rfc3339_micros(time.max(SystemTime::UNIX_EPOCH)).to_string();
     format!("{}-{}", time.replace([':', '.'], "-").replace('Z', ""), std::process::id())
 }
 
@@ -71,8 +88,7 @@ pub(super) fn named_or_latest(named: Option<&Path>) -> Result<PathBuf, Failure> 
 }
 
 pub(super) fn is_in_use(path: &Path) -> bool {
-    File::open(path)
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    File::open(path).is_ok_and(|file| is_being_written(&file))
 }
 
 /// Removes the oldest beyond the limits, but never the newest or one that is being written.

@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 
 use super::failure::{Failure, Outcome, print};
 use super::input::{open_baseline, parse_time, stdout_width, warn};
-use super::recent;
 use super::stage::{Loading, Stage};
+use super::{recent, recordings};
 use crate::event::{Event, Time};
 use crate::load::Loader;
-use crate::log::{ReadError, Source};
+use crate::log::{Follow, ReadError, Source};
 use crate::model::{Baseline, Run};
 use crate::report::{comparison, has_plain_line, plain_lines, summary, to_text, verdict};
 use crate::terminal::{Dashboard, Live};
 use crate::trace::Selection;
-use crate::ui::{Playhead, Theme};
+use crate::ui::{Feed, Playhead, Theme};
 
 /// A log that opens within this time shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(150);
@@ -72,18 +72,27 @@ pub(super) fn run(args: &Args) -> Outcome {
         ));
     }
     let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
-    let source = Source::open(path, args.follow)?;
-    // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
-    let streams = source.size.is_none() && args.speed.is_none() && args.at.is_none();
-    let (name, size, read) = (source.name.clone(), source.size, source.position.clone());
-    let reading = Reading {
-        loader: Loader::new(source, args.selection.clone()),
-        streams,
-        until_end: args.follow,
+    let plays = args.speed.is_some() || args.at.is_some();
+    let open = |follow| {
+        let source = Source::following(path, if args.follow { Follow::Always } else { follow })?;
+        // Playing needs the whole log, so a stream is shown as it comes only if no option asks to play.
+        let (size, read) = (source.size, source.position.clone());
+        let (name, until_end) = (source.name.clone(), args.follow || source.is_live);
+        let loader = Loader::new(source, args.selection.clone());
+        let reading = Reading { loader, streams: size.is_none() && !plays, until_end };
+        Ok::<_, ReadError>((reading, name, size, read))
     };
+    let (mut reading, name, size, read) =
+        open(if plays { Follow::Never } else { Follow::WhileRecorded })?;
+    let streams = reading.streams;
     let Some(mut stage) = Stage::open(args.plain, reading.loader.empty_run())? else {
+        // A script expects the lines so far at once, unless it asked to follow.
+        if reading.until_end && !args.follow {
+            (reading, ..) = open(Follow::Never)?;
+        }
         return reading.print(args.at, baseline);
     };
+    let is_recorded = reading.until_end && streams && recordings::is_in_use(path);
 
     let live = stage.live.clone();
     let loaded = reading.spawn(live.clone());
@@ -124,7 +133,13 @@ pub(super) fn run(args: &Args) -> Outcome {
     }
     let code = stage.close();
     warn(&result.or_else(|| loaded.try_recv().ok()).transpose()?.unwrap_or_default());
-    let run = &live.lock().run;
+    let mut state = live.lock();
+    if let Feed::Live(now) = state.feed()
+        && is_recorded
+    {
+        state.run.keep_running_until(now);
+    }
+    let run = &state.run;
     if run.events() > 0 {
         std::io::stderr().write_all(to_text(&summary(run, run.end()), usize::MAX).as_bytes()).ok();
     }
@@ -173,7 +188,7 @@ impl Reading {
             live.update(|state| {
                 let folded = loader.fold(batch, &mut state.run, None);
                 state.run.settle();
-                state.set_clock(state.run.end());
+                state.set_clock(loader.now().unwrap_or(Time::MIN).max(state.run.end()));
                 folded
             })?;
             let began = Instant::now();

@@ -11,7 +11,7 @@ use super::input::{open, open_baseline, parse_time, stdout_width, write_result};
 use super::recordings::named_or_latest;
 use crate::event::Status;
 use crate::model::{Branches, Comparison, Figures, Run};
-use crate::report::{Block, Tone, counts, report, to_markdown, to_text};
+use crate::report::{Block, Tone, counts, printable, report, still_running, to_markdown, to_text};
 use crate::trace::Selection;
 
 pub(super) const EXAMPLES: &str = "\
@@ -95,12 +95,23 @@ fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
     }
     let (progress, branches) = (run.progress(run.end()), Branches::from(&run.tally(run.end())));
     let mut missed = Vec::new();
-    let outcome = run.outcome(run.end()).map(|outcome| outcome.status);
+    let outcome = run.outcome(run.end());
+    let ended = |status| outcome.is_some_and(|outcome| outcome.status == status);
     let step_failed = run.lanes().any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
-    if progress.open || outcome == Some(Status::Cancelled) || run.is_cut_short() {
+    if run.is_going_on() {
+        missed.push(format!("the run is {}", still_running(run)));
+    } else if progress.open || ended(Status::Cancelled) || run.is_cut_short() {
         missed.push(format!("the run was cut short ({})", counts(branches)));
-    } else if branches.ok < branches.total || step_failed || outcome == Some(Status::Failed) {
+    } else if branches.ok < branches.total || step_failed {
         missed.push(format!("the run failed ({})", counts(branches)));
+    } else if ended(Status::Failed) {
+        let error = outcome.and_then(|outcome| outcome.error.as_deref());
+        missed.push(format!(
+            "the run failed ({})",
+            printable(error.unwrap_or("no reason given"), 400)
+        ));
+    } else if branches.total == 0 {
+        missed.push("the run has no branch, so nothing was checked".into());
     }
     match (args.min_speedup, progress.true_speedup()) {
         (Some(least), Some(speedup)) if speedup < least => {

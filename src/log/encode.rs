@@ -73,13 +73,22 @@ impl Json for Event {
                 line!(out "usage" branch cpu crowded starved cores exit peak_memory memory_at_most interim);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
+                let status = stated(*status, error.as_ref());
                 line!(out "finish" branch status error counters abandoned);
             }
             Kind::Join { group, parent } => line!(out "join" group parent),
-            Kind::End { status, error } => line!(out "end" status error),
+            Kind::End { status, error } => {
+                let status = stated(*status, error.as_ref());
+                line!(out "end" status error);
+            }
         }
         out.push(b'}');
     }
+}
+
+/// `ok` goes without saying, except beside an error, which alone would read as a failure.
+fn stated(status: Status, error: Option<&Text>) -> Option<Status> {
+    (status != Status::Ok || error.is_some()).then_some(status)
 }
 
 /// The event's line in a log, without the newline.
@@ -161,10 +170,6 @@ impl Json for Status {
             Self::Cancelled => "cancelled",
         }
         .write(out);
-    }
-
-    fn is_default(&self) -> bool {
-        *self == Self::Ok
     }
 }
 

@@ -34,7 +34,7 @@ fields! {
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
     Cpu b"cpu" Crowded b"crowded" Starved b"starved" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
     MemoryAtMost b"memory_at_most" Interim b"interim" Inferred b"inferred" Span b"span" Fanview b"fanview"
-    Name b"name"
+    Name b"name" Started b"started"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events
@@ -220,7 +220,11 @@ impl<'a> Fields<'a> {
             "cancelled" => Some(Status::Cancelled),
             _ => None,
         });
-        Ok(status?.unwrap_or_default())
+        // Programs that always write the field put one of these in it when all went well.
+        let has_error = || {
+            self.json(Field::Error).is_some_and(|error| !["\"\"", "false", "0"].contains(&error))
+        };
+        Ok(status?.unwrap_or_else(|| if has_error() { Status::Failed } else { Status::Ok }))
     }
 
     /// A counter that is not a number is left out, rather than the finish that carries it.

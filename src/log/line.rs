@@ -1,13 +1,15 @@
 //! One line of a log, as an event.
 
 use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
-use crate::event::{Event, Format, Grouping, Kind, Text, Usage};
+use crate::event::{Event, Format, Grouping, Kind, Text, Time, Usage};
 
 pub(crate) enum Line {
     Event(Event),
     Header {
         version: u64,
         name: Option<Text>,
+        /// In Unix time.
+        started: Option<Time>,
     },
     /// Not a line but the whole file, which is a trace.
     Trace(Format, String),
@@ -32,7 +34,8 @@ pub(super) fn parse(line: &str) -> Line {
 fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
     let Some(name) = fields.json(Field::Event) else {
         let version = fields.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
-        return Ok(Line::Header { version, name: fields.text(Field::Name) });
+        let started = fields.length(Field::Started).unwrap_or_default();
+        return Ok(Line::Header { version, name: fields.text(Field::Name), started });
     };
     let kind = match unquoted(name) {
         "queue" => Kind::Queue(fields.new_branch()?),

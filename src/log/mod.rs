@@ -13,9 +13,9 @@ pub(crate) use error::Fault;
 pub use error::ReadError;
 pub(crate) use line::Line;
 pub(crate) use read::{Batch, Reader};
-pub(crate) use source::Source;
+pub(crate) use source::{Follow, Source};
 pub use write::RecordError;
-pub(crate) use write::{Recorder, header, is_recording};
+pub(crate) use write::{Recorder, header, is_being_written, is_recording};
 
 /// The version of the format that this build writes, and the highest that it reads.
 pub(crate) const VERSION: u64 = 1;

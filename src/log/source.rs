@@ -11,12 +11,23 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::error::{Fault, ReadError};
+use super::write::is_being_written;
 
 pub(super) const MOST_BYTES: u64 = 4 << 30;
 /// Logs and traces pack to a tenth or a fiftieth. Below this size no ratio can do harm.
 const HARMLESS_BYTES: u64 = 64 << 20;
 const MOST_RATIO: u64 = 100;
 const FOLLOW_EVERY: Duration = Duration::from_millis(40);
+
+/// When the end of a file is only a wait for more.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Follow {
+    Never,
+    /// While the fanview that records to it lives.
+    WhileRecorded,
+    /// Whoever writes it. A recording is still given up once its writer has gone.
+    Always,
+}
 
 pub(crate) struct Source {
     /// What messages call it.
@@ -25,16 +36,22 @@ pub(crate) struct Source {
     pub size: Option<u64>,
     /// How many of those bytes have been read.
     pub position: Arc<AtomicU64>,
+    /// Whether a fanview was recording to it when it was opened.
+    pub is_live: bool,
     bytes: Box<dyn Read + Send>,
 }
 
 impl Source {
-    /// `-` is standard input. With `follow`, the end of a file is only a wait for more.
-    pub fn open(path: &Path, follow: bool) -> Result<Self, ReadError> {
+    /// `-` is standard input.
+    pub fn open(path: &Path) -> Result<Self, ReadError> {
+        Self::following(path, Follow::Never)
+    }
+
+    pub fn following(path: &Path, follow: Follow) -> Result<Self, ReadError> {
         let position = Arc::default();
         if path == Path::new("-") {
             let (name, bytes) = ("standard input".into(), Box::new(io::stdin()));
-            return Ok(Self { name, size: None, position, bytes });
+            return Ok(Self { name, size: None, position, is_live: false, bytes });
         }
         let name = path.display().to_string();
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
@@ -47,9 +64,15 @@ impl Source {
                 return Err(ReadError { name, fault: error.into() });
             }
         };
-        let follow = follow && regular.is_some();
+        let is_live = regular.is_some() && is_being_written(&file);
+        let follow = match follow {
+            Follow::WhileRecorded | Follow::Always if is_live => Follow::WhileRecorded,
+            Follow::Always if regular.is_some() => Follow::Always,
+            _ => Follow::Never,
+        };
         let bytes = Box::new(Tracked { file, follow, position: position.clone() });
-        Ok(Self { name, size: regular.filter(|_| !follow), position, bytes })
+        let size = regular.filter(|_| follow == Follow::Never);
+        Ok(Self { name, size, position, is_live, bytes })
     }
 
     /// Waits for the first bytes, which say whether it is gzipped.
@@ -88,7 +111,7 @@ impl<R: Read> Read for Unpacking<R> {
 
 struct Tracked {
     file: File,
-    follow: bool,
+    follow: Follow,
     position: Arc<AtomicU64>,
 }
 
@@ -96,7 +119,7 @@ impl Read for Tracked {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let read = self.file.read(buffer)?;
-            if read > 0 || !self.follow || buffer.is_empty() {
+            if read > 0 || self.follow == Follow::Never || buffer.is_empty() {
                 self.position.fetch_add(read as u64, Ordering::Relaxed);
                 return Ok(read);
             }
@@ -105,7 +128,12 @@ impl Read for Tracked {
                     "it was overwritten while being followed. Open it again",
                 ));
             }
-            std::thread::sleep(FOLLOW_EVERY);
+            if self.follow == Follow::WhileRecorded && !is_being_written(&self.file) {
+                // The next reads get whatever the writer added last.
+                self.follow = Follow::Never;
+            } else {
+                std::thread::sleep(FOLLOW_EVERY);
+            }
         }
     }
 }

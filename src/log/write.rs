@@ -1,6 +1,6 @@
 //! Records events to a file.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -61,6 +61,12 @@ pub(crate) fn is_recording(path: &Path) -> bool {
         && first.contains(",\"started\":")
 }
 
+/// Whether the process that writes this file still has it open.
+pub(crate) fn is_being_written(file: &File) -> bool {
+    let attempt = file.try_lock_shared().inspect(|()| drop(file.unlock()));
+    matches!(attempt, Err(TryLockError::WouldBlock))
+}
+
 impl Recorder {
     /// Creates a log that only its owner can read. An existing file is never overwritten.
     ///
@@ -82,6 +88,8 @@ impl Recorder {
             let folder = path.parent().unwrap_or(path);
             let mut unnamed =
                 tempfile::Builder::new().prefix(".fanview-").append(true).tempfile_in(folder)?;
+            // Readers tell by the lock that the run is still going. It ends with the process.
+            unnamed.as_file().try_lock().ok();
             let failure = unnamed.as_file_mut().write_all(&first).err();
             Ok((failure, unnamed.persist_noclobber(path)?))
         };

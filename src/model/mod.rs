@@ -52,6 +52,8 @@ pub struct Run {
     span: Option<(Time, Time)>,
     source: Option<Source>,
     begun: bool,
+    /// Its log has no end because it is still being written.
+    going_on: bool,
     outcome: Option<Outcome>,
     lanes: Vec<Lane>,
     ids: ids::Ids,
@@ -142,7 +144,28 @@ impl Run {
 
     /// Whether the log stops before the run did. One that has a `begin` must have an `end`.
     pub(crate) fn is_cut_short(&self) -> bool {
-        self.outcome.is_none() && (self.begun || self.tally(self.end()).open > 0)
+        self.outcome.is_none() && !self.going_on && (self.begun || self.tally(self.end()).open > 0)
+    }
+
+    /// Notes that the run is still going at `now`, though nothing may have happened for long.
+    pub(crate) fn keep_running_until(&mut self, now: Time) {
+        if self.begun && self.outcome.is_none() {
+            self.going_on = true;
+            self.span = Some((self.start(), self.end().max(now)));
+        }
+    }
+
+    pub(crate) fn is_going_on(&self) -> bool {
+        self.going_on
+    }
+
+    /// The branches that have started and not finished, the one that started first leading.
+    pub(crate) fn running_branches(&self, at: Time) -> Vec<&Lane> {
+        let is_running =
+            |lane: &&Lane| !lane.main && lane.started(at).is_some() && lane.finished(at).is_none();
+        let mut lanes: Vec<_> = self.lanes.iter().filter(is_running).collect();
+        lanes.sort_by_key(|lane| lane.started);
+        lanes
     }
 
     pub(crate) fn lane(&self, id: LaneId) -> &Lane {

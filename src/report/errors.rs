@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::document::{Block, Tone};
 use super::{amount, plural, printable};
-use crate::event::Time;
+use crate::event::{Status, Time};
 use crate::model::{Problems, Run};
 
 const MOST_KINDS: usize = 8;
@@ -103,7 +103,11 @@ pub(super) fn failures(run: &Run, at: Time) -> Vec<Block> {
     }
     let errors =
         failed.iter().map(|lane| (lane.label.as_str(), lane.error(at).unwrap_or_default()));
-    blocks("Failed".into(), Tone::Bad, &group(errors))
+    // Likewise the run's own error, such as a list of items that broke off.
+    let of_run =
+        run.outcome(at).filter(|outcome| outcome.status == Status::Failed && failed.is_empty());
+    let of_run = of_run.map(|outcome| (run.name(), outcome.error.as_deref().unwrap_or_default()));
+    blocks("Failed".into(), Tone::Bad, &group(errors.chain(of_run)))
 }
 
 pub(super) fn retried(run: &Run, at: Time) -> Vec<Block> {

@@ -21,7 +21,7 @@ pub(crate) use history::{Entry, History, find, history, history_tail, mentions, 
 pub(crate) use markdown::to_markdown;
 pub(crate) use plain::{has_plain_line, plain_lines};
 pub(crate) use printed::{Colour, Ink};
-pub(crate) use summary::{counts, summary, work_in_wall};
+pub(crate) use summary::{counts, still_running, summary, work_in_wall};
 pub(crate) use text::{printable, width};
 pub(crate) use units::{amount, duration, plural, signed, speedup};
 pub(crate) use why::why;

@@ -27,6 +27,24 @@ pub(crate) fn counts(branches: Branches) -> String {
     if parts.is_empty() { total } else { format!("{total}: {}", parts.join(", ")) }
 }
 
+/// Such as `still running: a for 50.2s, b for 3.0s`.
+pub(crate) fn still_running(run: &Run) -> String {
+    const NAMED: usize = 5;
+    let running = run.running_branches(run.end());
+    let named = running.iter().take(NAMED).map(|lane| {
+        let elapsed = duration(lane.elapsed(run.end()).unwrap_or_default());
+        format!("{} for {elapsed}", printable(&lane.label, 60))
+    });
+    let more = (running.len() > NAMED)
+        .then(|| format!("and {} more", amount((running.len() - NAMED) as f64)));
+    let names: Vec<_> = named.chain(more).collect();
+    if names.is_empty() {
+        "still running".into()
+    } else {
+        format!("still running: {}", names.join(", "))
+    }
+}
+
 /// The run's name and its main figures.
 pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     let tally = run.tally(at);
@@ -41,10 +59,13 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     if at == run.end() && run.is_cut_short() {
         facts.push("cut short".into());
     }
+    if run.is_going_on() && at == run.end() {
+        facts.push(still_running(run));
+    }
     if run.is_inferred() {
         facts.push("fan-outs and retries inferred from spans".into());
     }
-    let done = if run.lane_count() == 0 {
+    let done = if run.lane_count() == 0 && !run.is_going_on() {
         "there was nothing to run".into()
     } else {
         work_in_wall(&run.progress(at))

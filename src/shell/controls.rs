@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, PipeReader};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -10,9 +11,8 @@ use tokio::sync::Notify;
 
 use super::guardian::Guardian;
 use super::machine;
-use super::unix::{Group, Signal};
+use super::unix::{Group, Signal, most_starting};
 use crate::branch::Handle;
-use crate::cores;
 use crate::event::{Id, Kind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(crate) struct Controls {
     state: Mutex<State>,
     /// Held for writing while the jobs are told to stop or go on, so that none starts unseen.
     starting: RwLock<()>,
-    /// One for each core, held to start a job. A starting process has a copy of every pipe, so
+    /// One is held to start a job. A starting process has a copy of every pipe, so
     /// a crowd of them would keep those of finished jobs open.
     gates: Vec<Mutex<()>>,
     ordered: Notify,
@@ -53,6 +53,7 @@ pub(super) struct Process {
     /// From 0.
     slot: usize,
     group: Mutex<Life>,
+    told_to_end: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +74,22 @@ impl Process {
         }
     }
 
+    /// Asks it to end. Whatever it then exits with, its work counts as undone.
+    pub fn terminate(&self) {
+        self.told_to_end.store(true, Ordering::Release);
+        self.signal(Signal::TERM);
+        self.signal(Signal::CONT);
+    }
+
+    pub fn was_told_to_end(&self) -> bool {
+        self.told_to_end.load(Ordering::Acquire)
+    }
+
+    /// Whether it has exited and left no process that could still add to its output.
+    pub fn is_wholly_over(&self) -> bool {
+        matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !machine::is_running_now(group))
+    }
+
     fn is_alive(&self) -> bool {
         matches!(*self.group.lock(), Life::Born(group) if group.is_alive())
     }
@@ -84,6 +101,12 @@ impl Process {
 
     pub fn has_exited(&self) -> bool {
         matches!(*self.group.lock(), Life::Born(group) if group.has_exited())
+    }
+
+    /// Adds a line of fanview's own to the lane's output.
+    pub fn remark(&self, text: &str) {
+        let text = format!("fanview: {text}\n");
+        self.tell(|branch| Kind::Output { branch: Some(branch), text, omitted: 0 });
     }
 
     pub fn tell(&self, kind: impl FnOnce(Id) -> Kind) {
@@ -135,7 +158,7 @@ impl Controls {
             guardian,
             state: Mutex::default(),
             starting: RwLock::default(),
-            gates: (0..cores::count()).map(|_| Mutex::default()).collect(),
+            gates: (0..most_starting()).map(|_| Mutex::default()).collect(),
             ordered: Notify::new(),
         }
     }
@@ -196,6 +219,7 @@ impl Controls {
             born: Notify::new(),
             slot,
             group: Mutex::new(Life::Unborn),
+            told_to_end: false.into(),
         });
         state.running[slot] = Some(process.clone());
         Slot { controls: self, process }

@@ -1,22 +1,37 @@
-//! Hands each job's output to stdout and stderr, whole and in the order of the items.
+//! Hands each job's output to stdout and stderr: whole and in the order of the items, or line by line.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
+use std::ops::Range;
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::items::Item;
-use super::journal::Journal;
+use super::Item;
+use super::resume::Journal;
 use super::spool::{Output, Spool};
 use super::unix::{identify, send_pages};
 use crate::CancellationToken;
 
 const COPY_SIZE: usize = 128 << 10;
+
+/// When a job's output is handed over.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Buffering {
+    /// Once it has ended, and those before it have been delivered.
+    Whole,
+    /// Each line as it comes, once the jobs before it have been delivered.
+    LinesInOrder,
+    /// Each line as it comes.
+    Lines,
+}
 
 pub(crate) struct Delivery {
     pub spool: Spool,
@@ -24,6 +39,19 @@ pub(crate) struct Delivery {
     /// Stdout and stderr as they were before the dashboard redirected them.
     streams: [File; 2],
     queue: Mutex<Queue>,
+    buffering: Buffering,
+    /// Held while either stream is written, so that lines of different jobs stay whole. It has
+    /// the error of the first line that stdout refused.
+    writing: Mutex<Option<io::Error>>,
+    /// Whether it has one, for those who cannot wait for the lock.
+    has_refused_lines: AtomicBool,
+    started: OnceLock<Started>,
+}
+
+struct Started {
+    /// The streams that go to the dashboard's terminal, and so must wait for the end.
+    held: [bool; 2],
+    cancel: CancellationToken,
 }
 
 struct Queue {
@@ -31,12 +59,14 @@ struct Queue {
     /// Jobs that have finished ahead of their turn.
     early: BTreeMap<u64, Option<Output>>,
     due: Option<Sender<Output>>,
+    /// How many of those that are due the writer has yet to finish.
+    unwritten: usize,
     unstarted: Option<Receiver<Output>>,
     writer: Option<JoinHandle<io::Result<Vec<Output>>>>,
 }
 
 impl Delivery {
-    pub fn new(spool: Spool) -> io::Result<Self> {
+    pub fn new(spool: Spool, buffering: Buffering) -> io::Result<Self> {
         let streams = [
             io::stdout().as_fd().try_clone_to_owned()?,
             io::stderr().as_fd().try_clone_to_owned()?,
@@ -46,6 +76,7 @@ impl Delivery {
             next: 1,
             early: BTreeMap::new(),
             due: Some(due),
+            unwritten: 0,
             unstarted: Some(unstarted),
             writer: None,
         };
@@ -54,6 +85,10 @@ impl Delivery {
             journal: Journal::default(),
             streams: streams.map(File::from),
             queue: Mutex::new(queue),
+            buffering,
+            writing: Mutex::default(),
+            has_refused_lines: false.into(),
+            started: OnceLock::new(),
         })
     }
 
@@ -67,6 +102,7 @@ impl Delivery {
         let mut queue = self.queue.lock();
         let held =
             self.streams.each_ref().map(|stream| dashboard && io::IsTerminal::is_terminal(stream));
+        self.started.set(Started { held, cancel: cancel.clone() }).ok();
         let due = queue.unstarted.take().into_iter().flatten();
         let write = move || {
             let mut later = Vec::new();
@@ -77,6 +113,7 @@ impl Delivery {
                 };
                 later.extend(Some(only(true)).filter(|output| output.printed.contains(&true)));
                 self.write(only(false)).inspect_err(|_| cancel.cancel())?;
+                self.queue.lock().unwritten -= 1;
             }
             Ok(later)
         };
@@ -89,17 +126,22 @@ impl Delivery {
         let mut queue = self.queue.lock();
         let (due, writer) = (queue.due.take(), queue.writer.take());
         for output in std::mem::take(&mut queue.early).into_values().flatten() {
+            queue.unwritten += 1;
             due.as_ref().map(|due| due.send(output));
         }
         drop((queue, due));
         let held = writer
             .map(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        held.transpose()?.into_iter().flatten().try_for_each(|output| self.write(output))
+        held.transpose()?.into_iter().flatten().try_for_each(|output| self.write(output))?;
+        self.writing.lock().take().map_or(Ok(()), Err)
     }
 
     pub(super) fn succeeded(&self, item: &Item, output: Option<Output>) {
         // Noted before it is delivered, so that no job whose output got out is ever run again.
-        self.journal.succeeded(item, output);
+        // But a job whose lines stdout refused has no output left to deliver, and must run again.
+        if !self.has_refused_lines.load(Ordering::Acquire) {
+            self.journal.succeeded(item, output);
+        }
         self.finished(item.number, output);
     }
 
@@ -108,6 +150,7 @@ impl Delivery {
         queue.early.insert(number, output.filter(|output| output.printed.contains(&true)));
         while let Some(output) = queue.early.remove(&queue.next) {
             queue.next += 1;
+            queue.unwritten += usize::from(output.is_some());
             output.zip(queue.due.as_ref()).map(|(output, due)| due.send(output));
         }
     }
@@ -116,7 +159,56 @@ impl Delivery {
         output.inspect(|&output| self.spool.discard(output));
     }
 
+    /// Whether the lines of different jobs come out mixed.
+    pub(super) fn mixes_lines(&self) -> bool {
+        self.buffering == Buffering::Lines
+    }
+
+    /// Whether this job may write its lines to the stream now. Once it may, that stays so.
+    pub(super) fn takes_lines_of(&self, number: u64, stream: usize) -> bool {
+        let is_its_turn = match self.buffering {
+            Buffering::Whole => false,
+            Buffering::Lines => true,
+            Buffering::LinesInOrder => {
+                let queue = self.queue.lock();
+                queue.next == number && queue.unwritten == 0
+            }
+        };
+        is_its_turn && self.started.get().is_some_and(|started| !started.held[stream])
+    }
+
+    /// Writes a part of a spool file at once. If stdout cannot be written, the run is cancelled.
+    pub(super) fn write_lines(&self, stream: usize, spooled: &File, range: Range<u64>) {
+        let mut refused = self.writing.lock();
+        let mut buffer = vec![0; COPY_SIZE.min((range.end - range.start) as usize)];
+        let copied = range.clone().step_by(COPY_SIZE).try_for_each(|from| {
+            let piece = &mut buffer[..COPY_SIZE.min((range.end - from) as usize)];
+            spooled.read_exact_at(piece, from)?;
+            (&self.streams[stream]).write_all(piece)
+        });
+        if let (Err(error), 0) = (copied, stream) {
+            refused.get_or_insert(error);
+            self.has_refused_lines.store(true, Ordering::Release);
+            self.started.get().inspect(|started| started.cancel.cancel());
+        }
+    }
+
+    /// `kill -9` can stop a write of lines halfway. Where the system lets the end of the file be
+    /// read, such a line is ended, so that it does not spoil the next.
+    pub fn end_torn_line(&self) -> io::Result<()> {
+        let mut last = [b'\n'];
+        if self.buffering != Buffering::Whole
+            && let Some((_, length @ 1..)) = identify(self.stdout())
+        {
+            File::open("/dev/stdout")
+                .and_then(|file| file.read_exact_at(&mut last, length - 1))
+                .ok();
+        }
+        if last == [b'\n'] { Ok(()) } else { self.stdout().write_all(b"\n") }
+    }
+
     fn write(&self, output: Output) -> io::Result<()> {
+        let _writing = self.writing.lock();
         if output.printed[0] {
             identify(self.stdout())
                 .inspect(|&(file, length)| self.journal.delivering(output.id, file, length));

@@ -26,8 +26,6 @@ pub(super) struct Excerpt<'a> {
     omitted: usize,
     sent: Instant,
     interval: Duration,
-    /// The last line that was not blank.
-    last_words: String,
 }
 
 impl<'a> Excerpt<'a> {
@@ -41,7 +39,6 @@ impl<'a> Excerpt<'a> {
             omitted: 0,
             sent: Instant::now(),
             interval: FIRST_INTERVAL,
-            last_words: String::new(),
         }
     }
 
@@ -74,11 +71,9 @@ impl<'a> Excerpt<'a> {
         }
     }
 
-    /// Returns the last line that was not blank.
-    pub fn finish(mut self) -> String {
+    pub fn finish(mut self) {
         self.keep_last(END);
         self.send(true);
-        self.last_words
     }
 
     fn keep_last(&mut self, bytes: usize) {
@@ -100,22 +95,9 @@ impl<'a> Excerpt<'a> {
         text.shrink_to_fit();
         self.waiting.clear();
         self.sent = Instant::now();
-        self.remember(&text);
         let omitted = std::mem::take(&mut self.omitted) as u64;
         if !text.is_empty() || omitted > 0 {
             self.process.tell(|branch| Kind::Output { branch: Some(branch), text, omitted });
         }
-    }
-
-    fn remember(&mut self, text: &str) {
-        const KEPT: usize = 1024;
-        self.last_words += &text[text.ceil_char_boundary(text.len().saturating_sub(KEPT))..];
-        let words = self.last_words.trim_end();
-        let line = words.rfind(['\n', '\r']).map_or(0, |end| end + 1);
-        self.last_words.drain(
-            ..line.max(
-                self.last_words.ceil_char_boundary(self.last_words.len().saturating_sub(KEPT)),
-            ),
-        );
     }
 }

@@ -9,12 +9,11 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 
-use super::Runner;
 use super::attempt::{Ending, execute};
 use super::controls::Order;
-use super::items::Item;
 use super::spool::Output;
-use super::unix::{Signal, describe};
+use super::unix::Signal;
+use super::{Item, Runner};
 use crate::{Interruption, branch};
 
 pub(super) enum JobError {
@@ -86,7 +85,8 @@ async fn attempt(
     };
     let (process, program) =
         (slot.process.clone(), String::from_utf8_lossy(&arguments[0]).into_owned());
-    let thread = tokio::task::spawn_blocking(move || execute(runner, &process, &arguments));
+    let item = item.clone();
+    let thread = tokio::task::spawn_blocking(move || execute(runner, &process, &item, &arguments));
     let mut running =
         thread.map(|ended| ended.unwrap_or_else(|error| resume_unwind(error.into_panic())));
     let timeout = OptionFuture::from(runner.rules.timeout.map(async |timeout| {
@@ -109,10 +109,12 @@ async fn attempt(
         order = controls.next_order(id.as_ref()) => (order == Order::Stop).then_some(Err(JobError::Cancelled)),
     };
 
-    // One that exits with 0 on the signal may have left its work undone, but this one has not.
-    let was_done = matches!(result, Some(Err(JobError::Cancelled))) && slot.process.has_exited();
-    slot.process.signal(Signal::TERM);
-    slot.process.signal(Signal::CONT);
+    // A job that has just ended by itself has done its work, and need not run again.
+    if matches!(result, Some(Err(JobError::Cancelled))) && slot.process.is_wholly_over() {
+        let (ending, output) = running.await;
+        return judge(runner, ending, output, &program);
+    }
+    slot.process.terminate();
     let emptied = async {
         while slot.process.is_running() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -122,12 +124,10 @@ async fn attempt(
         () = emptied => {}
         () = controls.sleep(runner.rules.grace) => slot.process.signal(Signal::KILL),
     }
-    match running.await {
-        (Ending::Exited { exit, .. }, output) if was_done && exit.status.success() => {
-            (Some(Ok(())), Some(output))
-        }
-        (_, output) => (result, Some(output)),
-    }
+    // It may have exited just before the signal, and so have kept its stdout.
+    let (_, output) = running.await;
+    runner.delivery.discard(Some(output.only(0)));
+    (result, Some(output.only(1)))
 }
 
 fn judge(
@@ -137,13 +137,11 @@ fn judge(
     program: &str,
 ) -> (Option<Result<(), JobError>>, Option<Output>) {
     let result = match ending {
-        Ending::Exited { exit, .. } if exit.status.success() => Ok(()),
-        Ending::Exited { exit, last_words } if last_words.trim().is_empty() => {
-            Err(JobError::Failed(describe(exit.status)))
-        }
-        Ending::Exited { exit, last_words } => {
-            Err(JobError::Failed(format!("{}: {}", describe(exit.status), last_words.trim())))
-        }
+        Ending::Succeeded => Ok(()),
+        Ending::Failed(why) => Err(JobError::Failed(why)),
+        Ending::Cut => Err(JobError::Hopeless(
+            "its output was cut: it left a process behind that still held its stdout. Wait for that process, redirect its output, or raise --grace".into(),
+        )),
         Ending::Unborn => Err(JobError::Cancelled),
         Ending::NotStarted(error) => {
             Err(JobError::Hopeless(match (error.kind(), error.raw_os_error()) {
@@ -156,11 +154,13 @@ fn judge(
                 _ => format!("cannot run {program}: {error}"),
             }))
         }
-        Ending::Unspooled(error) => {
+        Ending::Unkept(error) => {
             // The next jobs would be started only to be killed in the same way.
             runner.cancel.cancel();
             runner.delivery.discard(Some(output));
-            let folder = runner.delivery.spool.folder().display();
+            let results = runner.results.as_ref().map(|it| format!(" or {}", it.folder.display()));
+            let folder =
+                runner.delivery.spool.folder().display().to_string() + &results.unwrap_or_default();
             return (
                 Some(Err(JobError::Hopeless(format!(
                     "cannot keep its output in {folder}: {error}"

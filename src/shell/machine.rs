@@ -53,6 +53,16 @@ pub(super) fn is_running(group: Group) -> bool {
     group.is_alive() && look_at(group).is_none_or(|seen| seen.living)
 }
 
+/// The same from a new reading.
+pub(super) fn is_running_now(group: Group) -> bool {
+    group.is_alive() && {
+        *PROCESSES.lock() = None;
+        is_running(group)
+    }
+}
+
+static PROCESSES: Shared<FxHashMap<i32, Seen>> = Mutex::new(None);
+
 #[derive(Clone, Copy, Default)]
 struct Seen {
     cpu: Duration,
@@ -61,8 +71,7 @@ struct Seen {
 
 /// `None` also for a group that is newer than the reading.
 fn look_at(group: Group) -> Option<Seen> {
-    static READING: Shared<FxHashMap<i32, Seen>> = Mutex::new(None);
-    let mut reading = READING.lock();
+    let mut reading = PROCESSES.lock();
     reading.take_if(|(stale, _)| *stale <= Instant::now());
     let (_, by_group) = reading.get_or_insert_with(|| {
         let mut by_group = FxHashMap::<_, Seen>::default();

@@ -1,16 +1,18 @@
 //! Commands as branches. Everything particular to Unix processes is in `unix`.
 
 mod attempt;
+mod collector;
 mod controls;
 mod delivery;
 mod excerpt;
 mod guardian;
 mod items;
 mod job;
-mod journal;
 mod machine;
+mod reason;
+mod results;
 mod resume;
-mod script;
+mod shortage;
 mod spool;
 mod template;
 mod unix;
@@ -22,14 +24,16 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 
 pub(crate) use controls::Controls;
-pub(crate) use delivery::Delivery;
+pub(crate) use delivery::{Buffering, Delivery};
 pub(crate) use guardian::Guardian;
-pub(crate) use items::{Item, read_items};
-pub(crate) use journal::Identity;
-pub(crate) use resume::{Account, Earlier};
+pub(crate) use items::{Item, Items, Layout, List, Origin};
+pub(crate) use results::{Repeats, Results};
+pub(crate) use resume::{
+    Account, Busy, Claim, Earlier, Heading, Identity, Ledger, Ledgers, checksum,
+};
 pub(crate) use spool::Spool;
-pub(crate) use template::Template;
-pub(crate) use unix::most_jobs;
+pub(crate) use template::{Syntax, Template};
+pub(crate) use unix::{keep_exit_statuses, most_jobs};
 
 use crate::{CancellationToken, Retry};
 use job::JobError;
@@ -45,6 +49,8 @@ pub(crate) struct Rules {
     /// Between SIGTERM and SIGKILL.
     pub grace: Duration,
     pub fail_fast: bool,
+    /// Whether each line of output starts with its item.
+    pub tag: bool,
 }
 
 /// One command, to be run for each item.
@@ -53,6 +59,8 @@ pub(crate) struct Runner {
     pub rules: Rules,
     pub controls: Controls,
     pub delivery: Delivery,
+    /// Where output goes instead of stdout and stderr.
+    pub results: Option<Results>,
     pub any_failed: AtomicBool,
     /// Stops the run.
     pub cancel: CancellationToken,
@@ -67,6 +75,7 @@ impl Runner {
     ) -> usize {
         let (rules, outstanding) = (&self.rules, AtomicUsize::new(0));
         let wanted = items.filter(|item| {
+            self.delivery.journal.given(item);
             let done = earlier.take(item);
             let is_wanted =
                 done.map(|output| self.delivery.finished(item.number, output)).is_none();

@@ -1,7 +1,7 @@
 //! Jobs' output on disk, from when it is printed until it is delivered.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +19,13 @@ pub(super) struct Output {
     pub id: u64,
     /// Stdout, then stderr.
     pub printed: [bool; 2],
+}
+
+impl Output {
+    /// The same with the other stream left out.
+    pub fn only(self, stream: usize) -> Self {
+        Self { printed: [0, 1].map(|each| self.printed[each] && each == stream), ..self }
+    }
 }
 
 impl Spool {
@@ -59,25 +66,4 @@ impl Spool {
 
 pub(super) fn path_in(folder: &Path, id: u64, stream: usize) -> PathBuf {
     folder.join(format!("{id}.{}", ["out", "err"][stream]))
-}
-
-/// A job's two files, each made when there is something to put in it.
-#[derive(Default)]
-pub(super) struct Files([Option<File>; 2]);
-
-impl Files {
-    /// Closes the other file if it must, so that jobs which are short of descriptors do not
-    /// each hold one while they wait for a second.
-    pub fn open(&mut self, stream: usize, path: impl Fn() -> PathBuf) -> io::Result<File> {
-        let open = || File::options().append(true).create(true).open(path());
-        self.0[stream].take().map_or_else(open, Ok).or_else(|error| {
-            self.0[1 - stream].take().ok_or(error)?;
-            open()
-        })
-    }
-
-    /// Keeps the file open for the next time.
-    pub fn write(&mut self, stream: usize, file: File, bytes: &[u8]) -> io::Result<()> {
-        self.0[stream].insert(file).write_all(bytes)
-    }
 }

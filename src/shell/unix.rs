@@ -43,6 +43,18 @@ pub(crate) fn most_jobs(wanted: usize) -> usize {
     (available.saturating_sub(OWN_DESCRIPTORS) / DESCRIPTORS_PER_JOB).clamp(1, wanted) as usize
 }
 
+/// How many jobs may be starting at once. macOS makes a pipe and marks it close-on-exec in two
+/// steps, and a job that started in between would hold another's pipe open.
+pub(super) fn most_starting() -> u32 {
+    if cfg!(target_vendor = "apple") { 1 } else { crate::cores::count() }
+}
+
+/// A parent can pass on an ignored SIGCHLD. The system would then throw every exit status away.
+pub(crate) fn keep_exit_statuses() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Whether the system is short of something that comes free as jobs end.
 pub(super) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
@@ -112,7 +124,7 @@ impl Group {
         test_kill_process_group(self.0).is_ok()
     }
 
-    /// Whether the first process has, reaped or not.
+    /// Whether the group's first process has exited, even if it is not yet reaped.
     pub fn has_exited(self) -> bool {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         !matches!(waitid(WaitId::Pid(self.0), peek), Ok(None))
@@ -156,6 +168,20 @@ impl Group {
 /// The exit code, or as a shell has it 128 and the signal.
 pub(super) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+/// Whether a signal ended the job. A shell reports that of its last command as 128 and the signal.
+pub(super) fn was_killed(status: ExitStatus, by_way_of_shell: bool) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGHUP, SIGILL, SIGINT, SIGKILL, SIGSEGV, SIGTERM, SIGXCPU};
+
+    let reported = status.code().filter(|_| by_way_of_shell).map(|code| code - 128);
+    status.signal().is_some()
+        || matches!(
+            reported,
+            Some(
+                SIGHUP | SIGINT | SIGILL | SIGABRT | SIGBUS | SIGKILL | SIGSEGV | SIGTERM | SIGXCPU
+            )
+        )
 }
 
 pub(super) fn describe(status: ExitStatus) -> String {

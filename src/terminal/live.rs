@@ -44,7 +44,7 @@ impl State {
         self.complete || remote || self.run.is_paused()
     }
 
-    pub(super) fn feed(&self) -> Feed {
+    pub fn feed(&self) -> Feed {
         match self.clock {
             _ if self.complete => Feed::Complete,
             Some((then, since)) if !self.is_still() && self.run.events() > 0 => {

@@ -32,6 +32,15 @@ impl WatchOptions {
     pub fn record(self, path: impl Into<PathBuf>) -> Self {
         Self { record: Some(path.into()), ..self }
     }
+
+    pub(super) fn add(&mut self, more: Self) {
+        let Self { record, plain, inline, ascii, keep_open } = more;
+        self.record = record.or(self.record.take());
+        self.plain |= plain;
+        self.inline |= inline;
+        self.ascii |= ascii;
+        self.keep_open |= keep_open;
+    }
 }
 
 impl Theme {

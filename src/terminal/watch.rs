@@ -125,14 +125,13 @@ impl<F, T> Watch<F, T> {
 impl<F, T: Send + Sync + 'static> Watch<F, T> {
     /// Writes the run's event log to a new file that only its owner can read.
     pub fn record(self, path: impl Into<PathBuf>) -> Self {
-        let earlier = self.plan.lock().settings.options.clone();
-        self.options(earlier.record(path))
+        self.options(WatchOptions::default().record(path))
     }
 
-    /// Replaces all the options that [`WatchOptions`] holds.
+    /// Adds the options that are set in `options` to those chosen so far.
     pub fn options(self, options: WatchOptions) -> Self {
         self.plan.lock().keep = |output| Some(Box::new(output));
-        self.set(|settings| settings.options = options)
+        self.set(|settings| settings.options.add(options))
     }
 }
 

@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use jiter::Jiter;
 use rustc_hash::FxHashMap;
 
+use super::WHOLE_RUN;
+use super::exported::{self, ATTEMPT, Arguments, FAILED_ATTEMPT};
 use super::forest::{Extra, Forest, Node};
 use super::json::{Walked, documents, elements, members, scalar, scaled, written};
 use crate::event::{Text, Time};
@@ -18,6 +20,7 @@ struct Slice {
     category: u32,
     closes: bool,
     error: Option<Box<Text>>,
+    exported: Option<Box<Arguments>>,
 }
 
 #[derive(Default)]
@@ -89,6 +92,13 @@ fn event<'j>(
                     slice.error =
                         (!["", "false", "0"].contains(&error.as_str())).then(|| error.into())
                 }),
+                b"lane" => scaled(json, 0).map(|lane| {
+                    slice.exported.get_or_insert_default().lane = lane.map(|lane| lane as u64)
+                }),
+                b"status" => scalar(json)
+                    .map(|status| slice.exported.get_or_insert_default().status = status),
+                b"retried" => scalar(json)
+                    .map(|reason| slice.exported.get_or_insert_default().retried = Some(reason)),
                 _ => json.next_skip(),
             })?,
             _ => json.next_skip()?,
@@ -140,14 +150,11 @@ impl Track {
         let end = |slice: &Slice| slice.end.unwrap_or(i64::MAX);
         self.whole.sort_by_key(|slice| (slice.start, Reverse(end(slice))));
         let (worker, mut around) = (forest.intern(&self.name), Vec::<(i64, u64)>::new());
+        let mut lanes = exported::Lanes::default();
         for slice in self.whole {
-            // One that sticks out of the span around it is still the same thread's work.
-            while around.pop_if(|(end, _)| *end <= slice.start).is_some() {}
-            let (key, outer) = (forest.len() as u64 + 1, around.last().copied());
-            around.push((slice.end.unwrap_or(outer.map_or(i64::MAX, |(end, _)| end)), key));
-            forest.push(Node {
-                key,
-                parent: outer.map(|(_, key)| key),
+            let mut node = Node {
+                key: forest.len() as u64 + 1,
+                parent: None,
                 trace: 0,
                 category: slice.category,
                 worker,
@@ -157,7 +164,25 @@ impl Track {
                 extra: slice
                     .error
                     .map(|error| Box::new(Extra { error: Some(*error), ..Extra::default() })),
-            });
+            };
+            if let Some(arguments) = slice.exported {
+                match (forest.text(slice.category), arguments.lane) {
+                    (ATTEMPT | FAILED_ATTEMPT, Some(lane)) => {
+                        lanes.add(lane, node, *arguments);
+                        continue;
+                    }
+                    (WHOLE_RUN, _) => exported::apply_status(&mut node, &arguments.status),
+                    _ => {}
+                }
+            }
+            // One that sticks out of the span around it is still the same thread's work.
+            while around.pop_if(|(end, _)| *end <= slice.start).is_some() {}
+            let outer = around.last().copied();
+            around.push((slice.end.unwrap_or(outer.map_or(i64::MAX, |(end, _)| end)), node.key));
+            forest.push(Node { parent: outer.map(|(_, key)| key), ..node });
+        }
+        for lane in lanes.into_nodes() {
+            forest.push(Node { key: forest.len() as u64 + 1, ..lane });
         }
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Id, Span, SpanRetry, Text, Time};
+use crate::event::{Id, Span, SpanRetry, Status, Text, Time};
 
 pub(super) struct Node {
     /// Ids are opaque and long, so only a hash of each is kept.
@@ -29,6 +29,23 @@ pub(super) struct Extra {
     pub retries: Vec<SpanRetry>,
     pub part_of: Text,
     pub inside: Option<Id>,
+    /// How it ended, if the file says so outright. Otherwise its error decides.
+    pub status: Option<Status>,
+    /// For a span that never ended, how long it is known to have been open.
+    pub open_until: Option<Time>,
+    /// Stretches in which it did no work, in time order.
+    pub waits: Vec<(Time, Time)>,
+}
+
+impl Node {
+    /// How it ended, with its error if that says anything.
+    pub fn outcome(&self) -> (Status, Option<Text>) {
+        let Some(Extra { status, error, .. }) = self.extra.as_deref() else {
+            return (Status::Ok, None);
+        };
+        let implied = if error.is_some() { Status::Failed } else { Status::Ok };
+        (status.unwrap_or(implied), error.clone().filter(|error| !error.is_empty()))
+    }
 }
 
 pub(crate) struct Forest {
@@ -112,7 +129,7 @@ impl Forest {
             (&trace, id).hash(&mut hasher);
             hasher.finish()
         };
-        let extra = Extra { error, counters, retries, part_of, inside };
+        let extra = Extra { error, counters, retries, part_of, inside, ..Extra::default() };
         let node = Node {
             key: key_of(&id),
             parent: (!parent.is_empty()).then(|| key_of(&parent)),

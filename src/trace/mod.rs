@@ -2,6 +2,7 @@
 
 mod branch_log;
 mod chrome;
+mod exported;
 mod forest;
 mod infer;
 mod jaeger;
@@ -16,6 +17,7 @@ mod selection;
 
 pub(crate) use branch_log::with_branch_logs;
 pub use branch_log::{BranchLog, log_layer};
+pub(crate) use exported::{ATTEMPT, FAILED_ATTEMPT};
 pub(crate) use forest::Forest;
 pub use layer::span_layer;
 pub(crate) use layer::{SpanSink, install_if_none};

@@ -16,7 +16,7 @@ fn each_placeholder_takes_its_part_of_the_item() {
         "a.b/c.tar.gz a.b/c.tar c.tar.gz a.b c.tar 1 1\n\
          .hidden .hidden .hidden . .hidden 2 1\n\
          /top /top top / top 3 1\n\
-         dir/sub/ dir/sub sub dir sub 4 1\n"
+         dir/sub/ dir/sub/ sub dir sub 4 1\n"
     );
 }
 
@@ -157,4 +157,28 @@ fn a_command_that_cannot_run_gets_one_clear_message() {
         assert_eq!((ran.code, ran.err.lines().count()), (Some(2), 1), "{}", ran.err);
         assert_has(&ran.err, &[hint]);
     }
+}
+
+#[test]
+fn an_item_is_one_word_after_a_case_and_in_backticks() {
+    let desk = Desk::new();
+    for script in [
+        r#"printf %s "$(case x in x) printf [%s] {};; esac)""#,
+        r#"printf %s "$(case x in x) printf [%s] "{}";; esac)""#,
+        r#": "$(case x in x) :;; esac)"; printf [%s] {}"#,
+        r#"printf %s "`printf [%s] \"{}\"`""#,
+        r#"x=`printf [%s] "{}"`; printf %s "$x""#,
+        r#"printf [%s] "${unset:-"{}"}""#,
+    ] {
+        desk.write("script", script);
+        assert_eq!(
+            desk.shell(r#"$F run --shell -- "$(cat script)" ::: 'a  *'"#).out,
+            "[a  *]",
+            "{script}"
+        );
+    }
+    desk.write("script", r#"echo "$(case x in x) echo '{}';; esac)""#);
+    let refused = desk.shell(r#"$F run --shell -- "$(cat script)" ::: a"#);
+    assert_eq!((refused.code, refused.out.as_str()), (Some(2), ""));
+    assert_has(&refused.err, &[r#"Write "$1""#]);
 }

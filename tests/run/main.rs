@@ -1,12 +1,16 @@
 //! `fanview run`, with real processes.
 
+mod gnu_parallel;
 mod items;
+mod lists;
 mod output;
 mod processes;
 #[path = "../viewer/pty.rs"]
 #[allow(dead_code, reason = "shared with the viewer's tests")]
 mod pty;
+mod reasons;
 mod recordings;
+mod resume;
 #[path = "../viewer/support.rs"]
 #[allow(dead_code, reason = "shared with the viewer's tests")]
 mod support;

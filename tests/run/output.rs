@@ -203,3 +203,59 @@ fn jobs_that_did_not_get_all_the_cores_gain_only_what_they_computed() {
     assert_eq!(gain(shared), Some(0.8));
     assert_eq!(gain(serde_json::json!({"cpu": 0.5, "crowded": 1.5, "cores": 2})), None);
 }
+
+#[test]
+fn half_a_record_never_spoils_the_next() {
+    let desk = Desk::new();
+    desk.write("job", r#"printf "<$1"; case $1 in slow) sleep 300;; killed) kill -9 $$;; failed) exit 1;; esac; echo '>'"#);
+    for command in ["-- sh job", "--shell -- 'sh job {}; exit'"] {
+        let ran =
+            desk.shell(&format!("$F run -j5 --timeout 1s {command} ::: slow a killed failed b"));
+        assert_eq!((ran.code, ran.out.as_str()), (Some(1), "<a>\n<failed\n<b>\n"));
+        assert_has(&desk.shell("$F output slow").out, &["<slow"]);
+    }
+}
+
+#[test]
+fn output_that_comes_after_the_job_has_exited_is_delivered() {
+    let ran = Desk::new().shell("$F run -- bash -c 'echo $1 > >(sleep 1.5; cat)' _ ::: late");
+    assert_eq!((ran.code, ran.out.as_str()), (Some(0), "late\n"));
+}
+
+#[test]
+fn a_line_buffer_passes_whole_lines_on_while_the_jobs_run() {
+    const JOBS: &str = "-j2 --tag --line-buffer --shell -- 'printf \"one\\nt\"; touch {}; until [ -e go ]; do sleep 0.01; done; echo wo' ::: a b > out";
+    for (flag, early) in [("", "a\tone b\tone"), ("-k", "a\tone")] {
+        let desk = Desk::new();
+        let mut run = desk.start(&format!("$F run {flag} {JOBS}"));
+        crate::pty::wait_for("both jobs", || desk.path("a").exists() && desk.path("b").exists());
+        let mut lines = desk.lines("out", early.split(' ').count());
+        lines.sort();
+        assert_eq!(lines.join(" "), early);
+        desk.write("go", "");
+        assert!(run.wait().unwrap().success());
+        let mut lines = desk.lines("out", 4);
+        lines.sort_by_key(|line| flag.is_empty().then(|| line.clone()));
+        assert_eq!(lines, ["a\tone", "a\ttwo", "b\tone", "b\ttwo"]);
+    }
+    let full = Desk::new().shell("$F run --line-buffer -- echo ::: a > /dev/full; echo $?; $F run --resume --line-buffer -- echo ::: a");
+    assert_eq!(full.out, "1\na\n");
+}
+
+#[test]
+fn results_are_kept_whole_in_a_folder_for_each_item_and_a_resume_replaces_them() {
+    const JOBS: &str = "-j1 --results out --shell -- 'printf {#}; seq 100000 >&2; [ {#} != 3 ] || cat mended' ::: a/b .. .. $(printf %0300d 1) $(printf %0300d 2)";
+    let desk = Desk::new();
+    let first = desk.shell(&format!("$F run {JOBS}"));
+    assert_eq!(
+        (first.code, first.out.as_str(), desk.read(r"out/1/\..\#2/stdout").as_str()),
+        (Some(1), "", "3")
+    );
+    assert_eq!(desk.shell(&format!("echo ! > mended; $F run --resume {JOBS}")).code, Some(0));
+    assert_eq!(
+        [r"a\_b", r"\..", r"\..\#2"].map(|name| desk.read(&format!("out/1/{name}/stdout"))),
+        ["1", "2", "3!\n"]
+    );
+    assert_eq!(desk.read(r"out/1/a\_b/stderr").lines().count(), 100_000);
+    assert_eq!(desk.path("out/1").read_dir().unwrap().count(), 5);
+}

@@ -112,13 +112,18 @@ fn a_job_that_reads_stdin_or_asks_the_terminal_does_not_hang_the_run() {
 }
 
 #[test]
-fn a_child_left_behind_does_not_hold_up_the_run() {
+fn a_child_left_behind_does_not_hold_up_the_run_and_fails_its_job_if_it_holds_stdout() {
     let desk = Desk::new();
-    let ran = desk.shell("$F run --timeout 0.7s --record log --shell -- 'sleep 300 & echo $! > pids; (sleep 0.05; echo late) & echo {}' ::: early");
-    let pid = &desk.lines("pids", 1)[0];
-    assert!(state_of(pid).is_some());
-    desk.shell(&format!("kill {pid}"));
-    assert_eq!((ran.code, ran.out.as_str()), (Some(0), "early\nlate\n"));
+    for (redirection, status, said) in
+        [("", 1, "its output was cut"), ("> /dev/null", 0, "no longer read")]
+    {
+        let ran = desk.shell(&format!("rm -f log; $F run --timeout 0.7s --grace 0.1s --record log --shell -- 'sleep 300 {redirection} & echo $! > pids; (sleep 0.05; echo late) & echo {{}}' ::: early"));
+        let pid = &desk.lines("pids", 1)[0];
+        assert!(state_of(pid).is_some());
+        desk.shell(&format!("kill {pid}"));
+        assert_eq!((ran.code, ran.out.as_str()), (Some(status), "early\nlate\n"));
+        assert_has(&ran.err, &[said]);
+    }
     assert_has(&desk.shell("$F output log early").out, &["left a process behind"]);
     // It held its slot meanwhile, so estimates must count that time.
     assert_eq!(desk.report("log")["fan_outs"][0]["turn_wait"], 0.0);
@@ -211,4 +216,10 @@ fn ctrl_z_stops_the_jobs_until_fg_and_no_timeout_fires_for_it() {
             "{report}"
         );
     }
+}
+
+#[test]
+fn a_parent_that_ignores_sigchld_changes_nothing() {
+    let ran = Desk::new().shell(r#"bash -c "trap '' CHLD; exec $F run -- echo ::: a b""#);
+    assert_eq!((ran.code, ran.out.as_str()), (Some(0), "a\nb\n"));
 }

@@ -1,12 +1,12 @@
-//! The state directory, and resuming.
+//! The state directory, and recordings that are still being written.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 
 use crate::support::{assert_has, open};
 use crate::{Desk, signal};
 
-fn kept(desk: &Desk) -> Vec<PathBuf> {
+pub fn kept(desk: &Desk) -> Vec<PathBuf> {
     let mut paths: Vec<_> = desk
         .path("state/fanview/runs")
         .read_dir()
@@ -75,35 +75,6 @@ fn replay_with_no_file_offers_the_recent_runs() {
     replay.expect("✓ older");
 }
 
-const PICKY: &str = "--shell -- 'echo {} >> ran; [ ! -e refuse-{} ] && echo {}' ::: a b a c";
-
-#[test]
-fn resume_runs_only_what_has_not_succeeded_over_any_number_of_runs() {
-    let desk = Desk::new();
-    let first = desk.shell(&format!("touch refuse-b refuse-c; $F run -j1 --record first {PICKY}"));
-    let second = desk.shell(&format!("rm refuse-b; $F run -j1 --resume first {PICKY}"));
-    let third = desk.shell(&format!("rm refuse-c first; $F run --resume {PICKY}"));
-    let fourth = desk.shell(&format!("$F run --resume {PICKY}"));
-    assert_eq!(
-        [&first, &second, &third, &fourth].map(|ran| (ran.code.unwrap(), ran.out.as_str())),
-        [(1, "a\na\n"), (1, "b\n"), (0, "c\n"), (0, "")]
-    );
-    assert_eq!(desk.read("ran").replace('\n', ""), "abacbcc");
-    assert_has(&std::fs::read_to_string(&kept(&desk)[0]).unwrap(), &[r#""resumes":"first""#]);
-}
-
-#[test]
-fn resume_takes_the_latest_run_wherever_it_was_recorded_and_a_dry_run_shows_what_is_left() {
-    let desk = Desk::new();
-    desk.shell(&format!(
-        "$F run {PICKY}; rm ran; touch refuse-b; $F run --record today {PICKY}; rm ran refuse-b"
-    ));
-    let preview = desk.shell(&format!("$F run --resume --dry-run {PICKY}")).out;
-    assert!(preview.ends_with(" sh b\n") && preview.lines().count() == 1, "{preview}");
-    assert_eq!(desk.shell(&format!("$F run --resume {PICKY}")).out, "b\n");
-    assert_eq!(desk.read("ran"), "b\n");
-}
-
 #[test]
 fn named_recordings_displace_no_others_and_each_is_listed_once() {
     let desk = Desk::new();
@@ -114,120 +85,46 @@ fn named_recordings_displace_no_others_and_each_is_listed_once() {
 }
 
 #[test]
-fn resume_refuses_another_command_a_foreign_file_and_a_run_in_progress() {
+fn a_run_that_hangs_is_shown_at_the_true_time_until_its_writer_dies() {
     let desk = Desk::new();
-    desk.shell("$F run --record log -- echo ::: a; $F demo --speed 1000 --record demo");
-    let mut busy = desk.start("$F run --record busy --shell -- 'echo > started; sleep' ::: 300");
-    desk.lines("started", 1);
-    for (arguments, why) in [
-        ("--resume log -- echo -n ::: a", "different command"),
-        ("--resume demo -- echo ::: a", "not a recording of `fanview run`"),
-        ("--resume -- echo -n ::: a", "no recent run"),
-        ("--resume busy --shell -- 'echo > started; sleep' ::: 300", "still being written"),
-    ] {
-        let ran = desk.shell(&format!("$F run {arguments}"));
-        assert_eq!((ran.code, ran.out.as_str()), (Some(2), ""));
-        assert_has(&ran.err, &[why]);
+    let mut run =
+        desk.start("$F run --record log --shell -- 'echo >> started; sleep {}' ::: 0 300");
+    desk.lines("started", 2);
+    crate::pty::wait_for("the first finish", || desk.read("log").contains("\"finish\""));
+    // Moving its start back is as good as waiting for 50 s.
+    let header: serde_json::Value = desk.read("log").lines().next().unwrap().parse().unwrap();
+    let began = header["started"].as_f64().unwrap() as u64;
+    let at = desk.read("log").find(&began.to_string()).unwrap();
+    let log = std::fs::File::options().write(true).open(desk.path("log")).unwrap();
+    log.write_all_at((began - 50).to_string().as_bytes(), at as u64).unwrap();
+
+    let report = desk.shell("$F report log --max-wall 1h");
+    assert_has(&report.out, &["still running: 300 for 5"]);
+    assert!(report.code == Some(1) && !report.out.contains("cut short"), "{}", report.out);
+    assert!(desk.report("log")["wall"].as_f64().unwrap() > 50.0);
+    for line in ["$F replay", "$F replay log"] {
+        assert_has(&desk.shell(line).out, &["still running: 300 for 5"]);
     }
-    signal(&busy, "TERM");
-    busy.wait().unwrap();
+    let mut replay = desk.dashboard("$F replay");
+    replay.expect("still running: 300");
+    replay.press("\r");
+    assert_has(&replay.expect("● live  5"), &["● 300"]);
+
+    signal(&run, "KILL");
+    run.wait().unwrap();
+    replay.expect("space replay");
+    assert_has(&desk.shell("$F report log").out, &["cut short"]);
 }
 
 #[test]
-fn output_that_stdout_never_got_is_delivered_from_the_spool_or_made_again() {
-    const JOBS: &str = "-j2 --shell -- 'echo {} >> ran; [ {} != a ] || until [ -e go ]; do sleep 0.01; done; echo {}' ::: a b c";
-    for lose_the_spool in [false, true] {
-        let desk = Desk::new();
-        let mut run = desk.start(&format!("$F run --record log {JOBS} > out"));
-        crate::pty::wait_for("two successes", || {
-            desk.read("log").matches("\"succeeded\"").count() == 2
-        });
-        run.kill().unwrap();
-        run.wait().unwrap();
-        if lose_the_spool {
-            std::fs::remove_dir_all(desk.path("state")).unwrap();
-        }
-        assert_eq!(
-            desk.shell(&format!("touch go; $F run --resume log {JOBS} >> out")).code,
-            Some(0)
-        );
-        assert_eq!(
-            (desk.read("out").as_str(), desk.read("ran").lines().count()),
-            ("a\nb\nc\n", if lose_the_spool { 6 } else { 4 })
-        );
-        assert!(!kept(&desk).iter().any(|path| path.is_dir()), "a spool was left");
+fn a_run_with_no_job_or_whose_list_broke_off_passes_no_gate() {
+    let desk = Desk::new();
+    assert_eq!(desk.shell("$F run --record empty -- true < /dev/null").code, Some(0));
+    assert_eq!(desk.shell(r"printf 'a\nb\0c\n' | $F run --record broken -- true").code, Some(2));
+    for (log, why) in [("empty", "no branch"), ("broken", "line 2 holds a NUL")] {
+        let gate = desk.shell(&format!("$F report {log} --max-wall 1h"));
+        assert_eq!(gate.code, Some(1));
+        assert_has(&gate.err, &[why]);
     }
-}
-
-#[test]
-fn a_run_that_finds_no_room_for_output_stops_and_can_be_resumed() {
-    const JOBS: &str = "-j1 --shell -- 'echo {} >> ran; seq {}' ::: 1 900000 2";
-    let desk = Desk::new();
-    let full = desk.shell(&format!("trap '' XFSZ; ulimit -f 2000; $F run {JOBS}"));
-    assert_eq!(
-        (full.code, full.out.as_str(), desk.read("ran").as_str()),
-        (Some(1), "1\n", "1\n900000\n")
-    );
-    assert_has(&full.err, &["cannot keep its output"]);
-    assert_eq!(desk.shell(&format!("$F run --resume {JOBS} | wc -l")).out.trim(), "900002");
-}
-
-#[test]
-fn a_success_that_follows_half_a_line_in_the_recording_counts() {
-    let desk = Desk::new();
-    desk.shell("$F run --record log -- true ::: a");
-    desk.write(
-        "log",
-        desk.read("log")
-            .replace("\n{\"event\":\"succeeded", "\n{\"t\":0.0,\"eve{\"event\":\"succeeded"),
-    );
-    assert_eq!(desk.shell("$F run --resume log --dry-run -- true ::: a b").out, "true b\n");
-}
-
-#[test]
-fn after_kill_9_at_any_moment_resume_loses_nothing_and_repeats_no_output() {
-    const JOBS: &str = "-j3 --shell -- 'echo {} >> ran; seq -f {}-%g 3000' < items >> out";
-    let mut random = fastrand::Rng::with_seed(9);
-    let rounds = std::env::var("KILLS").map_or(12, |rounds| rounds.parse().unwrap());
-    for round in 0..rounds {
-        let desk = Desk::new();
-        let expected = desk
-            .shell("seq 20 > items; for item in $(cat items); do seq -f $item-%g 3000; done")
-            .out;
-        let mut run = desk.start(&format!("$F run --record log {JOBS}"));
-        crate::pty::wait_for("the log", || desk.path("log").exists());
-        std::thread::sleep(std::time::Duration::from_micros(random.u64(..60_000)));
-        run.kill().unwrap();
-        run.wait().unwrap();
-        assert!(fanview::Run::open(desk.path("log")).is_ok());
-        let delivered = desk.read("out").lines().filter(|line| line.ends_with("-3000")).count();
-        assert_eq!(desk.shell(&format!("$F run --resume log {JOBS}")).code, Some(0));
-        assert!(desk.read("out") == expected, "round {round}");
-        let times_run =
-            |item: usize| desk.read("ran").lines().filter(|ran| *ran == item.to_string()).count();
-        assert!((1..=delivered).all(|item| times_run(item) == 1), "round {round}");
-    }
-}
-
-#[test]
-fn report_and_output_read_the_latest_run_and_a_resume_needs_its_items() {
-    let desk = Desk::new();
-    assert_has(&desk.shell("$F report").err, &["has recorded nothing yet"]);
-    let failed = desk.shell("$F run --shell -- 'echo said {}; test {} = a' ::: a b");
-    assert_has(&failed.err, &["`fanview output ITEM` shows one job; `--resume` runs"]);
-    assert_has(&desk.shell("$F output b").out, &["said b", "exit status 1"]);
-    assert_has(&desk.shell("$F report").out, &["1 ok, 1 failed"]);
-    let empty = desk.shell("$F run --resume --shell -- 'echo said {}; test {} = a' < /dev/null");
-    assert_eq!(empty.code, Some(2));
-    assert_has(&empty.err, &["no items were given"]);
-}
-
-#[test]
-fn after_a_resume_output_finds_the_items_of_the_earlier_run_too() {
-    const JOBS: &str = "--shell -- 'echo said {}; [ {} != 3 ] || [ -e mended ]' ::: 1 2 3";
-    let desk = Desk::new();
-    desk.shell(&format!("$F run {JOBS}; touch mended; $F run --resume {JOBS}"));
-    assert_has(&desk.shell("$F output 1").out, &["said 1"]);
-    assert_has(&desk.shell(&format!("$F run --resume {JOBS}")).err, &["there was nothing to run"]);
-    assert_has(&desk.shell("$F output 3").out, &["said 3", "with status 0"]);
+    assert_has(&desk.shell("$F report broken").out, &["Failed", "cannot read the items"]);
 }

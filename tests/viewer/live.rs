@@ -362,3 +362,17 @@ async fn blocking_closures_that_crowd_the_cores_read_as_cpu_bound_before_any_has
         () = watching => assert_eq!(run.figures().branches.ok, 0),
     }
 }
+
+#[tokio::test]
+async fn options_do_not_drop_the_recording_that_was_chosen_before_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, work) =
+        (folder.path().join("log"), fanview::fan_out([1]).run(async |n| anyhow::Ok(n)));
+    fanview::watch(work)
+        .quiet()
+        .record(&path)
+        .options(fanview::WatchOptions::default())
+        .await
+        .unwrap();
+    assert_eq!(crate::support::open(path).figures().branches.ok, 1);
+}

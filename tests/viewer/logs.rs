@@ -244,7 +244,9 @@ fn the_fixtures_of_version_1_use_exactly_the_events_and_fields_of_the_schema() {
         object.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
     };
     let mut used = std::collections::BTreeSet::new();
-    let lines = clean() + include_str!("../fixtures/every-span.jsonl");
+    let lines = clean()
+        + include_str!("../fixtures/every-span.jsonl")
+        + include_str!("../fixtures/added-fields.jsonl");
     for line in lines.lines().map(|line| line.parse::<serde_json::Value>().unwrap()) {
         let kind = line["event"].as_str().unwrap_or("header");
         // A branch's first event has the same fields, whichever of the two it is.
@@ -263,4 +265,26 @@ fn the_fixtures_of_version_1_use_exactly_the_events_and_fields_of_the_schema() {
         })
         .collect();
     assert_eq!(used, allowed);
+}
+
+#[test]
+fn a_finish_with_an_error_and_no_status_failed() {
+    for (fields, failed) in [
+        (serde_json::json!({"error": "boom"}), 1),
+        (serde_json::json!({"error": {"code": 5}}), 1),
+        (serde_json::json!({"error": "handled", "status": "ok"}), 0),
+        (serde_json::json!({"error": ""}), 0),
+        (serde_json::json!({"error": false}), 0),
+        (serde_json::json!({"error": null}), 0),
+    ] {
+        let mut log = crate::support::Log::new();
+        log.start(0.0, "a").event(1.0, "finish", "a", fields);
+        let saved = log.file();
+        let exported =
+            crate::support::fanview(&["export", saved.path().to_str().unwrap(), "--format", "log"])
+                .out;
+        for text in [&log.0, &exported] {
+            assert_eq!(open(file(text)).figures().branches.failed, failed, "{text}");
+        }
+    }
 }

@@ -311,3 +311,19 @@ fn a_span_with_no_start_is_skipped_with_a_warning() {
         assert_has(&warnings.concat(), &["no start time were skipped (1)"]);
     }
 }
+
+#[test]
+fn a_chrome_export_keeps_how_each_branch_ended() {
+    let mut log = crate::support::Log::new();
+    log.start(0.0, "failed").event(1.0, "finish", "failed", json!({"status": "failed"}));
+    log.start(0.0, "cancelled").event(2.0, "finish", "cancelled", json!({"status": "cancelled"}));
+    log.start(0.0, "ok").event(1.0, "retry", "ok", json!({"backoff": 0.5})).finish(3.0, "ok");
+    log.start(0.0, "unfinished").event(0.0, "queue", "never started", json!({}));
+    log.event(2.0, "finish", "never started", json!({"status": "cancelled"}));
+    let exported = fanview(&["export", &text_of(log.file().path()), "--format", "chrome"]).out;
+    let [before, after] = [&log.0, &exported].map(figures);
+    for key in ["branches", "retries", "work", "wall"] {
+        assert_eq!(after[key], before[key], "{key}");
+    }
+    assert_eq!((&after["branches"]["cancelled"], &after["retries"]), (&2.into(), &1.into()));
+}

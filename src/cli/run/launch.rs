@@ -1,23 +1,26 @@
 //! Sets up the recording and the spool, runs the jobs under the dashboard, and cleans up.
 
 use std::cell::Cell;
-use std::io;
+use std::future::ready;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
 
-use super::{Args, read_account, unreadable};
+use super::resuming::{Resumed, fingerprint};
+use super::{Args, unreadable, unreadable_items};
 use crate::cli::failure::{Failure, Outcome, tell};
 use crate::cli::recordings;
 use crate::event::Id;
 use crate::report::{plural, printable};
 use crate::shell::{
-    Controls, Delivery, Earlier, Guardian, Identity, Item, Rules, Runner, Spool, Template,
-    read_items,
+    Claim, Controls, Delivery, Earlier, Guardian, Heading, Item, Results, Rules, Runner, Spool,
+    Template,
 };
 use crate::terminal::Host;
 use crate::ui::Order;
@@ -28,12 +31,13 @@ pub(super) struct Launch {
     runner: &'static Runner,
     options: WatchOptions,
     earlier: Earlier,
-    preamble: String,
+    heading: Heading,
     /// Its name among the recent runs, if their folder could be made.
     recent: Option<PathBuf>,
     /// The default recording could not be made.
     unrecorded: bool,
-    resumes: bool,
+    /// If it resumes, its hold on the runs that it takes over.
+    claims: Option<Vec<Claim>>,
 }
 
 impl Launch {
@@ -41,10 +45,9 @@ impl Launch {
         args: &Args,
         template: Template,
         rules: Rules,
-        identity: Identity,
-        resumed: Option<&Path>,
+        results: Option<Results>,
+        resumed: Option<Resumed>,
     ) -> Result<Self, Failure> {
-        let account = resumed.map(read_account).transpose()?;
         let (name, mut options) = (recordings::new_name(), args.watch.clone());
         let spool_in = |folder: PathBuf| {
             Spool::create(folder.join(format!("{name}.spool"))).map(|spool| (spool, folder))
@@ -75,28 +78,35 @@ impl Launch {
         let recent = state.map(|state| state.join(format!("{name}.jsonl")));
         options.record = options.record.or_else(|| recent.clone());
 
-        let delivery = Delivery::new(spool)?;
-        let mut earlier = Earlier::default();
-        if let Some((path, account)) = resumed.zip(account) {
-            earlier = account
-                .resume(&delivery, template.uses_number())
+        // Lines that are wanted as they come cannot wait for the dashboard to close.
+        options.plain |= args.line_buffer && io::stdout().is_terminal();
+
+        let delivery = Delivery::new(spool, args.buffering())?;
+        let file = resumed.as_ref().and_then(|resumed| resumed.file.as_ref()?.file_name());
+        let heading = Heading {
+            identity: args.identity(),
+            words: fingerprint(args.command()),
+            spool: format!("{name}.spool"),
+            resumes: file.map(|name| name.to_string_lossy().into()),
+            continues: resumed.as_ref().map(Resumed::lineage).unwrap_or_default(),
+        };
+        let (mut earlier, mut claims) = (Earlier::default(), None);
+        if let Some(resumed) = resumed {
+            let spools = recordings::folder().unwrap_or_default();
+            earlier = (resumed.account.resume(&spools, &delivery, template.uses_number()))
+                .and_then(|earlier| delivery.end_torn_line().map(|()| earlier))
                 .map_err(|error| Failure::writing("standard output", &error))?;
-            tell(
-                "resuming",
-                &format!(
-                    "{}, in which {} succeeded",
-                    path.display(),
-                    plural(earlier.count(), "job")
-                ),
-            );
+            let succeeded = plural(earlier.count(), "job");
+            tell("resuming", &format!("{}, in which {succeeded} succeeded", resumed.name));
+            claims = Some(resumed.claims);
         }
-        let preamble = earlier.preamble(identity, delivery.spool.folder(), resumed);
         let runner = Runner {
             template,
             controls: Controls::new(Guardian::start(delivery.spool.folder(), rules.grace).ok()),
             rules,
             any_failed: false.into(),
             delivery,
+            results,
             cancel: CancellationToken::new(),
         };
         // Threads that wait on processes may outlive this function.
@@ -104,38 +114,59 @@ impl Launch {
             runner: Box::leak(Box::new(runner)),
             options,
             earlier,
-            preamble,
+            heading,
             recent,
             unrecorded,
-            resumes: resumed.is_some(),
+            claims,
         })
     }
 
-    pub fn run(self, name: &str, listed: Option<Vec<Item>>, nul_separated: bool) -> Outcome {
-        let Self { runner, options, mut earlier, preamble, recent, unrecorded, resumes } = self;
-        let (record, unread) = (options.record.clone(), Arc::new(OnceLock::new()));
+    pub fn run(
+        self,
+        name: &str,
+        items: impl Iterator<Item = io::Result<Item>> + Send + 'static,
+        may_block: bool,
+    ) -> Outcome {
+        let Self { runner, options, mut earlier, heading, recent, unrecorded, claims } = self;
+        let (record, unread) = (options.record.clone(), OnceLock::new());
         let host = Arc::new(Jobs {
             runner,
-            preamble,
+            preamble: earlier.preamble(heading.clone()),
             is_named: record != recent,
             record: record.clone(),
             undelivered: OnceLock::new(),
         });
         let given = Cell::new(false);
-        let items = items(listed, nul_separated, unread.clone())?.inspect(|_| given.set(true));
+        let items = stream(items, may_block)?.scan((), |(), item| {
+            given.set(given.get() || item.is_ok());
+            ready(item.map_err(|error| unread.set(error)).ok())
+        });
+        let end = futures::stream::poll_fn(|_| {
+            if unread.get().is_none() {
+                runner.delivery.journal.listed();
+            }
+            Poll::Ready(None)
+        });
         let work = async {
             if let Some(record) = &record {
-                runner.delivery.journal.open(record);
+                let ledger =
+                    recent.as_ref().map(|_| recordings::ledgers().create(&heading, &host.preamble));
+                runner.delivery.journal.open(record, ledger);
                 recent
                     .as_ref()
                     .filter(|_| host.is_named)
                     .inspect(|name| recordings::link(record, name));
             }
-            earlier.spool.take().map(std::fs::remove_dir_all);
-            match runner.run(items, earlier).await {
-                0 if !runner.cancel.is_cancelled() => Ok(()),
-                0 => Err("it was stopped".into()),
-                unsuccessful => Err(format!("{} did not succeed", plural(unsuccessful, "job"))),
+            for spool in std::mem::take(&mut earlier.spools) {
+                std::fs::remove_dir_all(spool).ok();
+            }
+            match (runner.run(items.chain(end), earlier).await, unread.get()) {
+                (_, Some(error)) => Err(unreadable_items(error)),
+                (0, _) if !runner.cancel.is_cancelled() => Ok(()),
+                (0, _) => Err("it was stopped".into()),
+                (unsuccessful, _) => {
+                    Err(format!("{} did not succeed", plural(unsuccessful, "job")))
+                }
             }
         };
         let watched = crate::watch(work)
@@ -159,7 +190,7 @@ impl Launch {
             _ => std::fs::remove_dir_all(spool).ok(),
         };
         recent.as_deref().and_then(Path::parent).map(recordings::prune);
-        let unnoted = runner.delivery.journal.flush().inspect_err(|error| {
+        let unnoted = runner.delivery.journal.close().inspect_err(|error| {
             tell(
                 "error",
                 &format!(
@@ -167,6 +198,11 @@ impl Launch {
                 ),
             );
         });
+        let resumes = claims.map(drop).is_some();
+        if recent.is_some() {
+            let by_number = runner.template.uses_number();
+            recordings::ledgers().tidy(heading.identity, by_number, &recordings::oldest_name());
+        }
         match (result, host.undelivered.get(), unread.get()) {
             (Err(error @ WatchError::Interrupted { .. }), ..) => {
                 runner.controls.end_left_behind(runner.rules.grace);
@@ -190,21 +226,21 @@ impl Launch {
     }
 }
 
-/// Standard input has a thread of its own, since a read of it cannot be called off.
-fn items(
-    listed: Option<Vec<Item>>,
-    nul_separated: bool,
-    unread: Arc<OnceLock<io::Error>>,
-) -> io::Result<LocalBoxStream<'static, Item>> {
-    if let Some(listed) = listed {
-        return Ok(futures::stream::iter(listed).boxed_local());
+/// A list that is read has a thread of its own, since a read of a pipe cannot be called off.
+fn stream(
+    items: impl Iterator<Item = io::Result<Item>> + Send + 'static,
+    may_block: bool,
+) -> io::Result<LocalBoxStream<'static, io::Result<Item>>> {
+    if !may_block {
+        return Ok(futures::stream::iter(items).boxed_local());
     }
     let (sender, mut receiver) = tokio::sync::mpsc::channel(4096);
     std::thread::Builder::new().name("fanview-items".into()).spawn(move || {
-        if let Err(error) =
-            read_items(io::stdin(), nul_separated, |item| sender.blocking_send(item).is_ok())
-        {
-            unread.set(error).ok();
+        for item in items {
+            let is_last = item.is_err();
+            if sender.blocking_send(item).is_err() || is_last {
+                break;
+            }
         }
     })?;
     Ok(futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed_local())

@@ -1,118 +1,50 @@
 //! `fanview run`
 
+mod args;
+mod foreign;
 mod launch;
+mod resuming;
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, IsTerminal};
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print, tell};
-use super::input::parse_time;
 use super::recordings;
-use crate::WatchOptions;
 use crate::cores;
-use crate::log::Source;
-use crate::shell::{Account, Earlier, Identity, Item, Rules, Template, most_jobs, read_items};
+use crate::shell::{
+    Earlier, Item, Items, Origin, Repeats, Results, Rules, Syntax, Template, keep_exit_statuses,
+    most_jobs,
+};
+pub(super) use args::{Args, EXAMPLES};
+pub(super) use foreign::explain as explain_foreign_flag;
 use launch::Launch;
-
-pub(super) const EXAMPLES: &str = "\
-Placeholders:
-  {}    the item               {/}   its file name          {#}  its number, from 1
-  {.}   without its extension  {/.}  that without extension {%}  its slot, from 1
-  {//}  its folder             With none, the item is added as the last argument.
-
-Examples:
-  fanview run -j 8 --retries 2 -- curl -fsSO {} < urls.txt
-  fanview run -- cargo test -p {} ::: core cli web
-  find . -name '*.log' -print0 | fanview run -0 --shell -- 'gzip -c {} > {}.gz'
-  fanview run --resume -- curl -fsSO {} < urls.txt";
-
-#[derive(clap::Args)]
-#[allow(clippy::struct_excessive_bools, reason = "each is a flag")]
-pub(super) struct Args {
-    /// Run this many jobs at once, or with 0 as many as possible [default: the number of cores]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<usize>,
-    /// Give a failed job this many further attempts
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    retries: u32,
-    /// Wait about this long before the first retry, and twice as long before each next one
-    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = parse_time)]
-    backoff: Duration,
-    /// End an attempt that takes longer than this
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    timeout: Option<Duration>,
-    /// Give a job this long between SIGTERM and SIGKILL
-    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_time)]
-    grace: Duration,
-    /// Stop the run when a job fails
-    #[arg(long)]
-    fail_fast: bool,
-    /// Run the command as a script of /bin/sh; items are only ever data
-    #[arg(long)]
-    shell: bool,
-    /// Items on standard input end with NUL, not with a newline
-    #[arg(short = '0', long = "null")]
-    nul_separated: bool,
-    /// Print the commands instead of running them
-    #[arg(long)]
-    dry_run: bool,
-    /// Keep no recording
-    #[arg(long, conflicts_with_all = ["record", "resume"])]
-    no_record: bool,
-    /// Run only the items that did not succeed in this recording [default: the command's latest]
-    #[arg(long, value_name = "FILE")]
-    #[allow(
-        clippy::option_option,
-        reason = "this is how clap takes a flag whose value is optional"
-    )]
-    resume: Option<Option<PathBuf>>,
-    #[command(flatten)]
-    watch: WatchOptions,
-    /// The command, and after ::: its items [default items: the lines of standard input]
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
-    words: Vec<OsString>,
-}
+use resuming::Resumed;
+pub(super) use resuming::read_heading;
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let mut lists = args.words.split(|word| word == ":::");
-    let (command, listed) = (lists.next().unwrap_or_default(), lists.next());
-    let usage = |why: &str| Err(Failure::Input(why.into()));
-    if command.is_empty() {
-        return usage("give the command before :::");
-    } else if lists.next().is_some() {
-        return usage("there can be only one list after :::. Combine the lists into one first");
-    } else if listed.is_none() && io::stdin().is_terminal() {
-        return usage("give the items after :::, or on standard input");
-    }
-    let template = Template::new(command, args.shell).map_err(|why| Failure::Input(why.into()))?;
-    let listed = listed.map(|words| {
-        (1..)
-            .zip(words)
-            .map(|(number, word)| Item { number, bytes: word.clone().into_vec() })
-            .collect()
-    });
-    let wanted =
-        args.jobs.map_or(cores::count() as usize, |jobs| if jobs == 0 { usize::MAX } else { jobs });
-    let identity = Identity::new(command, args.shell);
-    let resumed = args.resume.clone().map(|path| find_resumed(path, identity)).transpose()?;
+    let (command, items) = (args.command(), open_items(args)?);
+    let syntax = Syntax { replaced: args.replaced(), names: &items.names, width: items.width };
+    let template = Template::new(command, args.shell, &syntax, args.batch != Some(0))
+        .map_err(Failure::Input)?;
+    let wanted = args.jobs.unwrap_or(cores::count() as usize);
+    let find = |named: &Option<_>| Resumed::find(args, named.as_deref(), template.uses_number());
+    let resumed = args.resume.as_ref().map(find).transpose()?;
     if args.dry_run {
-        let account = resumed.as_deref().map(read_account).transpose()?;
-        let earlier = account.unwrap_or_default().preview(template.uses_number());
-        return dry_run(&template, earlier, listed, args.nul_separated, wanted);
+        let account = resumed.map(|resumed| resumed.account).unwrap_or_default();
+        let earlier =
+            account.preview(&recordings::folder().unwrap_or_default(), template.uses_number());
+        return dry_run(&template, earlier, checked(items, args, &template), wanted);
     }
-    check(&template, command, args.shell)?;
+    if !template.uses_shell() {
+        check(&template, command)?;
+    }
     let jobs = most_jobs(wanted);
     if jobs < wanted && wanted != usize::MAX {
-        tell(
-            "warning",
-            &format!(
-                "the system's limits allow {jobs} jobs at once, and the others will wait. See `ulimit -n`"
-            ),
-        );
+        warn(&format!(
+            "the system's limits allow {jobs} jobs at once, and the others will wait. See `ulimit -n`"
+        ));
     }
     let rules = Rules {
         jobs,
@@ -121,18 +53,63 @@ pub(super) fn run(args: &Args) -> Outcome {
         timeout: args.timeout,
         grace: args.grace,
         fail_fast: args.fail_fast,
+        tag: args.tag,
     };
-
-    Launch::prepare(args, template, rules, identity, resumed.as_deref())?.run(
+    let results =
+        args.results.as_deref().map(|folder| results_in(folder, &items, args)).transpose()?;
+    keep_exit_statuses();
+    let (may_block, items) = (items.may_block, checked(items, args, &template));
+    Launch::prepare(args, template, rules, results, resumed)?.run(
         &name_of(command),
-        listed,
-        args.nul_separated,
+        items,
+        may_block,
     )
+}
+
+fn warn(text: &str) {
+    tell("warning", text);
+}
+
+fn open_items(args: &Args) -> Result<Items, Failure> {
+    let usage = |why: &str| Failure::Input(why.into());
+    let lists = args.lists().map_err(usage)?;
+    if lists.iter().any(|list| matches!(list.origin, Origin::Stdin)) && io::stdin().is_terminal() {
+        return Err(usage("give the items after :::, in a file after -a, or on standard input"));
+    } else if args.command().is_empty() && args.batch.is_some_and(|rows| rows != 1) {
+        return Err(usage("-n needs a command to give the items to"));
+    }
+    Items::open(lists, &args.layout(), warn).map_err(|error| unreadable(&error))
+}
+
+/// Numbers equal items where that matters, and warns if the first one hints at a wrong `--colsep`.
+fn checked(
+    items: Items,
+    args: &Args,
+    template: &Template,
+) -> impl Iterator<Item = io::Result<Item>> + Send + use<> {
+    let mut repeats = args.results.as_ref().map(|_| Repeats::default());
+    let (has_columns, wanted) = (args.layout().separator.is_some(), template.columns_needed());
+    items.map(move |item| {
+        let item = item?;
+        if item.number == 1 && has_columns {
+            item.doubt_about_columns(wanted).inspect(|doubt| warn(doubt));
+        }
+        Ok(match &mut repeats {
+            Some(repeats) => repeats.count(item),
+            None => item,
+        })
+    })
+}
+
+fn results_in(folder: &Path, items: &Items, args: &Args) -> Result<Results, Failure> {
+    std::fs::create_dir_all(folder).map_err(|error| Failure::writing(folder.display(), &error))?;
+    let row = items.width.map_or(usize::MAX, |width| width / args.layout().batch);
+    Ok(Results { folder: folder.into(), names: items.names.clone(), row })
 }
 
 /// The program alone. Its arguments may be secrets, and the name shows in pictures and reports.
 fn name_of(command: &[OsString]) -> String {
-    let first = command[0].to_string_lossy();
+    let first = command.first().map_or("commands".into(), |word| word.to_string_lossy());
     let program = first
         .split_whitespace()
         .next()
@@ -142,11 +119,11 @@ fn name_of(command: &[OsString]) -> String {
 }
 
 /// Catches, once, what would go wrong with every job.
-fn check(template: &Template, command: &[OsString], shell: bool) -> Result<(), Failure> {
+fn check(template: &Template, command: &[OsString]) -> Result<(), Failure> {
     let program = command[0].to_string_lossy();
     let is_script = command.len() == 1
         && program.split_once(' ').is_some_and(|(first, _)| !first.contains(['/', '{']));
-    if !shell && (template.has_fixed_program() || is_script) && which::which(&command[0]).is_err() {
+    if (template.has_fixed_program() || is_script) && which::which(&command[0]).is_err() {
         return Err(Failure::Input(match Path::new(&command[0]) {
             _ if program.contains(' ') => {
                 format!("`{program}` is not a program. Give each word on its own, or add --shell")
@@ -160,7 +137,7 @@ fn check(template: &Template, command: &[OsString], shell: bool) -> Result<(), F
             _ => format!("the command {program} was not found. Check its spelling, and the PATH"),
         }));
     }
-    if !shell && template.pastes_into_script() {
+    if template.pastes_into_script() {
         tell(
             "warning",
             &format!(
@@ -174,68 +151,25 @@ fn check(template: &Template, command: &[OsString], shell: bool) -> Result<(), F
 fn dry_run(
     template: &Template,
     mut earlier: Earlier,
-    listed: Option<Vec<Item>>,
-    nul_separated: bool,
+    items: impl Iterator<Item = io::Result<Item>>,
     jobs: usize,
 ) -> Outcome {
-    let mut printed = Ok(());
-    let mut show = |item: Item| {
-        if earlier.is_done(&item) {
-            return true;
-        }
-        let shown = template.show(&item, (item.number - 1) as usize % jobs + 1);
-        printed = shown
-            .map_err(|why| Failure::Input(format!("item {}: {why}", item.number)))
-            .and_then(|line| print(&(line + "\n")));
-        printed.is_ok()
-    };
-    match listed {
-        Some(items) => drop(items.into_iter().all(show)),
-        None => {
-            read_items(io::stdin(), nul_separated, &mut show)
-                .map_err(|error| unreadable(&error))?;
+    for item in items {
+        let item = item.map_err(|error| unreadable(&error))?;
+        if !earlier.is_done(&item) {
+            let shown = template.show(&item, (item.number - 1) as usize % jobs + 1);
+            let line =
+                shown.map_err(|why| Failure::Input(format!("item {}: {why}", item.number)))?;
+            print(&(line + "\n"))?;
         }
     }
-    printed.map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }
 
 fn unreadable(error: &io::Error) -> Failure {
-    Failure::Input(format!("cannot read the items: {error}"))
+    Failure::Input(unreadable_items(error))
 }
 
-fn read<T>(
-    recording: &Path,
-    take: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
-) -> Result<T, Failure> {
-    let text = Source::open(recording, false)?.into_utf8();
-    text.and_then(|text| take(&mut BufReader::new(text)))
-        .map_err(|error| Failure::Input(format!("cannot read {}: {error}", recording.display())))
-}
-
-pub(super) fn read_identity(recording: &Path) -> Result<Option<Identity>, Failure> {
-    read(recording, |text| Ok(Identity::of(text)))
-}
-
-fn read_account(recording: &Path) -> Result<Account, Failure> {
-    read(recording, |text| Account::read(text, &recordings::folder().unwrap_or_default()))
-}
-
-fn find_resumed(named: Option<PathBuf>, identity: Identity) -> Result<PathBuf, Failure> {
-    let latest = || {
-        recordings::list()
-            .into_iter()
-            .find(|path| read_identity(path).ok().flatten() == Some(identity))
-    };
-    let Some(path) = named.or_else(latest) else {
-        return Err(Failure::Input("no recent run of this command in this folder was found. Name its recording after --resume, or run without it".into()));
-    };
-    let fault = match read_identity(&path)? {
-        None => "is not a recording of `fanview run`. If it is the command, put -- before it",
-        Some(earlier) if earlier.command != identity.command => {
-            "is a recording of a different command. Give the same command as then, word for word"
-        }
-        Some(_) if recordings::is_in_use(&path) => "is still being written. Stop that run first",
-        Some(_) => return Ok(path),
-    };
-    Err(Failure::Input(format!("{} {fault}", path.display())))
+fn unreadable_items(error: &io::Error) -> String {
+    format!("cannot read the items: {error}")
 }

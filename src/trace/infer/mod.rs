@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use super::forest::{Extra, Forest, Node};
 use super::selection::Selection;
-use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Status, Text, Time};
+use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Text, Time};
 use tree::Tree;
 
 /// Far from the numbers that the runtime gives to its own branches.
@@ -33,9 +33,15 @@ impl Forest {
     pub fn infer(&self, selection: &Selection, each: impl FnMut(Event)) -> Vec<String> {
         let tree = Tree::new(self, selection);
         let mut writer = Writer { forest: self, tree: &tree, each, pending: Vec::new() };
-        if let Some((from, to)) = tree.whole_run {
-            writer.emit(from, Kind::Begin);
-            writer.emit(to, Kind::End { status: Status::Ok, error: None });
+        if let Some(run) = tree.whole_run.map(|span| &self.nodes[span]) {
+            let (status, error) = run.outcome();
+            writer.emit(run.start, Kind::Begin);
+            match (run.end, run.extra.as_ref().and_then(|extra| extra.open_until)) {
+                (Some(end), _) => writer.emit(end, Kind::End { status, error }),
+                // No other event may come this late, and this one changes nothing but the wall time.
+                (None, Some(last_seen)) => writer.emit(last_seen, Kind::Begin),
+                (None, None) => {}
+            }
         }
         writer.write_roots();
         while let Some(lane) = writer.pending.pop() {
@@ -131,8 +137,9 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
 
     fn is_retry(&self, before: &Lane, next: &Lane) -> bool {
         let (last, failed) = (before[before.len() - 1], self.node(next[0]));
-        self.extra(last).is_some_and(|extra| extra.error.is_some() && extra.part_of.is_empty())
-            && next.len() == 1
+        self.extra(last).is_some_and(|extra| {
+            extra.error.is_some() && extra.status.is_none() && extra.part_of.is_empty()
+        }) && next.len() == 1
             && (&self.node(last).name, self.node(last).trace) == (&failed.name, failed.trace)
     }
 
@@ -198,17 +205,9 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
                     },
                 );
             }
-            for retry in extra.iter().flat_map(|extra| &extra.retries) {
-                t = t.max(retry.t);
-                self.emit(
-                    t,
-                    Kind::Retry {
-                        branch: branch(),
-                        reason: Some(retry.reason.clone()),
-                        backoff: retry.backoff,
-                        partial: false,
-                    },
-                );
+            for (at, kind) in extra.map(|extra| interruptions(extra, &id)).unwrap_or_default() {
+                t = t.max(at);
+                self.emit(t, kind);
             }
             t = t.max(node.end.unwrap_or(t));
             let counters: Counters = self.tree.own_counters(self.forest, span).collect();
@@ -233,10 +232,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
                     );
                 }
                 None => {
-                    let (status, error) = (
-                        if error.is_some() { Status::Failed } else { Status::Ok },
-                        error.filter(|error| !error.is_empty()),
-                    );
+                    let (status, error) = node.outcome();
                     self.emit(
                         t,
                         Kind::Finish {
@@ -251,4 +247,21 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
             }
         }
     }
+}
+
+/// The retries and waits that a span reports itself, in time order.
+fn interruptions(extra: &Extra, branch: &Id) -> Vec<(Time, Kind)> {
+    let retries = extra.retries.iter().map(|retry| {
+        let (branch, reason) = (branch.clone(), Some(retry.reason.clone()));
+        (retry.t, Kind::Retry { branch, reason, backoff: retry.backoff, partial: false })
+    });
+    let waits = extra.waits.iter().flat_map(|&(from, to)| {
+        [
+            (from, Kind::Wait { branch: branch.clone() }),
+            (to, Kind::Resume { branch: branch.clone() }),
+        ]
+    });
+    let mut events: Vec<_> = retries.chain(waits).collect();
+    events.sort_by_key(|&(t, _)| t);
+    events
 }

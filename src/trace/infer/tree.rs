@@ -16,7 +16,8 @@ pub(super) struct Tree {
     pub reach: Vec<Time>,
     /// Its own or its first descendant's start, which is earlier where clocks differ.
     pub begin: Vec<Time>,
-    pub whole_run: Option<(Time, Time)>,
+    /// The span that stands for the run itself, in an export.
+    pub whole_run: Option<usize>,
     pub warnings: Vec<String>,
     /// Span `n`'s children are `children[starts[n]..starts[n + 1]]`.
     children: Vec<usize>,
@@ -28,11 +29,11 @@ pub(super) struct Tree {
 impl Tree {
     pub fn new(forest: &Forest, selection: &Selection) -> Self {
         let (nodes, mut not_work, mut whole_run) = (&forest.nodes, BTreeMap::new(), None);
-        let keep = |node| match selection.choose(node, forest) {
+        let keep = |(span, node)| match selection.choose(node, forest) {
             Choice::Kept => true,
             Choice::Unwanted => false,
             Choice::NotWork(_) if forest.text(node.category) == WHOLE_RUN => {
-                whole_run = node.end.map(|end| (node.start, end));
+                whole_run = Some(span);
                 false
             }
             Choice::NotWork(what) => {
@@ -40,7 +41,7 @@ impl Tree {
                 false
             }
         };
-        let kept: Vec<bool> = nodes.iter().map(keep).collect();
+        let kept: Vec<bool> = nodes.iter().enumerate().map(keep).collect();
         let (order, mut parents) = parents_first(forest);
         for &span in &order {
             parents[span] = parents[span]

@@ -1,0 +1,231 @@
+//! The options of `fanview run`, and the lists among its words.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::cli::input::parse_time;
+use crate::shell::{Buffering, Identity, Layout, List, Origin};
+use crate::{WatchOptions, cores};
+
+pub(in crate::cli) const EXAMPLES: &str = "\
+Placeholders:
+  {}    the item               {/}   its file name          {#}  its number, from 1
+  {.}   without its extension  {/.}  that without extension {%}  its slot, from 1
+  {//}  its folder             {2}, {2/.}, {name}  one list or column
+  With none, the item is added as the last argument.
+
+Lists:
+  ::: a b    these words       :::+ c d    paired with the list before
+  :::: FILE  a file's lines    ::::+ FILE  the same, paired
+  Several lists give every combination. With none, the items are the lines of standard input.
+
+Examples:
+  fanview run -j 8 --retries 2 -- curl -fsSO {} < urls.txt
+  fanview run -- cargo test -p {} ::: core cli web
+  find . -name '*.log' -print0 | fanview run -0 --shell -- 'gzip -c {} > {}.gz'
+  fanview run -- ./train --rate {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
+  fanview run --colsep , --header : -a sites.csv -- curl -fsS {url} -o {name}.html
+  fanview run --resume -- curl -fsSO {} < urls.txt";
+
+#[derive(clap::Args)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub(in crate::cli) struct Args {
+    /// Run this many jobs at once: 8, 200% of the cores, or 0 for as many as possible [default: 100%]
+    #[arg(short, long, value_name = "N", value_parser = parse_jobs, allow_negative_numbers = true)]
+    pub jobs: Option<usize>,
+    /// Give a failed job this many further attempts
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub retries: u32,
+    /// Wait about this long before the first retry, and twice as long before each next one
+    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = parse_time)]
+    pub backoff: Duration,
+    /// End an attempt that takes longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
+    /// Give a job this long between SIGTERM and SIGKILL, and wait this long for late output
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_time)]
+    pub grace: Duration,
+    /// Stop the run when a job fails
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// Run the command as a script of /bin/sh; items are only ever data
+    #[arg(long)]
+    pub shell: bool,
+    /// Print the commands instead of running them
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Keep no recording
+    #[arg(long, conflicts_with_all = ["record", "resume"])]
+    pub no_record: bool,
+    /// Run only the items that did not succeed in this recording [default: the command's latest]
+    #[arg(long, value_name = "FILE")]
+    #[allow(
+        clippy::option_option,
+        reason = "this is how clap takes a flag whose value is optional"
+    )]
+    pub resume: Option<Option<PathBuf>>,
+    /// Resume even though the command or the folder has changed
+    #[arg(long, requires = "resume")]
+    pub force: bool,
+    #[command(flatten)]
+    pub watch: WatchOptions,
+    /// Read a list from this file; may be given several times
+    #[arg(short, long, value_name = "FILE", help_heading = "Items")]
+    pub arg_file: Vec<OsString>,
+    /// Items end with NUL, not with a newline
+    #[arg(short = '0', long = "null", help_heading = "Items")]
+    pub nul_separated: bool,
+    /// Split each item into the columns {1}, {2}… at this regular expression
+    #[arg(short = 'C', long, alias = "col-sep", value_name = "REGEX", value_parser = parse_separator, allow_hyphen_values = true, help_heading = "Items")]
+    pub colsep: Option<Regex>,
+    /// Take the first entry of each list as the names of its columns
+    #[arg(long, value_name = ":", value_parser = [":"], hide_possible_values = true, help_heading = "Items")]
+    pub header: Option<String>,
+    /// Give each job this many items
+    #[arg(short = 'n', long = "max-args", value_name = "N", help_heading = "Items")]
+    pub batch: Option<usize>,
+    /// Let this text stand for the item, so that {} is plain text
+    #[arg(short = 'I', value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Items")]
+    pub replace: Option<String>,
+    /// Keep the order of the items. That is the default, except with --line-buffer
+    #[arg(short, long, help_heading = "Output")]
+    pub keep_order: bool,
+    /// Start each line of output with its item and a tab
+    #[arg(long, help_heading = "Output")]
+    pub tag: bool,
+    /// Pass each line on as it is printed, instead of a job's whole output at its end
+    #[arg(long, aliases = ["lb", "linebuffer", "line-buffered"], help_heading = "Output")]
+    pub line_buffer: bool,
+    /// Put each item's output in files of its own under this folder, instead of printing it
+    #[arg(long, value_name = "DIR", value_parser = parse_results, conflicts_with_all = ["tag", "line_buffer"], help_heading = "Output")]
+    pub results: Option<PathBuf>,
+    /// The command and then its lists. With no command, each item is a command
+    #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    pub words: Vec<OsString>,
+}
+
+impl Args {
+    /// The words before the first list.
+    pub fn command(&self) -> &[OsString] {
+        self.words.split(|word| separator(word).is_some()).next().unwrap_or_default()
+    }
+
+    /// Those of `-a` first, then those among the words, or else standard input.
+    pub fn lists(&self) -> Result<Vec<List>, &'static str> {
+        let file = |name: &OsString, linked| List {
+            origin: if name == "-" { Origin::Stdin } else { Origin::File(name.into()) },
+            linked,
+        };
+        let mut lists: Vec<_> = self.arg_file.iter().map(|name| file(name, false)).collect();
+        let listed = &self.words[self.command().len()..];
+        for part in listed.chunk_by(|_, next| separator(next).is_none()) {
+            match (separator(&part[0]), &part[1..]) {
+                (Some(Separator { linked: true, .. }), _) if lists.is_empty() => {
+                    return Err(
+                        "a list after :::+ or ::::+ pairs up with the one before it, but there is none",
+                    );
+                }
+                (Some(Separator { files: true, .. }), []) => return Err("give a file after ::::"),
+                (Some(Separator { files: true, linked }), names) => {
+                    lists.extend(names.iter().map(|name| file(name, linked)));
+                }
+                (separator, words) => lists.push(List {
+                    origin: Origin::Words(words.into()),
+                    linked: separator.is_some_and(|it| it.linked),
+                }),
+            }
+        }
+        if lists.is_empty() {
+            lists.push(List { origin: Origin::Stdin, linked: false });
+        }
+        match lists.iter().filter(|list| matches!(list.origin, Origin::Stdin)).count() {
+            0 | 1 => Ok(lists),
+            _ => Err("only one list can come from standard input"),
+        }
+    }
+
+    pub fn layout(&self) -> Layout {
+        let tab = || self.header.as_ref().and_then(|_| parse_separator("\t").ok());
+        Layout {
+            nul_separated: self.nul_separated,
+            separator: self.colsep.clone().or_else(tab),
+            header: self.header.is_some(),
+            batch: self.batch.unwrap_or(1).max(1),
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        let batch = self.batch.filter(|&rows| rows != 1).map(|rows| format!("-n{rows}"));
+        let replaced = self.replaced().map(|text| [b"-I", text].concat());
+        let options = [batch.unwrap_or_default().into(), replaced.unwrap_or_default()].concat();
+        Identity::new(self.command(), self.shell, &options)
+    }
+
+    /// What stands for the item, if that is not `{}`.
+    pub fn replaced(&self) -> Option<&[u8]> {
+        self.replace.as_ref().map(String::as_bytes).filter(|text| text != b"{}")
+    }
+
+    pub fn buffering(&self) -> Buffering {
+        match (self.line_buffer, self.keep_order) {
+            (false, _) => Buffering::Whole,
+            (true, true) => Buffering::LinesInOrder,
+            (true, false) => Buffering::Lines,
+        }
+    }
+}
+
+/// A word that opens a list.
+#[derive(Clone, Copy)]
+struct Separator {
+    /// The words after it name files.
+    files: bool,
+    linked: bool,
+}
+
+fn separator(word: &OsString) -> Option<Separator> {
+    let word = word.as_bytes();
+    let colons = word.strip_suffix(b"+").unwrap_or(word);
+    matches!(colons, b":::" | b"::::")
+        .then_some(Separator { files: colons.len() == 4, linked: colons != word })
+}
+
+/// As many as possible is `usize::MAX`.
+fn parse_jobs(text: &str) -> Result<usize, &'static str> {
+    let cores = cores::count() as usize;
+    let jobs = if let Some(share) = text.strip_suffix('%') {
+        let share = share.parse().ok().filter(|share: &f64| *share > 0.0);
+        share.map(|share| (cores as f64 * share / 100.0) as usize)
+    } else if text.starts_with(['+', '-']) {
+        text.parse().ok().map(|change| cores.saturating_add_signed(change))
+    } else {
+        text.parse().ok().map(|jobs| if jobs == 0 { usize::MAX } else { jobs })
+    };
+    jobs.map(|jobs| jobs.max(1))
+        .ok_or("give a number such as 8, a share of the cores such as 200%, or +2 or -1 for more or fewer than the cores")
+}
+
+fn parse_separator(pattern: &str) -> Result<Regex, String> {
+    // Without Unicode, a class such as `[^,]` also matches the bytes of a name that is not UTF-8.
+    let built = RegexBuilder::new(pattern).unicode(!pattern.is_ascii()).build();
+    let literally = format!("For the text as it is, write '{}'", regex::escape(pattern));
+    match built {
+        Ok(separator) if !separator.is_match(b"") && pattern != "." => Ok(separator),
+        Ok(_) => Err(format!("as a regular expression it splits at every character. {literally}")),
+        Err(_) => Err(format!("it is not a regular expression. {literally}")),
+    }
+}
+
+fn parse_results(text: &str) -> Result<PathBuf, &'static str> {
+    let is_table = [".csv", ".tsv", ".json"].iter().any(|ending| text.ends_with(ending));
+    if is_table || text.contains('{') || text == "-" || text.is_empty() {
+        return Err(
+            "give a folder. To name each file yourself, use --shell with a redirection such as > {.}.out",
+        );
+    }
+    Ok(text.into())
+}

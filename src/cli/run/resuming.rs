@@ -1,0 +1,234 @@
+//! Finds the runs that `--resume` goes on from, and refuses what would repeat or skip work.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Args;
+use crate::cli::failure::Failure;
+use crate::cli::recordings;
+use crate::log::Source;
+use crate::shell::{Account, Busy, Claim, Heading, Identity, Ledger, Ledgers, checksum};
+
+/// How many resumes back a recording is still known to have been resumed.
+const MOST_CONTINUED: usize = 64;
+
+/// The work that a run takes over.
+pub(super) struct Resumed {
+    pub account: Account,
+    /// What messages call it.
+    pub name: String,
+    /// The recording, if one was named.
+    pub file: Option<PathBuf>,
+    /// To be held for as long as the run lasts.
+    pub claims: Vec<Claim>,
+}
+
+impl Resumed {
+    pub fn find(args: &Args, named: Option<&Path>, by_number: bool) -> Result<Self, Failure> {
+        let ledgers = recordings::ledgers();
+        let before = ledgers.all();
+        let resumed = match named {
+            Some(path) => Self::of_file(args, path, &before)?,
+            None => Self::of_command(args, &before, by_number)?,
+        };
+        // Another resume may have come and gone before the claims were made.
+        let is_news =
+            |ledger: &Ledger| ledger.identity == args.identity() && !before.contains(ledger);
+        if ledgers.all().iter().any(is_news) {
+            drop(resumed);
+            return Self::find(args, named, by_number);
+        }
+        Ok(resumed)
+    }
+
+    /// The runs whose work the new one continues.
+    pub fn lineage(&self) -> Vec<String> {
+        let Some(heading) = &self.account.heading else { return Vec::new() };
+        let runs = heading.run().map(String::from).into_iter().chain(heading.continues.clone());
+        runs.take(MOST_CONTINUED).collect()
+    }
+
+    /// A recording, or the latest run that has gone on from it.
+    fn of_file(args: &Args, path: &Path, ledgers: &[Ledger]) -> Result<Self, Failure> {
+        let name = path.display().to_string();
+        let Some(heading) = read_heading(path)? else {
+            return Err(Failure::Input(format!(
+                "{name} is not a recording of `fanview run`. If it is the command, put -- before it"
+            )));
+        };
+        let own = ledgers.iter().find(|ledger| Some(&*ledger.run) == heading.run());
+        check_sameness(args, &name, &heading, own.and_then(|own| own.read_start().folder))?;
+        let continues = |ledger: &&Ledger| {
+            let later = ledger.read_start().heading;
+            later.is_some_and(|later| {
+                later.continues.iter().any(|run| Some(&**run) == heading.run())
+            })
+        };
+        let mut of_command = ledgers.iter().filter(|ledger| ledger.identity == args.identity());
+        let later = of_command.rfind(continues);
+        let mut claims = claim_all([path].into_iter().chain(own.map(|own| &*own.path)), &name)?;
+        let account = match later {
+            Some(later) => {
+                claims.push(Claim::take(&later.path).map_err(|_| busy(Busy::Resumed, &name))?);
+                read_ledger(later)?
+            }
+            None => read(path, |text| Account::read(text))?,
+        };
+        let name = if later.is_some() { name + " and its resumes" } else { name };
+        Ok(Self { account, name, file: Some(path.into()), claims })
+    }
+
+    /// All the runs of the command in this folder.
+    fn of_command(args: &Args, ledgers: &[Ledger], by_number: bool) -> Result<Self, Failure> {
+        let mut runs = Runs::of(args.identity(), ledgers);
+        let mut name = "this command's earlier work";
+        if runs.ledgers.is_empty() && runs.recording().is_none() {
+            let Some((heading, folder)) = nearest(args, ledgers) else {
+                return Err(Failure::Input("no recent run of this command in this folder was found. Name its recording after --resume, or run without it".into()));
+            };
+            name = "the latest run like this one";
+            check_sameness(
+                args,
+                &format!("no recent run of this command in this folder was found, and {name}"),
+                &heading,
+                folder,
+            )?;
+            runs = Runs::of(heading.identity, ledgers);
+        }
+        let mut claims = claim_all(runs.ledgers.iter().map(|ledger| &*ledger.path), name)?;
+        let account = Ledgers::add_up(&runs.ledgers, by_number, read_ledger, || {
+            let Some(path) = runs.recording() else { return Ok(Account::default()) };
+            claims.extend(claim_all([&*path], name)?);
+            read(&path, |text| Account::read(text))
+        })?;
+        Ok(Self { account, name: name.into(), file: None, claims })
+    }
+}
+
+/// The runs of one command in one folder.
+struct Runs {
+    identity: Identity,
+    /// Oldest first.
+    ledgers: Vec<Ledger>,
+}
+
+impl Runs {
+    fn of(identity: Identity, all: &[Ledger]) -> Self {
+        let ledgers = all.iter().filter(|ledger| ledger.identity == identity).cloned().collect();
+        Self { identity, ledgers }
+    }
+
+    /// The latest recording from before the first ledger, such as one of a release that kept none.
+    fn recording(&self) -> Option<PathBuf> {
+        let is_wanted = |heading: Heading| {
+            heading.identity == self.identity
+                && self.ledgers.first().is_none_or(|first| heading.run() < Some(&*first.run))
+        };
+        recordings::list()
+            .into_iter()
+            .find(|path| read_heading(path).ok().flatten().is_some_and(is_wanted))
+    }
+}
+
+/// The latest run of the same program in this folder, or else of the same command in another.
+fn nearest(args: &Args, ledgers: &[Ledger]) -> Option<(Heading, Option<String>)> {
+    let (identity, words) = (args.identity(), fingerprint(args.command()));
+    let start_of = |ledger: &Ledger| {
+        let Account { heading, folder, .. } = ledger.read_start();
+        Some((heading?, folder))
+    };
+    let here = ledgers.iter().rev().filter(|ledger| ledger.identity.folder == identity.folder);
+    let mended =
+        here.filter_map(start_of).find(|(earlier, _)| earlier.words.first() == words.first());
+    mended.or_else(|| start_of(ledgers.iter().rfind(|it| it.identity.command == identity.command)?))
+}
+
+fn check_sameness(
+    args: &Args,
+    name: &str,
+    earlier: &Heading,
+    folder: Option<String>,
+) -> Result<(), Failure> {
+    let identity = args.identity();
+    let mut differences = Vec::new();
+    if earlier.identity.command != identity.command {
+        differences.push(format!(
+            "had a different command{}",
+            changed_word(args.command(), &earlier.words)
+        ));
+    }
+    if earlier.identity.folder != identity.folder {
+        let place = folder.map(|folder| format!(" ({folder})")).unwrap_or_default();
+        differences.push(format!(
+            "was run in another folder{place}, where the same items may be other files"
+        ));
+    }
+    if differences.is_empty() || args.force {
+        return Ok(());
+    }
+    Err(Failure::Input(format!(
+        "{name} {}. To skip the items that succeeded there all the same, add --force",
+        differences.join(", and ")
+    )))
+}
+
+/// A script is one argument, so its own words are looked at.
+fn words_of(command: &[OsString]) -> impl Iterator<Item = &[u8]> {
+    let words = command.iter().flat_map(|word| word.as_bytes().split(u8::is_ascii_whitespace));
+    words.filter(|word| !word.is_empty()).take(1000)
+}
+
+/// One byte for each word of the command.
+pub(super) fn fingerprint(command: &[OsString]) -> Vec<u8> {
+    words_of(command).map(|word| checksum(word) as u8).collect()
+}
+
+fn changed_word(command: &[OsString], before: &[u8]) -> String {
+    let same =
+        fingerprint(command).iter().zip(before).take_while(|(now, before)| now == before).count();
+    match words_of(command).nth(same) {
+        _ if before.is_empty() => String::new(),
+        Some(word) => {
+            format!(", from word {} on, which is now `{}`", same + 1, String::from_utf8_lossy(word))
+        }
+        None if same < before.len() => ", with more words at its end".into(),
+        None => ", if only in its spacing or in --shell, -n or -I".into(),
+    }
+}
+
+fn claim_all<'a>(
+    paths: impl IntoIterator<Item = &'a Path>,
+    name: &str,
+) -> Result<Vec<Claim>, Failure> {
+    paths.into_iter().map(|path| Claim::take(path).map_err(|why| busy(why, name))).collect()
+}
+
+fn busy(why: Busy, name: &str) -> Failure {
+    Failure::Input(match why {
+        Busy::Written => format!("{name} is still being written. Stop that run first"),
+        Busy::Resumed => format!("{name} is already being resumed. Wait for that run, or stop it"),
+    })
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Failure {
+    Failure::Input(format!("cannot read {}: {error}", path.display()))
+}
+
+fn read_ledger(ledger: &Ledger) -> Result<Account, Failure> {
+    ledger.read().map_err(|error| unreadable(&ledger.path, &error))
+}
+
+fn read(
+    recording: &Path,
+    take: impl FnOnce(&mut dyn BufRead) -> io::Result<Account>,
+) -> Result<Account, Failure> {
+    let text = Source::open(recording)?.into_utf8();
+    text.and_then(|text| take(&mut BufReader::new(text)))
+        .map_err(|error| unreadable(recording, &error))
+}
+
+pub(in crate::cli) fn read_heading(recording: &Path) -> Result<Option<Heading>, Failure> {
+    Ok(read(recording, |text| Account::read_start(text))?.heading)
+}

@@ -1,0 +1,132 @@
+//! What one run's journal says, and what several runs of a command add up to.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufRead};
+use std::sync::Arc;
+
+use super::record::{Heading, Record};
+use crate::shell::Item;
+
+/// What makes two items the same work. The number counts only if the command uses it.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key<Bytes>(pub Bytes, pub Option<u64>, pub u32);
+
+impl<'a> Key<&'a [u8]> {
+    fn of(item: &'a Item, by_number: bool) -> Self {
+        Self(&item.bytes, by_number.then_some(item.number), item.repeat)
+    }
+}
+
+/// An output in the spool of a run.
+#[derive(Clone, PartialEq)]
+pub(super) struct Spooled {
+    pub run: Arc<str>,
+    pub id: u64,
+}
+
+pub(super) struct Success {
+    pub item: Item,
+    /// Its output, if stdout never got all of that.
+    pub owed: Option<Spooled>,
+}
+
+/// An output that was being added to a regular file when its run ended.
+pub(super) struct Torn {
+    pub output: Spooled,
+    pub file: [u64; 2],
+    /// The file's length before any of it.
+    pub length: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Account {
+    /// That of the latest run in it.
+    pub heading: Option<Heading>,
+    /// Where that run was made, which only its ledger tells.
+    pub folder: Option<String>,
+    pub(super) succeeded: Vec<Success>,
+    pub(super) torn: Option<Torn>,
+    /// The runs that it covers.
+    pub(super) runs: Vec<Arc<str>>,
+    given: Vec<Item>,
+    listed: bool,
+    merged: bool,
+    /// The file that it last wrote to.
+    delivered_to: Option<[u64; 2]>,
+}
+
+impl Account {
+    pub fn read(journal: impl BufRead) -> io::Result<Self> {
+        let (mut account, mut delivered) = (Self::default(), HashSet::new());
+        let mut run: Arc<str> = "".into();
+        for line in journal.split(b'\n') {
+            let spooled = |id| Spooled { run: run.clone(), id };
+            match Record::parse(&line?) {
+                Some(Record::Command(heading)) => {
+                    run = heading.run().unwrap_or_default().into();
+                    account.runs.extend(heading.run().map(Arc::from));
+                    account.heading = Some(heading);
+                }
+                Some(Record::Succeeded { item, output }) => {
+                    account
+                        .succeeded
+                        .push(Success { item: item.into(), owed: output.map(spooled) });
+                }
+                Some(Record::Delivering { output, file, length }) => {
+                    account.torn = Some(Torn { output: spooled(output), file, length });
+                    account.delivered_to = Some(file);
+                }
+                Some(Record::Delivered { output }) => drop(delivered.insert(output)),
+                Some(Record::Folder { path }) => account.folder = Some(path),
+                Some(Record::Given(item)) => account.given.push(item.into()),
+                Some(Record::Listed) => account.listed = true,
+                Some(Record::Merged) => account.merged = true,
+                None => {}
+            }
+        }
+        account.torn.take_if(|torn| delivered.contains(&torn.output.id));
+        for success in &mut account.succeeded {
+            success.owed.take_if(|output| delivered.contains(&output.id));
+        }
+        Ok(account)
+    }
+
+    /// Reads only the start of a journal, which says whose it is.
+    pub fn read_start(journal: impl BufRead) -> io::Result<Self> {
+        let lines = journal.take(1 << 20).split(b'\n').take(4).collect::<io::Result<Vec<_>>>()?;
+        Self::read(&lines.join(&b'\n')[..])
+    }
+
+    /// Whether nothing of earlier runs stands after this one. A run that stopped before the end of
+    /// its list may have been meant to do any item again, and skipping one would lose its output.
+    pub(super) fn replaces_earlier(&self) -> bool {
+        self.merged || !(self.listed || self.given.is_empty() && self.succeeded.is_empty())
+    }
+
+    /// Adds a later run of the same command, which has the last word on the items that it was given.
+    pub(super) fn followed_by(mut self, mut later: Self, by_number: bool) -> Self {
+        if later.replaces_earlier() {
+            return later;
+        }
+        // A resume lists the successes that it took over, whether or not it was given them.
+        let mut counts = HashMap::<_, [usize; 2]>::new();
+        let given = later.given.iter().map(|item| (item, 0));
+        for (item, kind) in given.chain(later.succeeded.iter().map(|it| (&it.item, 1))) {
+            counts.entry(Key::of(item, by_number)).or_default()[kind] += 1;
+        }
+        let mut standing = Vec::with_capacity(self.succeeded.len());
+        for success in &self.succeeded {
+            let counts = counts.get_mut(&Key::of(&success.item, by_number));
+            standing.push(counts.is_none_or(|counts| {
+                std::mem::replace(counts, counts.map(|count| count.saturating_sub(1))) == [0, 0]
+            }));
+        }
+        let mut standing = standing.into_iter();
+        self.succeeded.retain(|_| standing.next() == Some(true));
+        self.succeeded.append(&mut later.succeeded);
+        self.runs.append(&mut later.runs);
+        // Once the file has had other output, the rest of a torn one no longer belongs at its end.
+        let torn = self.torn.filter(|torn| later.delivered_to != Some(torn.file));
+        Self { succeeded: self.succeeded, runs: self.runs, torn: later.torn.or(torn), ..later }
+    }
+}

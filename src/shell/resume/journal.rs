@@ -1,0 +1,109 @@
+//! Notes which jobs succeeded and what stdout has had, in the recording and in the run's ledger.
+//!
+//! Unlike an event, each line is written before the run goes on, so `kill -9` cannot overtake it.
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+use parking_lot::Mutex;
+
+use super::record::Record;
+use crate::shell::Item;
+use crate::shell::spool::Output;
+
+/// The items that were given are written in pieces of about this size.
+const GIVEN_AT_ONCE: usize = 64 << 10;
+
+#[derive(Default)]
+pub(crate) struct Journal(Mutex<Books>);
+
+#[derive(Default)]
+struct Books {
+    recording: Option<Book>,
+    ledger: Option<Book>,
+    /// Lines for the ledger that can wait, since they count only once the list has ended.
+    given: String,
+}
+
+struct Book {
+    file: io::Result<File>,
+    /// Lines that a full disk has refused. They are tried again, since the spool gives room back.
+    unwritten: VecDeque<String>,
+}
+
+impl Book {
+    fn new(file: io::Result<File>) -> Self {
+        Self { file, unwritten: VecDeque::new() }
+    }
+
+    fn add(&mut self, lines: String) {
+        self.unwritten.push_back(lines);
+        self.flush().ok();
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while let Some(lines) = self.unwritten.front() {
+            self.file.as_ref().map_err(io::Error::kind)?.write_all(lines.as_bytes())?;
+            self.unwritten.pop_front();
+        }
+        Ok(())
+    }
+}
+
+impl Journal {
+    pub fn open(&self, recording: &Path, ledger: Option<io::Result<File>>) {
+        let books = &mut *self.0.lock();
+        books.recording = Some(Book::new(OpenOptions::new().append(true).open(recording)));
+        books.ledger = ledger.map(Book::new);
+    }
+
+    /// Fails if a line is still not written.
+    pub fn close(&self) -> io::Result<()> {
+        let Books { recording, ledger, .. } = std::mem::take(&mut *self.0.lock());
+        [ledger, recording]
+            .into_iter()
+            .flatten()
+            .map(|mut book| book.flush())
+            .fold(Ok(()), Result::and)
+    }
+
+    pub fn given(&self, item: &Item) {
+        let Books { ledger: Some(ledger), given, .. } = &mut *self.0.lock() else { return };
+        *given += &Record::Given(item.into()).line();
+        // The first goes at once, since a run that was given nothing changes nothing.
+        if item.number == 1 || given.len() >= GIVEN_AT_ONCE {
+            ledger.add(std::mem::take(given));
+        }
+    }
+
+    /// The list has been read to its end.
+    pub fn listed(&self) {
+        if let Books { ledger: Some(ledger), given, .. } = &mut *self.0.lock() {
+            ledger.add(std::mem::take(given) + &Record::Listed.line());
+        }
+    }
+
+    pub(in crate::shell) fn succeeded(&self, item: &Item, output: Option<Output>) {
+        let output = output.filter(|output| output.printed[0]).map(|output| output.id);
+        self.write(|| Record::Succeeded { item: item.into(), output });
+    }
+
+    pub(in crate::shell) fn delivering(&self, output: u64, file: [u64; 2], length: u64) {
+        self.write(|| Record::Delivering { output, file, length });
+    }
+
+    pub(in crate::shell) fn delivered(&self, output: u64) {
+        self.write(|| Record::Delivered { output });
+    }
+
+    fn write(&self, record: impl FnOnce() -> Record) {
+        let Books { recording: Some(recording), ledger, .. } = &mut *self.0.lock() else { return };
+        let line = record().line();
+        if let Some(ledger) = ledger {
+            ledger.add(line.clone());
+        }
+        recording.add(line);
+    }
+}

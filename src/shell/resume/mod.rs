@@ -1,0 +1,125 @@
+//! What `--resume` takes over from earlier runs.
+
+mod account;
+mod journal;
+mod ledgers;
+mod record;
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+pub(crate) use account::Account;
+use account::{Key, Spooled, Success};
+pub(crate) use journal::Journal;
+pub(crate) use ledgers::{Busy, Claim, Ledger, Ledgers};
+use record::Record;
+pub(crate) use record::{Heading, Identity, checksum};
+
+use super::Item;
+use super::delivery::Delivery;
+use super::spool::{Output, path_in};
+use super::unix::identify;
+
+/// What earlier runs have done already.
+#[derive(Default)]
+pub(crate) struct Earlier {
+    /// Equal items take these in order.
+    done: HashMap<Key<Vec<u8>>, VecDeque<Option<Output>>>,
+    by_number: bool,
+    /// The lines that carry them over into the new journal.
+    lines: String,
+    /// Of no further use once the new journal exists.
+    pub spools: Vec<PathBuf>,
+}
+
+fn spool_of(run: &str, spools: &Path) -> PathBuf {
+    spools.join(format!("{run}.spool"))
+}
+
+impl Account {
+    /// Takes over the successes, and the output that they left in the folder of `spools`.
+    pub fn resume(
+        mut self,
+        spools: &Path,
+        delivery: &Delivery,
+        by_number: bool,
+    ) -> io::Result<Earlier> {
+        self.complete_delivery(spools, delivery.stdout())?;
+        Ok(self.into_earlier(spools, by_number, |spool, id| delivery.spool.adopt(spool, id)))
+    }
+
+    /// Like [`resume`](Self::resume), but it changes nothing.
+    pub fn preview(self, spools: &Path, by_number: bool) -> Earlier {
+        self.into_earlier(spools, by_number, |spool, id| {
+            path_in(spool, id, 0).exists().then_some(Output { id, printed: [true, false] })
+        })
+    }
+
+    /// Where stdout is the same file as before, it gets just the part that it lacks.
+    fn complete_delivery(&mut self, spools: &Path, mut stdout: &File) -> io::Result<()> {
+        if let Some(torn) = &self.torn
+            && let Some((_, now)) =
+                identify(stdout).filter(|&(file, now)| file == torn.file && now > torn.length)
+            && let Ok(mut rest) =
+                File::open(path_in(&spool_of(&torn.output.run, spools), torn.output.id, 0))
+        {
+            rest.seek(SeekFrom::Start(now - torn.length))?;
+            io::copy(&mut rest, &mut stdout)?;
+            for success in &mut self.succeeded {
+                success.owed.take_if(|owed| *owed == torn.output);
+            }
+        }
+        Ok(())
+    }
+
+    /// A job whose output is neither delivered nor to be had from `adopt` does not count as done.
+    fn into_earlier(
+        self,
+        spools: &Path,
+        by_number: bool,
+        adopt: impl Fn(&Path, u64) -> Option<Output>,
+    ) -> Earlier {
+        let mut earlier = Earlier { by_number, ..Earlier::default() };
+        earlier.spools.extend(self.runs.iter().map(|run| spool_of(run, spools)));
+        for Success { item, owed } in self.succeeded {
+            let adopted =
+                owed.as_ref().and_then(|Spooled { run, id }| adopt(&spool_of(run, spools), *id));
+            if owed.is_some() == adopted.is_some() {
+                let output = adopted.map(|output| output.id);
+                earlier.lines += &Record::Succeeded { item: (&item).into(), output }.line();
+                earlier.done.entry(earlier.key(item)).or_default().push_back(adopted);
+            }
+        }
+        earlier
+    }
+}
+
+impl Earlier {
+    fn key(&self, item: Item) -> Key<Vec<u8>> {
+        Key(item.bytes, self.by_number.then_some(item.number), item.repeat)
+    }
+
+    pub fn is_done(&mut self, item: &Item) -> bool {
+        self.take(item).is_some()
+    }
+
+    pub fn count(&self) -> usize {
+        self.done.values().map(VecDeque::len).sum()
+    }
+
+    /// The lines that a journal starts with.
+    pub fn preamble(&mut self, heading: Heading) -> String {
+        Record::Command(heading).line() + &std::mem::take(&mut self.lines)
+    }
+
+    /// If the item is done, the output that stdout is still owed.
+    #[allow(clippy::option_option, reason = "done or not, and owed or not")]
+    pub(super) fn take(&mut self, item: &Item) -> Option<Option<Output>> {
+        if self.done.is_empty() {
+            return None;
+        }
+        self.done.get_mut(&self.key(item.clone()))?.pop_front()
+    }
+}

@@ -1,0 +1,99 @@
+//! Follows the quotes of a shell script, as far as it takes to write a variable into it.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Inside {
+    SingleQuotes,
+    DoubleQuotes,
+    Backticks,
+    Parentheses,
+    Arithmetic,
+    Comment,
+}
+
+/// What is open at one place in a script.
+#[derive(Default)]
+pub(super) struct Quoting {
+    open: Vec<Inside>,
+    /// Something has passed that only a full shell could follow, so `open` may be wrong.
+    in_doubt: bool,
+    /// While in doubt, something has passed that may have begun single quotes, a comment or
+    /// arithmetic. A variable is written in the same way everywhere else.
+    pub lost: bool,
+    /// A here-document has begun.
+    pub in_document: bool,
+}
+
+impl Quoting {
+    pub fn inside(&self) -> Option<Inside> {
+        self.open.last().copied()
+    }
+
+    /// Follows what opens or closes at `at`, and returns how many bytes that takes.
+    pub fn step(&mut self, script: &[u8], at: usize) -> usize {
+        let (before, rest) = script.split_at(at);
+        let starts_word = before.last().is_none_or(|last| b" \t\n;&|(`".contains(last));
+        let line = || before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        self.in_document |= rest[0] == b'\n' && line().windows(2).any(|pair| pair == b"<<");
+        self.in_doubt |= self.raises_doubt(rest, starts_word);
+        self.lost |= self.in_doubt
+            && (matches!(
+                rest,
+                [b'\'', ..] | [b'\\', b'\'', ..] | [b'(', b'(', ..] | [b'$', b'(', b'(', ..]
+            ) || rest[0] == b'#' && starts_word);
+        self.follow(rest, starts_word)
+    }
+
+    fn raises_doubt(&self, rest: &[u8], starts_word: bool) -> bool {
+        let is_quoted = self.open.contains(&Inside::DoubleQuotes);
+        match (self.inside(), rest) {
+            // Backticks take away one level of backslashes before their script is read.
+            (_, [b'\\', b'"' | b'\\' | b'`', ..]) if self.open.contains(&Inside::Backticks) => true,
+            (Some(Inside::SingleQuotes | Inside::Comment), _) => false,
+            // The patterns of a `case` end in a parenthesis that closes nothing.
+            (Some(Inside::Parentheses), [b'c', b'a', b's', b'e', b' ' | b'\t', ..]) => {
+                starts_word && is_quoted
+            }
+            (_, [b'$', b'{', inner @ ..]) => is_quoted && until(inner, b'}').contains(&b'"'),
+            // Shells disagree on whether a backslash hides the quote here.
+            (_, [b'$', b'\'', inner @ ..]) => until(inner, b'\'').ends_with(b"\\"),
+            _ => false,
+        }
+    }
+
+    #[allow(clippy::match_same_arms, reason = "the order of the arms is the grammar")]
+    fn follow(&mut self, rest: &[u8], starts_word: bool) -> usize {
+        use Inside::{Arithmetic, Backticks, Comment, DoubleQuotes, Parentheses, SingleQuotes};
+
+        let (opens, length) = match (self.inside(), rest) {
+            (Some(SingleQuotes), [b'\'', ..])
+            | (Some(DoubleQuotes), [b'"', ..])
+            | (Some(Backticks), [b'`', ..])
+            | (Some(Parentheses | Arithmetic), [b')', ..])
+            | (Some(Comment), [b'\n', ..]) => {
+                self.open.pop();
+                return 1;
+            }
+            (Some(SingleQuotes | Comment), _) => return 1,
+            // Neither `\{}` nor the shell's own `${#}` is a placeholder.
+            (_, [b'\\', _, ..] | [b'$', b'{', ..]) => return 2,
+            (_, [b'$', b'(', b'(', ..]) => (Arithmetic, 2),
+            (_, [b'$', b'(', ..]) => (Parentheses, 2),
+            (_, [b'`', ..]) => (Backticks, 1),
+            (Some(DoubleQuotes), _) => return 1,
+            (Some(Arithmetic), [b'(', ..]) => (Arithmetic, 1),
+            (Some(Arithmetic), _) => return 1,
+            (_, [b'(', b'(', ..]) => (Arithmetic, 1),
+            (_, [b'(', ..]) => (Parentheses, 1),
+            (_, [b'\'', ..]) => (SingleQuotes, 1),
+            (_, [b'"', ..]) => (DoubleQuotes, 1),
+            (_, [b'#', ..]) if starts_word => (Comment, 1),
+            _ => return 1,
+        };
+        self.open.push(opens);
+        length
+    }
+}
+
+fn until(text: &[u8], end: u8) -> &[u8] {
+    text.split(|&byte| byte == end).next().unwrap_or_default()
+}
