@@ -54,6 +54,8 @@ fn what_would_do_the_wrong_thing_is_refused_with_what_to_write() {
         ("-- echo '{= s/a/b/ =}' ::: a", "--shell"),
         ("-- echo {+/} ::: a", "Write {//}"),
         ("-- echo {%.txt} ::: a", "${1%.txt}"),
+        ("--header : -- echo {Name} ::: name a", "The header has `name`"),
+        ("--colsep , -- echo ::: '\"a,b\",c'", "would split a quoted field"),
         ("-- echo :::+ a", "there is none"),
         ("-- echo :::: missing", "missing: No such file"),
         ("--colsep '|' -- echo ::: a", r"'\|'"),

@@ -43,14 +43,26 @@ impl List {
             }
         };
         Ok(match layout.separator.clone() {
-            Some(separator) => Box::new(entries.map(move |entry| Ok(split(&entry?, &separator)))),
+            Some(separator) => Box::new(entries.map(move |entry| split(&entry?, &separator))),
             None => entries,
         })
     }
 }
 
-fn split(entry: &[u8], separator: &Regex) -> Vec<u8> {
-    separator.split(entry).map(<[u8]>::trim_ascii).collect::<Vec<_>>().join(&0)
+fn split(entry: &[u8], separator: &Regex) -> io::Result<Vec<u8>> {
+    let columns: Vec<_> = separator.split(entry).map(<[u8]>::trim_ascii).collect();
+    let has_lone_quote = |column: &[u8]| memchr::memchr_iter(b'"', column).count() % 2 == 1;
+    let mut from_opening =
+        columns.iter().skip_while(|it| !(it.starts_with(b"\"") && has_lone_quote(it)));
+    if from_opening.next().is_some()
+        && from_opening.any(|it| it.ends_with(b"\"") && has_lone_quote(it))
+    {
+        return Err(io::Error::other(format!(
+            "--colsep would split a quoted field in `{:.200}`. Save the file with a separator that no field holds, such as a tab",
+            String::from_utf8_lossy(entry)
+        )));
+    }
+    Ok(columns.join(&0))
 }
 
 fn is_blank(row: &io::Result<Vec<u8>>) -> bool {

@@ -38,10 +38,14 @@ impl Item {
     /// Why its line may not have been split as the user meant, if the command needs `wanted` columns.
     pub fn doubt_about_columns(&self, wanted: usize) -> Option<String> {
         let has = self.values().count();
-        (has < wanted).then(|| {
-            format!(
+        if has < wanted {
+            return Some(format!(
                 "the command uses {wanted} columns, but the first item has {has}. Check --colsep"
-            )
+            ));
+        }
+        let is_quoted = self.values().any(|value| matches!(value, [b'"', .., b'"']));
+        is_quoted.then(|| {
+            "--colsep leaves the quotes around a field, so the command gets them too".into()
         })
     }
 

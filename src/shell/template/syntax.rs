@@ -82,7 +82,12 @@ impl Syntax<'_> {
             let number = str::from_utf8(number).ok().filter(|it| !it.starts_with(['0', '+']))?;
             Some((number.parse::<isize>().ok().filter(|&number| number != 0)?, form))
         });
-        let Some((number, form)) = numbered else { return Ok(named) };
+        let Some((number, form)) = numbered else {
+            return named.map_or_else(
+                || self.refuse_unknown_name(inside).map(|()| None),
+                |it| Ok(Some(it)),
+            );
+        };
         let (width, is_bare) = (self.width.unwrap_or(usize::MAX), form == Form::Whole);
         // After a class or a group, as in `[0-9]{1}` or `\d{1}`, it counts repeats.
         let repeats = is_bare && matches!(before, [.., b']' | b')'] | [.., b'\\', _]);
@@ -105,6 +110,23 @@ impl Syntax<'_> {
                 inside.escape_ascii()
             )
         })
+    }
+
+    /// A misspelt name, or a header that is not where it was expected, would pass for text.
+    fn refuse_unknown_name(&self, inside: &[u8]) -> Result<(), String> {
+        let inside = String::from_utf8_lossy(inside);
+        let name = inside.trim_end_matches(['.', '/']);
+        let is_name = name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        if self.names.is_empty() || self.replaced.is_some() || !is_name {
+            return Ok(());
+        }
+        let known: Vec<_> =
+            self.names.iter().map(|it| format!("`{}`", String::from_utf8_lossy(it))).collect();
+        Err(format!(
+            "no column is called `{name}`. The header has {}. Check --colsep and the first line. To keep {{{inside}}} as text, name a placeholder of your own with -I",
+            known.join(", ")
+        ))
     }
 }
 
