@@ -145,6 +145,9 @@ fn judge(
         Ending::Unborn => Err(JobError::Cancelled),
         Ending::NotStarted(error) => {
             Err(JobError::Hopeless(match (error.kind(), error.raw_os_error()) {
+                (ErrorKind::NotFound, _) if program.contains(' ') => format!(
+                    "cannot run {program}: it is not a program. To run each item as a script, give no command"
+                ),
                 (ErrorKind::NotFound, _) => format!(
                     "cannot run {program}: it, or the interpreter on its #! line, was not found"
                 ),

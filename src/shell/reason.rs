@@ -22,19 +22,19 @@ static SHAPES: LazyLock<Shapes> = LazyLock::new(|| {
     let shape = |pattern| Regex::new(pattern).expect("the pattern is valid");
     Shapes {
         colour: shape(r"\x1b\[[0-9;?]*[A-Za-z]"),
-        // pytest's summary, and Go's.
-        failed_test: shape(r"^(FAILED|ERROR) \S+(::|\.py)|^--- FAIL: "),
+        // Of pytest, Go and unittest.
+        failed_test: shape(r"^(FAILED|ERROR) \S+(::|\.py)|^--- FAIL: |^(FAIL|ERROR): test"),
         panic: shape(r"^thread '.*panicked at "),
         // Of compilers and linkers.
         diagnostic: shape(
             r"^\S+(:\d+(:\d+)?|\(\d+,\d+\)):? (- )?(fatal )?error\b|^error(\[E\d+\])?: |undefined reference to",
         ),
         complaint: shape(
-            r"(?i)error\b|exception\b|\b(fatal|panic|fail(ed|ure)?|cannot|can't|could ?n[o']t|unable|denied|refused|invalid|not found|no such|timed out)\b|^curl: \(",
+            r"(?i)error\b|exception\b|\b(fatal|panic|fail(ed|ure)?|cannot|can't|could ?n[o']t|unable|denied|refused|invalid|not found|is not an?|does not|unknown|unrecognized|no such|timed out)\b|^curl: \(",
         ),
-        // Warnings and advice, what stands under a message, make's echo of a failure, and progress.
+        // Warnings and advice, what stands under a message, counts and echoes of failures, and progress.
         noise: shape(
-            r"(?i)warning\b|\bwarn\b|deprecat|\b(note|hint|help|usage):|^try '|^for more information|^\s|^node\.js v|^g?make(\[\d+\])?: \*\*\* \[|\b0 (errors?|failed)|^[^a-z]*$",
+            r"(?i)warning\b|\bwarn\b|deprecat|\b(note|hint|help|usage):|\btry '|^\(use |^for more information|^\s|^node\.js v|^g?make(\[\d+\])?: \*\*\* \[|\b0 failed|\b\d+ (compile )?errors?\b|^[^a-z]*$",
         ),
     }
 });
@@ -93,11 +93,13 @@ fn diagnostic(lines: &[&str]) -> Option<String> {
     Some(place.map_or(lines[at].into(), |place| format!("{place}: {}", lines[at])))
 }
 
+/// Where the last two stand together it is the earlier, since the other mostly says what came of it.
 fn complaint(lines: &[&str]) -> Option<String> {
-    let mut latest_first = lines.iter().rev().take(NEAR_THE_END);
     let is_complaint =
         |line: &&&str| SHAPES.complaint.is_match(line) && !SHAPES.noise.is_match(line);
-    latest_first.find(is_complaint).map(|&line| line.into())
+    let latest_first = lines.iter().rev().take(NEAR_THE_END);
+    let in_a_row = latest_first.skip_while(|line| !is_complaint(line)).take_while(is_complaint);
+    in_a_row.take(2).last().map(|&line| line.into())
 }
 
 /// Such as `429`, or a message in a script that has no Latin letters.

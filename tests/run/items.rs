@@ -128,9 +128,10 @@ fn a_script_may_do_arithmetic_on_whole_numbers_only() {
 fn pasting_items_into_ones_own_shell_gets_a_warning() {
     let desk = Desk::new();
     assert_has(
-        &desk.shell("$F run -- sh -ec 'echo {}' ::: a").err,
+        &desk.shell("$F run -- env sh -ec 'echo {}' ::: a").err,
         &["warning: sh -c will run any code"],
     );
+    assert_has(&desk.shell("$F run -- echo {} '|' wc ::: a").err, &["add --shell"]);
     assert!(!desk.shell("$F run -- sh -c 'echo \"$0\"' {} ::: a").err.contains("warning"));
 }
 

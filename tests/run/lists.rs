@@ -56,6 +56,7 @@ fn what_would_do_the_wrong_thing_is_refused_with_what_to_write() {
         ("-- echo {%.txt} ::: a", "${1%.txt}"),
         ("--header : -- echo {Name} ::: name a", "The header has `name`"),
         ("--colsep , -- echo ::: '\"a,b\",c'", "would split a quoted field"),
+        (r#"--shell -- 'trap "rm {}" EXIT' ::: a"#, "`trap` would run the item"),
         ("-- echo :::+ a", "there is none"),
         ("-- echo :::: missing", "missing: No such file"),
         ("--colsep '|' -- echo ::: a", r"'\|'"),
@@ -99,6 +100,8 @@ fn every_value_stays_data_in_a_script() {
             format!("$F run --shell -- '{script}' ::: '*' ::: 'touch ran' ::: '$(touch ran).x'");
         assert_eq!(out(&format!("touch file; {line}; [ ! -e ran ]")), printed);
     }
+    assert_eq!(out(r#"$F run --shell -- "trap 'echo \"\$1\"' EXIT" ::: 'a  *'"#), "a  *\n");
+    assert_eq!(out(r#"$F run --shell -- "trap 'echo {}' EXIT" ::: 'a  *'"#), "a  *\n");
     assert_eq!(out("$F run --shell -- 'x={}' ::: a ::: echo ::: ran"), "");
     assert_eq!(out("$F run ::: 'printf [%s]' ::: '*;'"), "[*;]");
 }

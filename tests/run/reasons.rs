@@ -35,6 +35,13 @@ fn the_line_that_a_person_would_pick_is_given() {
             ": FAILED t.py::test_a - assert 1 == 2",
         ),
         ("{\"result\": 1}", "", ""),
+        ("", "tar: x: Cannot open\ntar: Error is not recoverable", ": tar: x: Cannot open"),
+        (
+            "",
+            "curl: option --x: is unknown\ncurl: try 'curl --help'",
+            ": curl: option --x: is unknown",
+        ),
+        ("", "FAIL: test_a (t.T)\nAssertionError\nFAILED (failures=1)", ": FAIL: test_a (t.T)"),
         ("", "429", ": 429"),
     ] {
         let script = format!("cat <<'END'\n{out}\nEND\ncat >&2 <<'END'\n{err}\nEND\nexit 1");

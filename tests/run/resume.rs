@@ -67,10 +67,9 @@ fn output_that_stdout_never_got_is_delivered_from_the_spool_or_made_again() {
         if lose_the_spool {
             std::fs::remove_dir_all(desk.path("state")).unwrap();
         }
-        assert_eq!(
-            desk.shell(&format!("touch go; $F run --resume log {JOBS} >> out")).code,
-            Some(0)
-        );
+        // A resume of one item keeps what the others are owed.
+        desk.shell(&format!("touch go; $F run --resume log {} >> out", JOBS.replace(" b c", "")));
+        assert_eq!(desk.shell(&format!("$F run --resume log {JOBS} >> out")).code, Some(0));
         assert_eq!(
             (desk.read("out").as_str(), desk.read("ran").lines().count()),
             ("a\nb\nc\n", if lose_the_spool { 6 } else { 4 })
@@ -305,4 +304,21 @@ fn a_recording_of_the_first_release_is_resumed_by_name_and_among_the_recent_runs
     assert_eq!(resume(""), "b\nd\n");
     desk.shell("cd /; $F run -- test b != ::: d");
     assert_eq!(resume(""), "b\n");
+}
+
+#[test]
+fn a_forced_resume_goes_on_from_the_real_run_and_not_from_a_try_by_hand() {
+    let desk = Desk::new();
+    desk.shell("for run in 'b != ::: a b c d' 'x = ::: b' 'z != ::: b' '-n ::: e'; do $F run -- test $run; done");
+    assert_eq!(
+        desk.shell("$F run --resume --force --dry-run -- test z != ::: a b c d e").out,
+        "test z '!=' e\n"
+    );
+}
+
+#[test]
+fn a_resume_with_other_column_names_is_refused() {
+    let ran = Desk::new().shell("for names in 'x,y' 'y,x'; do $F run $resume --colsep , --header : -- echo {x} ::: $names 1,2 || exit; resume=--resume; done");
+    assert_eq!((ran.code, ran.out.as_str()), (Some(2), "1\n"));
+    assert_has(&ran.err, &["its header"]);
 }

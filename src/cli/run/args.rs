@@ -158,11 +158,22 @@ impl Args {
         }
     }
 
-    pub fn identity(&self) -> Identity {
-        let batch = self.batch.filter(|&rows| rows != 1).map(|rows| format!("-n{rows}"));
-        let replaced = self.replaced().map(|text| [b"-I", text].concat());
-        let options = [batch.unwrap_or_default().into(), replaced.unwrap_or_default()].concat();
-        Identity::new(self.command(), self.shell, &options)
+    /// It covers all that decides what a job does with an item, and where its output goes.
+    pub fn identity(&self, column_names: &[Vec<u8>]) -> Identity {
+        let options = [
+            self.batch.filter(|&rows| rows != 1).map(|rows| format!("-n{rows}").into()),
+            self.replaced().map(|text| [b"-I", text].concat()),
+            self.header.as_ref().map(|_| [b"--header".into(), column_names.join(&0)].concat()),
+            self.tag.then(|| "--tag".into()),
+            self.results
+                .as_ref()
+                .map(|folder| [b"--results", folder.as_os_str().as_bytes()].concat()),
+        ];
+        Identity::new(
+            self.command(),
+            self.shell,
+            &options.into_iter().flatten().collect::<Vec<_>>().concat(),
+        )
     }
 
     /// What stands for the item, if that is not `{}`.

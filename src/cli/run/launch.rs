@@ -19,8 +19,8 @@ use crate::cli::recordings;
 use crate::event::Id;
 use crate::report::{plural, printable};
 use crate::shell::{
-    Claim, Controls, Delivery, Earlier, Guardian, Heading, Item, Results, Rules, Runner, Spool,
-    Template,
+    Claim, Controls, Delivery, Earlier, Guardian, Heading, Identity, Item, Results, Rules, Runner,
+    Spool, Template,
 };
 use crate::terminal::Host;
 use crate::ui::Order;
@@ -46,6 +46,7 @@ impl Launch {
         template: Template,
         rules: Rules,
         results: Option<Results>,
+        identity: Identity,
         resumed: Option<Resumed>,
     ) -> Result<Self, Failure> {
         let (name, mut options) = (recordings::new_name(), args.watch.clone());
@@ -84,7 +85,7 @@ impl Launch {
         let delivery = Delivery::new(spool, args.buffering())?;
         let file = resumed.as_ref().and_then(|resumed| resumed.file.as_ref()?.file_name());
         let heading = Heading {
-            identity: args.identity(),
+            identity,
             words: fingerprint(args.command()),
             spool: format!("{name}.spool"),
             resumes: file.map(|name| name.to_string_lossy().into()),
@@ -92,6 +93,12 @@ impl Launch {
         };
         let (mut earlier, mut claims) = (Earlier::default(), None);
         if let Some(resumed) = resumed {
+            if resumed.account.replaced_earlier {
+                tell(
+                    "warning",
+                    "one run stopped before the end of its list, so those before it no longer count",
+                );
+            }
             let spools = recordings::folder().unwrap_or_default();
             earlier = (resumed.account.resume(&spools, &delivery, template.uses_number()))
                 .and_then(|earlier| delivery.end_torn_line().map(|()| earlier))
@@ -185,8 +192,10 @@ impl Launch {
 
         let spool = runner.delivery.spool.folder();
         match (&recent, host.undelivered.get()) {
-            // What stdout never got stays for `--resume`.
-            (Some(_), Some(_)) => std::fs::remove_dir(spool).ok(),
+            // What stdout never got stays for `--resume`, as does what a resume took over and was not given.
+            (Some(_), undelivered) if undelivered.is_some() || claims.is_some() => {
+                std::fs::remove_dir(spool).ok()
+            }
             _ => std::fs::remove_dir_all(spool).ok(),
         };
         recent.as_deref().and_then(Path::parent).map(recordings::prune);

@@ -20,7 +20,7 @@ use crate::shell::{
 pub(super) use args::{Args, EXAMPLES};
 pub(super) use foreign::explain as explain_foreign_flag;
 use launch::Launch;
-use resuming::Resumed;
+use resuming::Resuming;
 pub(super) use resuming::read_heading;
 
 pub(super) fn run(args: &Args) -> Outcome {
@@ -29,7 +29,9 @@ pub(super) fn run(args: &Args) -> Outcome {
     let template = Template::new(command, args.shell, &syntax, args.batch != Some(0))
         .map_err(Failure::Input)?;
     let wanted = args.jobs.unwrap_or(cores::count() as usize);
-    let find = |named: &Option<_>| Resumed::find(args, named.as_deref(), template.uses_number());
+    let identity = args.identity(&items.names);
+    let resuming = Resuming { args, identity, by_number: template.uses_number() };
+    let find = |named: &Option<_>| resuming.find(named.as_deref());
     let resumed = args.resume.as_ref().map(find).transpose()?;
     if args.dry_run {
         let account = resumed.map(|resumed| resumed.account).unwrap_or_default();
@@ -59,7 +61,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         args.results.as_deref().map(|folder| results_in(folder, &items, args)).transpose()?;
     keep_exit_statuses();
     let (may_block, items) = (items.may_block, checked(items, args, &template));
-    Launch::prepare(args, template, rules, results, resumed)?.run(
+    Launch::prepare(args, template, rules, results, identity, resumed)?.run(
         &name_of(command),
         items,
         may_block,
@@ -138,12 +140,18 @@ fn check(template: &Template, command: &[OsString]) -> Result<(), Failure> {
         }));
     }
     if template.pastes_into_script() {
-        tell(
-            "warning",
-            &format!(
-                "{program} -c will run any code that an item holds. With --shell instead, items are only data"
-            ),
+        warn(
+            "sh -c will run any code that an item holds. With --shell instead, items are only data",
         );
+    }
+    let operators = ["|", "||", "&&", ">", ">>", "2>", "<"];
+    if let Some(word) =
+        command.iter().find(|word| operators.iter().any(|operator| word == operator))
+    {
+        warn(&format!(
+            "{program} gets {} as an argument. To have a shell read it, add --shell",
+            word.display()
+        ));
     }
     Ok(())
 }

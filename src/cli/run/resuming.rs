@@ -26,32 +26,39 @@ pub(super) struct Resumed {
 }
 
 impl Resumed {
-    pub fn find(args: &Args, named: Option<&Path>, by_number: bool) -> Result<Self, Failure> {
-        let ledgers = recordings::ledgers();
-        let before = ledgers.all();
-        let resumed = match named {
-            Some(path) => Self::of_file(args, path, &before)?,
-            None => Self::of_command(args, &before, by_number)?,
-        };
-        // Another resume may have come and gone before the claims were made.
-        let is_news =
-            |ledger: &Ledger| ledger.identity == args.identity() && !before.contains(ledger);
-        if ledgers.all().iter().any(is_news) {
-            drop(resumed);
-            return Self::find(args, named, by_number);
-        }
-        Ok(resumed)
-    }
-
     /// The runs whose work the new one continues.
     pub fn lineage(&self) -> Vec<String> {
         let Some(heading) = &self.account.heading else { return Vec::new() };
         let runs = heading.run().map(String::from).into_iter().chain(heading.continues.clone());
         runs.take(MOST_CONTINUED).collect()
     }
+}
+
+/// The run that wants to go on from earlier ones.
+pub(super) struct Resuming<'a> {
+    pub args: &'a Args,
+    pub identity: Identity,
+    pub by_number: bool,
+}
+
+impl Resuming<'_> {
+    pub fn find(&self, named: Option<&Path>) -> Result<Resumed, Failure> {
+        let ledgers = recordings::ledgers();
+        let before = ledgers.all();
+        let resumed =
+            named.map_or_else(|| self.of_command(&before), |path| self.of_file(path, &before))?;
+        // Another resume may have come and gone before the claims were made.
+        let is_news =
+            |ledger: &Ledger| ledger.identity == self.identity && !before.contains(ledger);
+        if ledgers.all().iter().any(is_news) {
+            drop(resumed);
+            return self.find(named);
+        }
+        Ok(resumed)
+    }
 
     /// A recording, or the latest run that has gone on from it.
-    fn of_file(args: &Args, path: &Path, ledgers: &[Ledger]) -> Result<Self, Failure> {
+    fn of_file(&self, path: &Path, ledgers: &[Ledger]) -> Result<Resumed, Failure> {
         let name = path.display().to_string();
         let Some(heading) = read_heading(path)? else {
             return Err(Failure::Input(format!(
@@ -59,15 +66,15 @@ impl Resumed {
             )));
         };
         let own = ledgers.iter().find(|ledger| Some(&*ledger.run) == heading.run());
-        check_sameness(args, &name, &heading, own.and_then(|own| own.read_start().folder))?;
+        self.check_sameness(&name, &heading, own.and_then(|own| own.read_start().folder))?;
         let continues = |ledger: &&Ledger| {
             let later = ledger.read_start().heading;
             later.is_some_and(|later| {
                 later.continues.iter().any(|run| Some(&**run) == heading.run())
             })
         };
-        let mut of_command = ledgers.iter().filter(|ledger| ledger.identity == args.identity());
-        let later = of_command.rfind(continues);
+        let later =
+            ledgers.iter().filter(|ledger| ledger.identity == self.identity).rfind(continues);
         let mut claims = claim_all([path].into_iter().chain(own.map(|own| &*own.path)), &name)?;
         let account = match later {
             Some(later) => {
@@ -77,33 +84,84 @@ impl Resumed {
             None => read(path, |text| Account::read(text))?,
         };
         let name = if later.is_some() { name + " and its resumes" } else { name };
-        Ok(Self { account, name, file: Some(path.into()), claims })
+        Ok(Resumed { account, name, file: Some(path.into()), claims })
     }
 
-    /// All the runs of the command in this folder.
-    fn of_command(args: &Args, ledgers: &[Ledger], by_number: bool) -> Result<Self, Failure> {
-        let mut runs = Runs::of(args.identity(), ledgers);
-        let mut name = "this command's earlier work";
-        if runs.ledgers.is_empty() && runs.recording().is_none() {
-            let Some((heading, folder)) = nearest(args, ledgers) else {
-                return Err(Failure::Input("no recent run of this command in this folder was found. Name its recording after --resume, or run without it".into()));
-            };
-            name = "the latest run like this one";
-            check_sameness(
-                args,
-                &format!("no recent run of this command in this folder was found, and {name}"),
-                &heading,
-                folder,
-            )?;
-            runs = Runs::of(heading.identity, ledgers);
+    /// All the runs of the command in this folder, and with `--force` those of the nearest other one.
+    fn of_command(&self, ledgers: &[Ledger]) -> Result<Resumed, Failure> {
+        const NOT_FOUND: &str = "no recent run of this command in this folder was found";
+        let mut runs = Runs::of(&[self.identity], ledgers);
+        let mut name = String::from("this command's earlier work");
+        let is_new = runs.ledgers.is_empty() && runs.recording().is_none();
+        match (is_new || self.args.force).then(|| self.nearest(ledgers)).flatten() {
+            Some((heading, folder)) => {
+                name = format!("the run {}", heading.run().unwrap_or_default());
+                self.check_sameness(
+                    &format!("{NOT_FOUND}. The nearest, {name},"),
+                    &heading,
+                    folder,
+                )?;
+                runs = Runs::of(&[self.identity, heading.identity], ledgers);
+            }
+            None if is_new => {
+                return Err(Failure::Input(format!(
+                    "{NOT_FOUND}. Name its recording after --resume, or run without it"
+                )));
+            }
+            None => {}
         }
-        let mut claims = claim_all(runs.ledgers.iter().map(|ledger| &*ledger.path), name)?;
-        let account = Ledgers::add_up(&runs.ledgers, by_number, read_ledger, || {
+        let mut claims = claim_all(runs.ledgers.iter().map(|ledger| &*ledger.path), &name)?;
+        let account = Ledgers::add_up(&runs.ledgers, self.by_number, read_ledger, || {
             let Some(path) = runs.recording() else { return Ok(Account::default()) };
-            claims.extend(claim_all([&*path], name)?);
+            claims.extend(claim_all([&*path], &name)?);
             read(&path, |text| Account::read(text))
         })?;
-        Ok(Self { account, name: name.into(), file: None, claims })
+        Ok(Resumed { account, name, file: None, claims })
+    }
+
+    /// Of the other runs of this program here and of this command elsewhere, the one that shares the
+    /// most words with it. Of those it is the largest, since the others were likely tries by hand.
+    fn nearest(&self, ledgers: &[Ledger]) -> Option<(Heading, Option<String>)> {
+        let words = fingerprint(self.args.command());
+        let is_related = |ledger: &&Ledger| {
+            (ledger.identity.folder == self.identity.folder)
+                != (ledger.identity.command == self.identity.command)
+        };
+        let rated = ledgers.iter().filter(is_related).filter_map(|ledger| {
+            let Account { heading, folder, .. } = ledger.read_start();
+            let heading = heading.filter(|heading| heading.words.first() == words.first())?;
+            let shared = words.iter().filter(|word| heading.words.contains(word)).count();
+            Some(((shared, ledger.path.metadata().ok()?.len()), (heading, folder)))
+        });
+        rated.max_by_key(|&(rating, _)| rating).map(|(_, nearest)| nearest)
+    }
+
+    fn check_sameness(
+        &self,
+        name: &str,
+        earlier: &Heading,
+        folder: Option<String>,
+    ) -> Result<(), Failure> {
+        let mut differences = Vec::new();
+        if earlier.identity.command != self.identity.command {
+            differences.push(format!(
+                "had a different command{}",
+                changed_word(self.args.command(), &earlier.words)
+            ));
+        }
+        if earlier.identity.folder != self.identity.folder {
+            let place = folder.map(|folder| format!(" ({folder})")).unwrap_or_default();
+            differences.push(format!(
+                "was run in another folder{place}, where the same items may be other files"
+            ));
+        }
+        if differences.is_empty() || self.args.force {
+            return Ok(());
+        }
+        Err(Failure::Input(format!(
+            "{name} {}. To skip the items that succeeded there all the same, add --force",
+            differences.join(", and ")
+        )))
     }
 }
 
@@ -115,9 +173,10 @@ struct Runs {
 }
 
 impl Runs {
-    fn of(identity: Identity, all: &[Ledger]) -> Self {
-        let ledgers = all.iter().filter(|ledger| ledger.identity == identity).cloned().collect();
-        Self { identity, ledgers }
+    /// The first identity is the run's own.
+    fn of(identities: &[Identity], all: &[Ledger]) -> Self {
+        let ledgers = all.iter().filter(|it| identities.contains(&it.identity)).cloned().collect();
+        Self { identity: identities[0], ledgers }
     }
 
     /// The latest recording from before the first ledger, such as one of a release that kept none.
@@ -130,48 +189,6 @@ impl Runs {
             .into_iter()
             .find(|path| read_heading(path).ok().flatten().is_some_and(is_wanted))
     }
-}
-
-/// The latest run of the same program in this folder, or else of the same command in another.
-fn nearest(args: &Args, ledgers: &[Ledger]) -> Option<(Heading, Option<String>)> {
-    let (identity, words) = (args.identity(), fingerprint(args.command()));
-    let start_of = |ledger: &Ledger| {
-        let Account { heading, folder, .. } = ledger.read_start();
-        Some((heading?, folder))
-    };
-    let here = ledgers.iter().rev().filter(|ledger| ledger.identity.folder == identity.folder);
-    let mended =
-        here.filter_map(start_of).find(|(earlier, _)| earlier.words.first() == words.first());
-    mended.or_else(|| start_of(ledgers.iter().rfind(|it| it.identity.command == identity.command)?))
-}
-
-fn check_sameness(
-    args: &Args,
-    name: &str,
-    earlier: &Heading,
-    folder: Option<String>,
-) -> Result<(), Failure> {
-    let identity = args.identity();
-    let mut differences = Vec::new();
-    if earlier.identity.command != identity.command {
-        differences.push(format!(
-            "had a different command{}",
-            changed_word(args.command(), &earlier.words)
-        ));
-    }
-    if earlier.identity.folder != identity.folder {
-        let place = folder.map(|folder| format!(" ({folder})")).unwrap_or_default();
-        differences.push(format!(
-            "was run in another folder{place}, where the same items may be other files"
-        ));
-    }
-    if differences.is_empty() || args.force {
-        return Ok(());
-    }
-    Err(Failure::Input(format!(
-        "{name} {}. To skip the items that succeeded there all the same, add --force",
-        differences.join(", and ")
-    )))
 }
 
 /// A script is one argument, so its own words are looked at.
@@ -194,7 +211,9 @@ fn changed_word(command: &[OsString], before: &[u8]) -> String {
             format!(", from word {} on, which is now `{}`", same + 1, String::from_utf8_lossy(word))
         }
         None if same < before.len() => ", with more words at its end".into(),
-        None => ", if only in its spacing or in --shell, -n or -I".into(),
+        None => {
+            ", if only in its spacing, its header, or --shell, -n, -I, --tag or --results".into()
+        }
     }
 }
 

@@ -44,13 +44,15 @@ pub(crate) struct Account {
     pub heading: Option<Heading>,
     /// Where that run was made, which only its ledger tells.
     pub folder: Option<String>,
+    /// Whether earlier runs were passed over for one that never saw the end of its list.
+    pub replaced_earlier: bool,
     pub(super) succeeded: Vec<Success>,
     pub(super) torn: Option<Torn>,
     /// The runs that it covers.
     pub(super) runs: Vec<Arc<str>>,
     given: Vec<Item>,
     listed: bool,
-    merged: bool,
+    pub(super) merged: bool,
     /// The file that it last wrote to.
     delivered_to: Option<[u64; 2]>,
 }

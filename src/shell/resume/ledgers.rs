@@ -112,10 +112,14 @@ impl Ledgers {
         before: impl FnOnce() -> Result<Account, E>,
     ) -> Result<Account, E> {
         let mut latest_first = Vec::new();
-        for ledger in ledgers.iter().rev() {
+        for (older, ledger) in ledgers.iter().enumerate().rev() {
             latest_first.push(read(ledger)?);
             if let Some(first) = latest_first.pop_if(|account| account.replaces_earlier()) {
-                return Ok(fold(first, latest_first, by_number));
+                let is_resume = first.heading.as_ref().is_some_and(|it| !it.continues.is_empty());
+                let replaced_earlier = older > 0 && !first.merged && !is_resume;
+                let mut all = fold(first, latest_first, by_number);
+                all.replaced_earlier = replaced_earlier;
+                return Ok(all);
             }
         }
         Ok(fold(before()?, latest_first, by_number))

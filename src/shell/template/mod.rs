@@ -121,16 +121,19 @@ impl Template {
 
     /// Whether it pastes items into the script of a shell that the user runs, as `sh -c 'x {}'` does.
     pub fn pastes_into_script(&self) -> bool {
-        let program = self.words().first().and_then(|word| fixed(word)).unwrap_or_default();
-        let name = program.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let is_shell = |word: &Vec<Part>| {
+            let name = fixed(word).and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+            matches!(name, Some(b"sh" | b"bash" | b"dash" | b"zsh"))
+        };
         let is_script_with_item = |pair: &[Vec<Part>]| {
             matches!(fixed(&pair[0]), Some([b'-', .., b'c']))
                 && placeholders_in(&pair[1]).any(|placeholder| {
                     !matches!(placeholder, Placeholder::Number | Placeholder::Slot)
                 })
         };
-        matches!(name, b"sh" | b"bash" | b"dash" | b"zsh")
-            && self.words().windows(2).any(is_script_with_item)
+        // The shell may stand behind a wrapper such as `timeout 5`.
+        let shell = self.words().iter().position(is_shell);
+        shell.is_some_and(|at| self.words()[at..].windows(2).any(is_script_with_item))
     }
 
     pub fn arguments(&self, item: &Item, slot: usize) -> Result<Vec<Vec<u8>>, String> {

@@ -21,6 +21,8 @@ pub(super) struct Quoting {
     pub lost: bool,
     /// A here-document has begun.
     pub in_document: bool,
+    /// This is an argument of `trap`, which the shell will read as a script.
+    pub in_trap: bool,
 }
 
 impl Quoting {
@@ -34,6 +36,14 @@ impl Quoting {
         let starts_word = before.last().is_none_or(|last| b" \t\n;&|(`".contains(last));
         let line = || before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
         self.in_document |= rest[0] == b'\n' && line().windows(2).any(|pair| pair == b"<<");
+        let is_quoted = matches!(
+            self.inside(),
+            Some(Inside::SingleQuotes | Inside::DoubleQuotes | Inside::Comment)
+        );
+        if !is_quoted && (starts_word && rest.starts_with(b"trap ") || b";&|\n".contains(&rest[0]))
+        {
+            self.in_trap = rest[0] == b't';
+        }
         self.in_doubt |= self.raises_doubt(rest, starts_word);
         self.lost |= self.in_doubt
             && (matches!(

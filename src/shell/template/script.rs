@@ -34,7 +34,8 @@ impl Script {
             let found = if is_comment { None } else { syntax.find(source, at)? };
             let Some((placeholder, length)) = found else {
                 let expands = !matches!(inside, Some(Inside::SingleQuotes | Inside::Comment));
-                reads_item |= (expands || quoting.lost) && is_parameter(&source[at..]);
+                reads_item |=
+                    is_parameter(&source[at..]) && (expands || quoting.lost || quoting.in_trap);
                 let length = quoting.step(source, at);
                 text.extend(&source[at..at + length]);
                 at += length;
@@ -44,12 +45,16 @@ impl Script {
                 return Err(
                     "a placeholder cannot stand in or after a here-document. Write $1 there".into(),
                 );
+            } else if quoting.in_trap && !is_plain_trap(&source[..at]) {
+                return Err("`trap` would run the item as code. Put the placeholder in single quotes, as in trap 'rm {}' EXIT".into());
             } else if quoting.lost {
                 return Err(format!(
                     "it cannot be told for certain how {} is quoted in this script. Write \"$1\" there",
                     String::from_utf8_lossy(&source[at..at + length])
                 ));
             }
+            // A trap's text is read as a script later, and that is when the variable must be expanded.
+            let inside = inside.filter(|_| !quoting.in_trap);
             let place = Place { placeholder, inside, splits: is_plain_argument(&source[..at]) };
             places.push((std::mem::take(&mut text), place));
             at += length;
@@ -144,6 +149,12 @@ fn is_plain_argument(before: &[u8]) -> bool {
         &before[..before.len() - before.iter().rev().take_while(|it| is_plain(it)).count()];
     earlier.last().is_none_or(u8::is_ascii_whitespace)
         && !matches!(earlier.trim_ascii_end(), [.., b'<' | b'>' | b'\\'] | [.., b'>', b'|' | b'&'])
+}
+
+/// Whether this is inside the single quotes that follow `trap`.
+fn is_plain_trap(before: &[u8]) -> bool {
+    let opening = before.iter().rposition(|&byte| byte == b'\'');
+    opening.is_some_and(|at| before[..at].trim_ascii_end().ends_with(b"trap"))
 }
 
 fn is_parameter(text: &[u8]) -> bool {
