@@ -53,7 +53,10 @@ mod ui;
 #[cfg(feature = "dashboard")]
 pub use {
     log::{ReadError, RecordError},
-    model::{Branches, Cpu, FanOutFigures, Figures, PathEntry, Run, Source, Straggler, WhatIf},
+    model::{
+        Advice, Basis, Branches, Cpu, FailedBranch, FanOutFigures, Figures, Finding, FindingKind,
+        LongBranch, PathEntry, Run, Shared, Source, Straggler, TimeWent, WhatIf,
+    },
     snapshot::{Snapshot, capture},
     terminal::{Watch, WatchError, WatchOptions, WatchingSpans, ask_to_resume, watch, watch_spans},
     trace::{BranchLog, log_layer, span_layer},

@@ -15,14 +15,22 @@ use crate::trace::Selection;
 
 /// Opens a log or a trace, with its warnings on stderr.
 pub(super) fn open(path: &Path, selection: &Selection) -> Result<&'static Run, Failure> {
-    load(path, selection, None)
+    load(path, selection, None).map(|run| &*run)
 }
 
-pub(super) fn open_baseline(
-    path: Option<&Path>,
+/// Opens a run and its baseline, each of which is evidence of what load does to the other.
+pub(super) fn open_with_baseline(
+    path: &Path,
+    baseline: Option<&Path>,
     selection: &Selection,
-) -> Result<Option<Baseline<'static>>, Failure> {
-    path.map(|path| open(path, selection).map(Baseline::new)).transpose()
+) -> Result<(&'static Run, Option<Baseline<'static>>), Failure> {
+    let run = load(path, selection, None)?;
+    let Some(earlier) = baseline.map(|path| load(path, selection, None)).transpose()? else {
+        return Ok((run, None));
+    };
+    run.learn_from(earlier);
+    earlier.learn_from(run);
+    Ok((run, Some(Baseline::new(earlier))))
 }
 
 /// `events` gets a copy of each event that the run took.
@@ -30,7 +38,7 @@ pub(super) fn load(
     path: &Path,
     selection: &Selection,
     events: Option<&mut Vec<Event>>,
-) -> Result<&'static Run, Failure> {
+) -> Result<&'static mut Run, Failure> {
     let (run, warnings) = Loader::new(Source::open(path)?, selection.clone()).load(events)?;
     warn(&warnings);
     // The process ends with the command, and freeing a million lanes would only delay that.

@@ -32,6 +32,11 @@ pub(super) fn ledgers() -> Ledgers {
     Ledgers(folder().map(|runs| runs.with_file_name("ledgers")).unwrap_or_default())
 }
 
+/// Where the recording of the run with this name is, or its link.
+pub(super) fn path_of(run: &str) -> PathBuf {
+    folder().unwrap_or_default().join(format!("{run}.jsonl"))
+}
+
 /// A name that no other run has, and that sorts by time.
 pub(super) fn new_name() -> String {
     name_at(SystemTime::now())

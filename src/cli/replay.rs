@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::failure::{Failure, Outcome, print};
-use super::input::{open_baseline, parse_time, stdout_width, warn};
+use super::input::{self, parse_time, stdout_width, warn};
 use super::stage::{Loading, Stage};
 use super::{recent, recordings};
 use crate::event::{Event, Time};
@@ -71,7 +71,8 @@ pub(super) fn run(args: &Args) -> Outcome {
             "standard input is a terminal. Pipe a log in, or name a file".into(),
         ));
     }
-    let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
+    let baseline = args.baseline.as_ref().map(|path| input::open(path, &args.selection));
+    let baseline = baseline.transpose()?.map(Baseline::new);
     let plays = args.speed.is_some() || args.at.is_some();
     let open = |follow| {
         let source = Source::following(path, if args.follow { Follow::Always } else { follow })?;
@@ -113,6 +114,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     if !live.is_closed() && !matches!(result, Some(Err(_))) {
         let mut dashboard = Dashboard::new(&live, theme);
         dashboard.baseline = baseline;
+        baseline.inspect(|baseline| live.lock().run.learn_from(baseline.run));
         dashboard.view.notice = result.iter().flatten().flatten().next().cloned();
         if !streams {
             let run = &live.lock().run;
@@ -221,6 +223,7 @@ impl Reading {
             Ok::<_, Failure>(go_on(loader, &mut run, self.until_end))
         })?;
         let warnings = self.loader.finish(&mut run, Some(&mut events))?;
+        baseline.inspect(|baseline| run.learn_from(baseline.run));
         let at = run.moment(until.unwrap_or(Duration::MAX));
         events.retain(|event| event.t <= at);
         events.sort_by_key(|event| event.t);

@@ -7,11 +7,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print, tell};
-use super::input::{open, open_baseline, parse_time, stdout_width, write_result};
+use super::input::{open_with_baseline, parse_time, stdout_width, write_result};
 use super::recordings::named_or_latest;
 use crate::event::Status;
-use crate::model::{Branches, Comparison, Figures, Run};
-use crate::report::{Block, Tone, counts, printable, report, still_running, to_markdown, to_text};
+use crate::model::{Branches, Comparison, Figures, Finding, Run};
+use crate::report::{
+    Block, Tone, counts, printable, report, sentence, still_running, to_markdown, to_text,
+};
 use crate::trace::Selection;
 
 pub(super) const EXAMPLES: &str = "\
@@ -51,19 +53,32 @@ struct Json<'a> {
     name: &'a str,
     #[serde(flatten)]
     figures: Figures,
+    /// Those of the figures, each with its sentence.
+    findings: Vec<Worded>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<Comparison>,
 }
 
+#[derive(serde::Serialize)]
+struct Worded {
+    #[serde(flatten)]
+    finding: Finding,
+    text: String,
+}
+
 pub(super) fn run(args: &Args) -> Outcome {
     let file = named_or_latest(args.file.as_deref())?;
-    let run = open(&file, &args.selection)?;
-    let baseline = open_baseline(args.baseline.as_deref(), &args.selection)?;
+    let (run, baseline) = open_with_baseline(&file, args.baseline.as_deref(), &args.selection)?;
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let missed = missed_gates(run, args);
     let printed = if args.json {
         let baseline = baseline.map(|baseline| baseline.compare(run, run.end()));
-        let json = Json { name: run.name(), figures: run.measure(run.end(), &limits), baseline };
+        let mut figures = run.measure(run.end(), &limits);
+        let worded =
+            |it: &Finding| Worded { finding: it.clone(), text: sentence(run, &figures, it) };
+        let findings = figures.findings.iter().map(worded).collect();
+        figures.findings.clear();
+        let json = Json { name: run.name(), figures, findings, baseline };
         write_result(None, &[], |out| {
             serde_json::to_writer_pretty(&mut *out, &json)?;
             writeln!(out)
@@ -113,7 +128,7 @@ fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
     } else if branches.total == 0 {
         missed.push("the run has no branch, so nothing was checked".into());
     }
-    match (args.min_speedup, progress.true_speedup()) {
+    match (args.min_speedup, progress.speedup()) {
         (Some(least), Some(speedup)) if speedup < least => {
             missed.push(format!(
                 "the speedup is {}x, below the minimum of {least}x",

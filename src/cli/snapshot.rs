@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome, tell};
-use super::input::{open, parse_time, write_result};
+use super::input::{open_with_baseline, parse_time, write_result};
 use crate::Snapshot;
 use crate::report::duration;
 use crate::trace::Selection;
@@ -76,7 +76,8 @@ pub(super) fn run(args: Args) -> Outcome {
         }
         (None, _) => Format::Text,
     };
-    let run = open(&args.file, &args.selection)?;
+    let (run, baseline) =
+        open_with_baseline(&args.file, args.baseline.as_deref(), &args.selection)?;
     let mut snapshot =
         Snapshot::new(run).size(args.size.0, args.size.1).pressing(args.keys).ascii(args.ascii);
     if let Some(at) = args.at {
@@ -88,8 +89,8 @@ pub(super) fn run(args: Args) -> Outcome {
         }
         snapshot = snapshot.at(at);
     }
-    if let Some(baseline) = &args.baseline {
-        snapshot = snapshot.baseline(open(baseline, &args.selection)?);
+    if let Some(baseline) = baseline {
+        snapshot = snapshot.baseline(baseline.run);
     }
     let picture = match format {
         Format::Text => snapshot.text(),

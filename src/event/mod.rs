@@ -60,6 +60,8 @@ pub enum Kind {
     Pause { branch: Id },
     /// A branch waits for its turn, or a main lane for its fan-out.
     Wait { branch: Id },
+    /// A branch waits for something that it shares with others, such as a lock or a pool.
+    Contend { branch: Id },
     /// A pause or a wait ends.
     Resume { branch: Id },
     /// For the `length` before this event the branch was ready, but another held its thread.
@@ -88,6 +90,8 @@ pub enum Kind {
     },
     /// A span of another program has opened, changed or ended.
     Span(Box<Span>),
+    /// How the work of the outermost fan-out of this name went in an earlier run.
+    Earlier { group: Option<Text>, trial: Box<Trial> },
     /// A fan-out is complete.
     Join { group: Option<Text>, parent: Option<Id> },
     /// The run is over.
@@ -123,10 +127,12 @@ impl Branch {
 pub struct Usage {
     /// User and system time, on all cores.
     pub cpu: Time,
-    /// Its wait for a core if the run kept them all busy, estimated from the jobs beside it.
-    pub crowded: Time,
-    /// Its wait for a core, whoever had them, by the system's figures.
+    /// How much longer it took for having to wait for a core, by the system's figures.
     pub starved: Time,
+    /// Its longest sleep on a timer, which takes as long under any load.
+    pub slept: Time,
+    /// In the program's own report: the CPU time of all programs on its cores.
+    pub busy: Time,
     /// How many cores there were.
     pub cores: u32,
     /// Its exit status, or 128 and the signal that ended it.
@@ -137,6 +143,24 @@ pub struct Usage {
     pub memory_at_most: bool,
     /// The attempt is still running, and its next report replaces this one.
     pub interim: bool,
+}
+
+/// How some work went at one concurrency. Two of these show what load does to it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Trial {
+    /// The most branches that ran at once.
+    pub slots: u32,
+    /// How many were working at once, on average over the work.
+    pub at_once: f64,
+    /// The mean length of a successful attempt.
+    pub length: Time,
+    /// The mean CPU time of such an attempt.
+    pub cpu: Time,
+    /// How many branches something that they shared could keep working, if that run found one.
+    pub serves: Option<f64>,
+    /// The highest limit that is safe from refusals, if that run met some.
+    pub admits: Option<u32>,
 }
 
 /// How a branch or a run ended.

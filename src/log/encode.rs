@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::event::{
-    Branch, Counters, Event, Grouping, Id, Kind, Span, SpanRetry, Status, Text, Time, Usage,
+    Branch, Counters, Event, Grouping, Id, Kind, Span, SpanRetry, Status, Text, Time, Trial, Usage,
 };
 
 pub(super) trait Json {
@@ -55,6 +55,14 @@ impl Json for Event {
             }
             Kind::Pause { branch } => line!(out "pause" branch),
             Kind::Wait { branch } => line!(out "wait" branch),
+            Kind::Contend { branch } => {
+                let shared = true;
+                line!(out "wait" branch shared);
+            }
+            Kind::Earlier { group, trial } => {
+                let Trial { slots, at_once, length, cpu, serves, admits } = &**trial;
+                line!(out "earlier" group slots at_once length cpu serves admits);
+            }
             Kind::Resume { branch } => line!(out "resume" branch),
             Kind::Stall { branch, length } => line!(out "stall" branch length),
             Kind::Label { branch, label } => line!(out "label" branch label),
@@ -67,10 +75,21 @@ impl Json for Event {
             Kind::Usage {
                 branch,
                 usage:
-                    Usage { cpu, crowded, starved, cores, exit, peak_memory, memory_at_most, interim },
+                    Usage {
+                        cpu,
+                        starved,
+                        slept,
+                        busy,
+                        cores,
+                        exit,
+                        peak_memory,
+                        memory_at_most,
+                        interim,
+                    },
             } => {
-                let crowded = Some(*crowded).filter(|&crowded| crowded != Time::ZERO);
-                line!(out "usage" branch cpu crowded starved cores exit peak_memory memory_at_most interim);
+                let [slept, busy] =
+                    [*slept, *busy].map(|time| Some(time).filter(|&it| it != Time::ZERO));
+                line!(out "usage" branch cpu starved slept busy cores exit peak_memory memory_at_most interim);
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let status = stated(*status, error.as_ref());

@@ -32,9 +32,9 @@ fields! {
     T b"t" Event b"event" Branch b"branch" Parent b"parent" Label b"label" Group b"group" Status b"status"
     Error b"error" Counters b"counters" Reason b"reason" Backoff b"backoff" Partial b"partial" Main b"main"
     Node b"node" Limit b"limit" Length b"length" Text b"text" Omitted b"omitted" Abandoned b"abandoned"
-    Cpu b"cpu" Crowded b"crowded" Starved b"starved" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
+    Cpu b"cpu" Starved b"starved" Slept b"slept" Busy b"busy" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
     MemoryAtMost b"memory_at_most" Interim b"interim" Inferred b"inferred" Span b"span" Fanview b"fanview"
-    Name b"name" Started b"started"
+    Name b"name" Started b"started" Shared b"shared" Slots b"slots" AtOnce b"at_once" Serves b"serves" Admits b"admits"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events
@@ -118,7 +118,7 @@ pub(super) fn unquoted(json: &str) -> &str {
 
 impl<'a> Fields<'a> {
     pub fn new(line: &'a str) -> Self {
-        Self { line, places: Default::default() }
+        Self { line, places: [(0, 0); Field::NAMES.len()] }
     }
 
     pub fn locate(&mut self) -> Result<(), JiterError> {
@@ -140,13 +140,17 @@ impl<'a> Fields<'a> {
         let name = Field::NAMES[field as usize].escape_ascii();
         let expected = match field {
             Field::T => "a time in seconds, such as 1.5",
-            Field::Backoff | Field::Length | Field::Cpu | Field::Crowded | Field::Starved => {
-                "a length of time in seconds, such as 1.5"
-            }
+            Field::Backoff
+            | Field::Length
+            | Field::Cpu
+            | Field::Starved
+            | Field::Slept
+            | Field::Busy => "a length of time in seconds, such as 1.5",
             Field::Branch | Field::Parent => "a string or an integer",
             Field::Event => "a bare name in lower case",
             Field::Span => "a span as the schema has it",
             Field::Status => "ok, failed or cancelled",
+            Field::AtOnce | Field::Serves => "a positive number",
             _ => "a whole number",
         };
         match self.json(field) {
@@ -176,6 +180,12 @@ impl<'a> Fields<'a> {
 
     pub fn count<T: std::str::FromStr>(&self, field: Field) -> Decoded<Option<T>> {
         self.optional(field, |text| whole(text).parse().ok())
+    }
+
+    pub fn positive(&self, field: Field) -> Decoded<Option<f64>> {
+        self.optional(field, |text| {
+            text.parse().ok().filter(|number| (1e-6..1e12).contains(number))
+        })
     }
 
     #[inline(always)]

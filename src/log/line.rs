@@ -1,7 +1,7 @@
 //! One line of a log, as an event.
 
 use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
-use crate::event::{Event, Format, Grouping, Kind, Text, Time, Usage};
+use crate::event::{Event, Format, Grouping, Kind, Text, Time, Trial, Usage};
 
 pub(crate) enum Line {
     Event(Event),
@@ -69,6 +69,7 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
             node: fields.text(Field::Node).ok_or(Faulty(Field::Node))?,
         },
         "pause" => Kind::Pause { branch: fields.branch()? },
+        "wait" if fields.flag(Field::Shared) => Kind::Contend { branch: fields.branch()? },
         "wait" => Kind::Wait { branch: fields.branch()? },
         "resume" => Kind::Resume { branch: fields.branch()? },
         "stall" => Kind::Stall {
@@ -89,7 +90,8 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
             branch: fields.id(Field::Branch)?,
             usage: Usage {
                 cpu: fields.length(Field::Cpu)?.unwrap_or_default(),
-                crowded: fields.length(Field::Crowded)?.unwrap_or_default(),
+                slept: fields.length(Field::Slept)?.unwrap_or_default(),
+                busy: fields.length(Field::Busy)?.unwrap_or_default(),
                 starved: fields.length(Field::Starved)?.unwrap_or_default(),
                 cores: fields.count(Field::Cores)?.unwrap_or(0),
                 exit: fields.count(Field::Exit)?,
@@ -98,6 +100,9 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
                 interim: fields.flag(Field::Interim),
             },
         },
+        "earlier" => {
+            Kind::Earlier { group: fields.text(Field::Group), trial: trial(fields)?.into() }
+        }
         "span" => Kind::Span(
             fields
                 .json(Field::Span)
@@ -110,6 +115,17 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
         _ => return Ok(Line::Unknown),
     };
     Ok(Line::Event(Event { t: fields.moment()?, kind }))
+}
+
+fn trial(fields: &Fields<'_>) -> Decoded<Trial> {
+    Ok(Trial {
+        slots: fields.count(Field::Slots)?.ok_or(Faulty(Field::Slots))?,
+        at_once: fields.positive(Field::AtOnce)?.ok_or(Faulty(Field::AtOnce))?,
+        length: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))?,
+        cpu: fields.length(Field::Cpu)?.unwrap_or_default(),
+        serves: fields.positive(Field::Serves)?,
+        admits: fields.count(Field::Admits)?,
+    })
 }
 
 /// No later release will have an event called `Start`, so that one is not skipped in silence.

@@ -76,7 +76,7 @@ impl<'a> Baseline<'a> {
         let progress = self.progress();
         let mut all = Comparison {
             wall_before: progress.wall,
-            speedup_before: progress.true_speedup(),
+            speedup_before: progress.speedup(),
             ..Comparison::default()
         };
         let changed = |label: &Text, before: Option<Time>, after: Option<Time>| {

@@ -1,25 +1,44 @@
-//! How busy the cores were. Branches that overlap while they wait for a core gain nothing.
+//! The CPU time and the waits for a core that were reported, with totals for any moment.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::group::{Group, Progress};
+use super::group::Group;
 use super::{LaneId, Run};
 use crate::event::{Time, Usage};
 
-/// With this share of all the cores' time used, more at once cannot help.
-const SATURATED: f64 = 0.75;
-/// The program's CPU time is not counted finely enough to judge anything shorter.
-const LEAST_JUDGED: Time = Time::from_millis(100);
+/// The parts of a [`Usage`] that add up.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Amounts {
+    pub cpu: Time,
+    pub starved: Time,
+    pub slept: Time,
+    pub busy: Time,
+}
 
-/// With this share of the work measured as a wait for a core, others have the rest of them.
-const STARVED: f64 = 0.4;
+impl Amounts {
+    fn combine(self, other: Self, with: fn(Time, Time) -> Time) -> Self {
+        Self {
+            cpu: with(self.cpu, other.cpu),
+            starved: with(self.starved, other.starved),
+            slept: with(self.slept, other.slept),
+            busy: with(self.busy, other.busy),
+        }
+    }
 
-/// CPU time, and the wait for a core as estimated and as measured.
-type Amounts = [Time; 3];
+    pub fn plus(self, other: Self) -> Self {
+        self.combine(other, |a, b| a + b)
+    }
 
-fn less(amounts: Amounts, taken: Amounts) -> Amounts {
-    [0, 1, 2].map(|kind| amounts[kind] - taken[kind])
+    fn less(self, other: Self) -> Self {
+        self.combine(other, |a, b| a - b)
+    }
+}
+
+impl From<&Usage> for Amounts {
+    fn from(&Usage { cpu, starved, slept, busy, .. }: &Usage) -> Self {
+        Self { cpu, starved, slept, busy }
+    }
 }
 
 /// Reports in time order, each with the totals up to it.
@@ -40,7 +59,7 @@ impl Series {
         fresh.sort_by_key(|report| report.0);
         let mut totals = done.last().map(|report| report.2).unwrap_or_default();
         for (_, amounts, so_far) in fresh {
-            totals = [0, 1, 2].map(|kind| totals[kind] + amounts[kind]);
+            totals = totals.plus(*amounts);
             *so_far = totals;
         }
         self.totalled = self.reports.len();
@@ -51,7 +70,7 @@ impl Series {
             let reports = &self.reports[..self.reports.partition_point(|report| report.0 <= at)];
             reports.last().map(|report| report.2).unwrap_or_default()
         });
-        less(by_then, before)
+        by_then.less(before)
     }
 }
 
@@ -63,7 +82,8 @@ pub(super) struct CpuLog {
     unsettled: FxHashSet<Option<u32>>,
     /// What running attempts have reported so far.
     interim: FxHashMap<LaneId, Amounts>,
-    cores: u32,
+    /// Zero until there is a report.
+    pub cores: u32,
     /// Whether any report came from a command.
     commands: bool,
 }
@@ -71,7 +91,7 @@ pub(super) struct CpuLog {
 impl CpuLog {
     /// With no `lane` and no `keys` it is the program's own.
     pub fn add(&mut self, t: Time, lane: Option<LaneId>, keys: &[u32], usage: &Usage) {
-        let totals = [usage.cpu, usage.crowded, usage.starved];
+        let totals = Amounts::from(usage);
         let known = lane.and_then(|lane| {
             if usage.interim {
                 self.interim.insert(lane, totals)
@@ -79,7 +99,7 @@ impl CpuLog {
                 self.interim.remove(&lane)
             }
         });
-        let amounts = less(totals, known.unwrap_or_default());
+        let amounts = totals.less(known.unwrap_or_default());
         self.all.add(t, amounts);
         for key in keys.iter().copied().map(Some).chain(keys.is_empty().then_some(None)) {
             self.by_key.entry(key).or_default().add(t, amounts);
@@ -95,6 +115,21 @@ impl CpuLog {
             self.by_key.entry(key).or_default().settle();
         }
     }
+
+    /// Everything that was reported up to `at`.
+    pub fn all(&self, at: Time) -> Amounts {
+        self.all.between(Time::MIN, at)
+    }
+
+    /// What a group's branches and their descendants reported during its `wall` time.
+    pub fn of_group(&self, group: &Group, wall: Time) -> Amounts {
+        self.during(Some(group.key), group, wall)
+    }
+
+    fn during(&self, key: Option<u32>, group: &Group, wall: Time) -> Amounts {
+        let series = self.by_key.get(&key);
+        series.map(|series| series.between(group.began, group.began + wall)).unwrap_or_default()
+    }
 }
 
 /// The CPU time that was reported during a run or a fan-out.
@@ -105,16 +140,16 @@ pub struct Cpu {
     pub time: Time,
     /// How many there were.
     pub cores: u32,
-    /// Whether the run kept them busy, or its jobs mostly had to wait for one.
+    /// How much longer its branches took for having to wait for one.
+    pub waited: Time,
+    /// Whether the run kept them busy.
     pub bound: bool,
-    /// If jobs had to wait for a core: the speedup with an estimate of that wait taken off.
-    pub gain: Option<f64>,
-    /// Whether the run's own CPU time was enough to keep them busy.
-    #[serde(skip)]
-    pub(crate) saturated: bool,
 }
 
 impl Cpu {
+    /// With this share of all the cores' time used, they count as busy.
+    pub(super) const BUSY: f64 = 0.75;
+
     /// No limit gets the CPU time done sooner than all the cores can.
     pub(crate) fn least_wall(self) -> Time {
         self.time.scaled(1.0 / f64::from(self.cores))
@@ -122,45 +157,20 @@ impl Cpu {
 }
 
 impl Run {
-    /// Then a stall is fanview's own doing, since commands share no thread but its.
+    /// Whether the branches are commands. They have their own processes, so a stall can only be a delay in fanview.
     pub(crate) fn is_of_commands(&self) -> bool {
         self.cpu.commands
     }
 
     /// For the whole run, or for a fan-out: its branches' and their descendants' time, and the program's meanwhile.
-    fn cpu(&self, group: Option<&Group>, progress: &Progress) -> Option<Cpu> {
+    pub(super) fn cpu(&self, group: Option<&Group>, wall: Time) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);
-        let [time, crowded, starved] = match group {
+        let Amounts { cpu: time, starved: waited, .. } = match group {
             _ if cores == 0 => return None,
-            None => log.all.between(Time::MIN, self.start() + progress.wall),
-            Some(group) => {
-                let during = |key| {
-                    log.by_key
-                        .get(&key)
-                        .map(|series| series.between(group.began, group.began + progress.wall))
-                };
-                let [own, program] =
-                    [Some(group.key), None].map(|key| during(key).unwrap_or_default());
-                [own[0] + program[0], own[1], own[2]]
-            }
+            None => log.all(self.start() + wall),
+            Some(group) => log.of_group(group, wall).plus(log.during(None, group, wall)),
         };
-        let Progress { work, wall, .. } = *progress;
-        let share = time.ratio(wall.scaled(f64::from(cores))).unwrap_or(0.0).min(1.0);
-        let saturated = share >= SATURATED;
-        let bound =
-            (log.commands || wall >= LEAST_JUDGED) && (saturated || starved > work.scaled(STARVED));
-        let waited = if saturated && crowded > work.scaled(0.1) {
-            // The estimate had the jobs share all the cores, but they shared what they got.
-            starved.max(((time + crowded).scaled(1.0 / share) - time).min(work - time))
-        } else {
-            starved
-        };
-        let gain = (bound && waited > work.scaled(0.1))
-            .then(|| (work - waited).max(Time::ZERO).ratio(wall));
-        (time > Time::ZERO).then_some(Cpu { time, cores, bound, gain: gain.flatten(), saturated })
-    }
-
-    pub(super) fn with_cpu(&self, group: Option<&Group>, progress: Progress) -> Progress {
-        Progress { cpu: self.cpu(group, &progress), ..progress }
+        let bound = time >= wall.scaled(f64::from(cores) * Cpu::BUSY);
+        (time > Time::ZERO).then_some(Cpu { time, cores, waited, bound })
     }
 }

@@ -101,7 +101,7 @@ impl Run {
                 }
                 Noted::Step(node) => (node, true),
                 Noted::Resume(_) => (stretch.label, true),
-                Noted::Pause | Noted::Wait => (stretch.label, false),
+                Noted::Pause | Noted::Wait | Noted::Contend => (stretch.label, false),
                 _ => continue,
             };
             if working && note.t > stretch.from {

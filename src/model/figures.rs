@@ -1,14 +1,15 @@
 //! The figures of a run at one moment. They serialise to what `report --json` prints.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Cpu;
 use super::critical_path::PathEntry;
 use super::group::GroupId;
 use super::state::State;
 use super::timeline::Tally;
+use super::{Basis, Cpu, Finding, TimeWent};
 use crate::event::{Format, Text, Time};
 
 /// The figures of a whole run. The manual's page on figures defines each.
@@ -22,8 +23,16 @@ pub struct Figures {
     pub wall: Time,
     /// The own time of all branches and steps.
     pub work: Time,
-    /// `work / wall`.
+    /// How long it would take one branch at a time.
+    pub serial: Time,
+    /// `serial / wall`.
     pub speedup: Option<f64>,
+    /// `work / wall`, which also counts waiting that no event reported.
+    pub overlap: Option<f64>,
+    /// How `serial` is known.
+    pub basis: Basis,
+    /// The wall time in parts.
+    pub time_went: TimeWent,
     /// The most branches in their own time at one instant.
     pub peak_concurrency: u32,
     /// How many attempts failed and were retried.
@@ -34,6 +43,11 @@ pub struct Figures {
     pub cpu: Option<Cpu>,
     /// How the branches stand.
     pub branches: Branches,
+    /// In the order they failed.
+    pub failed: Vec<FailedBranch>,
+    /// Why it took so long and what to change, the most valuable first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// Each counter's total.
     pub counters: BTreeMap<Text, f64>,
     /// In the order they began, nested ones included.
@@ -42,6 +56,32 @@ pub struct Figures {
     pub critical_path: Option<Vec<PathEntry>>,
     /// The wall time that the critical path leaves unexplained.
     pub unexplained: Option<Time>,
+}
+
+impl Figures {
+    /// The positions of the fan-outs that took longest, in the order they began.
+    pub(crate) fn longest(&self, most: usize) -> Vec<usize> {
+        let mut positions: Vec<_> = (0..self.fan_outs.len())
+            .filter(|&it| self.fan_outs[it].branches > 0 || most == usize::MAX)
+            .collect();
+        positions.sort_by_key(|&position| {
+            let fan_out = &self.fan_outs[position];
+            (fan_out.branches == 1, !fan_out.on_critical_path, Reverse(fan_out.wall))
+        });
+        positions.truncate(most);
+        positions.sort_unstable();
+        positions
+    }
+}
+
+/// A branch that failed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FailedBranch {
+    /// Its label.
+    pub label: Text,
+    /// The reason, if it gave one.
+    pub error: Option<Text>,
 }
 
 /// The spans behind a run.
@@ -81,7 +121,6 @@ impl From<&Tally> for Branches {
 /// The figures of one fan-out.
 ///
 /// The estimates are `None` if a branch is unfinished or cancelled, or most time went to stalls.
-/// If it was bound by the CPU, only the straggler is given.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct FanOutFigures {
@@ -101,8 +140,18 @@ pub struct FanOutFigures {
     pub wall: Time,
     /// The own time of its branches and their descendants.
     pub work: Time,
-    /// `work / wall`.
+    /// How long it would take one branch at a time.
+    pub serial: Time,
+    /// `serial / wall`.
     pub speedup: Option<f64>,
+    /// `work / wall`, which also counts waiting that no event reported.
+    pub overlap: Option<f64>,
+    /// How `serial` is known.
+    pub basis: Basis,
+    /// The wall time in parts.
+    pub time_went: TimeWent,
+    /// The smallest limit within 5% of the best wall time.
+    pub best_limit: Option<usize>,
     /// The speedup with no limit.
     pub ceiling: Option<f64>,
     /// The branch that finished last.
@@ -123,7 +172,7 @@ pub struct FanOutFigures {
     pub cpu: Option<Cpu>,
     /// Whether one of its branches is on the critical path.
     pub on_critical_path: bool,
-    /// Estimates that assume the lengths do not change with load.
+    /// Its simulated wall time under other limits.
     pub what_if: Option<Vec<WhatIf>>,
     #[serde(skip)]
     pub(crate) group: GroupId,
@@ -160,4 +209,6 @@ pub struct WhatIf {
     pub wall: Time,
     /// With the longest started first.
     pub longest_first: Time,
+    /// Whether a server would turn attempts away, which makes the times rough.
+    pub refused: bool,
 }

@@ -48,6 +48,10 @@ impl Run {
             }
             Kind::Pause { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Pause)),
             Kind::Wait { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Wait)),
+            Kind::Contend { branch } => {
+                self.hold(self.running(&branch, t)?, t, Some(Hold::Contend))
+            }
+            Kind::Earlier { group, trial } => self.learn(group, *trial),
             Kind::Resume { branch } => self.hold(self.running(&branch, t)?, t, None),
             Kind::Stall { branch, length } => {
                 let lane = self.running(&branch, t)?;
@@ -269,6 +273,7 @@ impl Run {
         }
         match next {
             Some(Hold::Pause) => self.note(lane, t, Noted::Pause),
+            Some(Hold::Contend) => self.note(lane, t, Noted::Contend),
             Some(_) => self.note(lane, t, Noted::Wait),
             None => {}
         }

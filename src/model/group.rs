@@ -1,12 +1,11 @@
 //! Fan-outs, and the tree that they form with their lanes.
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use thin_vec::ThinVec;
 
 use super::lane::LaneId;
 use super::timeline::{Tally, Timeline};
-use super::{Cpu, Happened, Run, State};
+use super::{Happened, Run, State};
 use crate::event::{Grouping, Time};
 
 /// Groups are numbered in the order they began, so a group comes after the one around it.
@@ -62,63 +61,6 @@ impl Group {
     }
 }
 
-/// The work done in a stretch of wall time, descendants included.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Progress {
-    pub work: Time,
-    pub stalled: Time,
-    pub wall: Time,
-    pub open: bool,
-    pub cpu: Option<Cpu>,
-}
-
-impl Progress {
-    pub fn is_cpu_bound(&self) -> bool {
-        self.cpu.is_some_and(|cpu| cpu.bound)
-    }
-
-    /// The figure to lead with: the gain if there is one, else the speedup.
-    pub fn true_speedup(&self) -> Option<f64> {
-        self.gain().or(self.speedup())
-    }
-
-    /// What running at once really gained, where that is less than the speedup says.
-    pub fn gain(&self) -> Option<f64> {
-        self.cpu?.gain
-    }
-
-    pub fn speedup(&self) -> Option<f64> {
-        self.work.ratio(self.wall)
-    }
-
-    pub fn mostly_stalled(&self) -> bool {
-        self.stalled > self.work
-    }
-}
-
-/// What the timelines of a group and its descendants add up to.
-#[derive(Clone, Copy)]
-struct Subtotal {
-    work: Time,
-    stalled: Time,
-    changed: Time,
-    open: bool,
-}
-
-impl Subtotal {
-    fn of(group: &Group, at: Time) -> Self {
-        let Tally { work, stalled, changed, open, .. } = group.tally(at);
-        Self { work, stalled, changed, open: open > 0 }
-    }
-
-    fn add(&mut self, other: Self) {
-        self.work += other.work;
-        self.stalled += other.stalled;
-        self.changed = self.changed.max(other.changed);
-        self.open |= other.open;
-    }
-}
-
 impl Run {
     pub(crate) fn group(&self, id: GroupId) -> &Group {
         &self.sweep.groups[id.index()]
@@ -171,54 +113,6 @@ impl Run {
         self.sweep.timeline.idle(self.start(), at)
     }
 
-    pub(crate) fn progress(&self, at: Time) -> Progress {
-        let Tally { work, stalled, open, .. } = self.tally(at);
-        self.with_cpu(
-            None,
-            Progress { work, stalled, wall: at - self.start(), open: open > 0, cpu: None },
-        )
-    }
-
-    pub(crate) fn group_progress(&self, id: GroupId, at: Time) -> Progress {
-        self.progress_from(self.subtotal(id, at, &FxHashMap::default()), id, at)
-    }
-
-    /// Each group's progress at its join. Inner ones join first, and are not added up again.
-    pub(crate) fn progress_at_joins(&self, joins: &[(Time, GroupId)]) -> Vec<Progress> {
-        let (mut known, latest) =
-            (FxHashMap::default(), joins.last().map_or(Time::MIN, |join| join.0));
-        let at_join = |&(t, id): &(Time, GroupId)| {
-            let subtotal = self.subtotal(id, latest, &known);
-            known.insert(id, subtotal);
-            if subtotal.open || subtotal.changed > t {
-                self.group_progress(id, t)
-            } else {
-                self.progress_from(subtotal, id, t)
-            }
-        };
-        joins.iter().map(at_join).collect()
-    }
-
-    fn subtotal(&self, id: GroupId, at: Time, known: &FxHashMap<GroupId, Subtotal>) -> Subtotal {
-        let group = self.group(id);
-        let mut subtotal = Subtotal::of(group, at);
-        let mut pending = if group.root == id { Vec::new() } else { group.nested.to_vec() };
-        while let Some(nested) = pending.pop() {
-            subtotal.add(known.get(&nested).copied().unwrap_or_else(|| {
-                pending.extend(&self.group(nested).nested);
-                Subtotal::of(self.group(nested), at)
-            }));
-        }
-        subtotal
-    }
-
-    fn progress_from(&self, subtotal: Subtotal, id: GroupId, at: Time) -> Progress {
-        let (Subtotal { work, stalled, changed, open }, group) = (subtotal, self.group(id));
-        let ended = group.joined(at).unwrap_or(group.began).max(changed);
-        let wall = if open { at } else { ended } - group.began;
-        self.with_cpu(Some(group), Progress { work, stalled, wall, open, cpu: None })
-    }
-
     /// The lanes that a group runs inside, innermost first.
     pub(crate) fn lanes_around(&self, id: GroupId) -> impl Iterator<Item = LaneId> {
         std::iter::successors(self.group(id).parent, |&lane| self.group_of(lane).parent)
@@ -228,35 +122,11 @@ impl Run {
         self.group(self.place(lane).0)
     }
 
-    /// The progress of every group, in one pass however deeply they nest.
-    pub(super) fn all_progress(&self, at: Time) -> Vec<Progress> {
-        let mut subtotals: Vec<_> = self.groups(at).map(|(_, g)| Subtotal::of(g, at)).collect();
-        for (id, group) in self.groups(at).rev() {
-            let around = group.parent.map(|parent| self.place(parent).0);
-            if let Some(around) = around.filter(|&around| around != group.root) {
-                let inner = subtotals[id.index()];
-                subtotals[around.index()].add(inner);
-            }
-        }
-        let groups = self.groups(at).zip(subtotals);
-        groups.map(|((id, _), subtotal)| self.progress_from(subtotal, id, at)).collect()
-    }
-
     /// The outermost fan-out that began last, but an empty one only if there is no other.
     pub(crate) fn current_fan_out(&self, at: Time) -> Option<GroupId> {
         let latest_first = self.groups_in(None, at).iter().rev().take(64);
         let fan_outs = || latest_first.clone().copied().filter(|&id| self.group(id).is_fan_out());
         fan_outs().find(|&id| !self.members(id, at).is_empty()).or_else(|| fan_outs().next())
-    }
-
-    /// Of inferred fan-outs, which may be anywhere in the tree, the one that saved most time,
-    /// if any saved enough to matter.
-    pub(crate) fn foremost_fan_out(&self) -> Option<GroupId> {
-        let groups = self.groups(self.end()).zip(self.all_progress(self.end()));
-        let inferred = groups.filter(|((_, group), _)| group.inferred == Some(Grouping::Overlap));
-        let saved = inferred.map(|((id, _), progress)| (progress.work - progress.wall, id));
-        let least = (self.end() - self.start()).scaled(0.02);
-        saved.max().filter(|&(saved, _)| saved >= least).map(|(_, id)| id)
     }
 
     pub(crate) fn is_inferred(&self) -> bool {

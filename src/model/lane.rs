@@ -52,6 +52,7 @@ pub(crate) enum Noted {
     Retry(Box<Retry>),
     Pause,
     Wait,
+    Contend,
     /// The end of a pause or a wait.
     Resume(Hold),
     Stall(Time),
@@ -82,6 +83,7 @@ impl Note {
             Noted::Stall(length) => during(Hold::Stall, t - *length, t),
             Noted::Pause => [Some((t, Shift::Hold(Hold::Pause))), None],
             Noted::Wait => [Some((t, Shift::Hold(Hold::Wait))), None],
+            Noted::Contend => [Some((t, Shift::Hold(Hold::Contend))), None],
             Noted::Resume(hold) => [Some((t, Shift::Release(*hold))), None],
             _ => [None, None],
         };
@@ -195,9 +197,12 @@ impl Lane {
         totals
     }
 
-    /// The time spent paused or waiting for a turn, up to `until`.
+    /// The time spent paused or waiting, up to `until`.
     pub(super) fn idle(&self, until: Time) -> Time {
-        self.held_for(&Noted::Pause, until) + self.held_for(&Noted::Wait, until)
+        if self.notes.is_empty() {
+            return Time::ZERO;
+        }
+        [Noted::Pause, Noted::Wait, Noted::Contend].iter().map(|it| self.held_for(it, until)).sum()
     }
 
     /// The time from each such note to the resume after it.
@@ -211,6 +216,20 @@ impl Lane {
             }
         }
         held + since.map_or(Time::ZERO, |since| self.finished.min(until) - since)
+    }
+
+    /// What its attempts reported when they ended, each with that time.
+    pub(super) fn usages(&self, at: Time) -> impl Iterator<Item = (Time, &Usage)> {
+        self.notes(at).iter().filter_map(|note| match &note.what {
+            Noted::Usage(usage) => Some((note.t, &**usage)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn stalled(&self, at: Time) -> Time {
+        let length =
+            |note: &Note| if let Noted::Stall(length) = note.what { length } else { Time::ZERO };
+        self.notes(at).iter().map(length).sum()
     }
 
     /// When its last attempt began, and that attempt's first partial retry.

@@ -1,52 +1,47 @@
 //! Works out the figures of a run at one moment.
 
-use std::cmp::Reverse;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::figures::{Branches, FanOutFigures, Figures, Straggler, WhatIf};
-use super::group::{GroupId, Progress};
+use super::figures::{Branches, FailedBranch, FanOutFigures, Figures, Straggler, WhatIf};
 use super::lane::{LaneId, Noted};
 use super::reach::Reach;
-use super::schedule::{fill_slots, useful_limits, wall_at_limit};
-use super::{Cpu, Run};
-use crate::event::{Status, Text, Time};
+use super::schedule::{fill_slots, useful_limits};
+use super::simulate::{Change, Workload};
+use super::{GroupId, Problems, Progress, Run, Shared, State, TimeWent};
+use crate::event::{Text, Time};
 
 const MOST_ADDED_UP: usize = 1000;
+/// A limit whose wall time is within this share of the best counts as the best.
+const AS_GOOD: f64 = 0.05;
+
+/// What is worked out once for one moment, and read by every figure.
+pub(super) struct Measuring<'a> {
+    pub run: &'a Run,
+    pub at: Time,
+    pub reach: Reach,
+    /// By group.
+    progress: Vec<Progress>,
+    slots: Vec<OnceCell<usize>>,
+}
 
 impl Run {
     /// With no `limits`, each fan-out's what-if gets a useful range.
     pub(crate) fn measure(&self, at: Time, limits: &[usize]) -> Figures {
-        let (tally, progress, reach) = (self.tally(at), self.progress(at), Reach::new(self, at));
-        let groups = self.groups(at).zip(self.all_progress(at));
-        let fan_outs = groups
-            .filter(|((_, group), _)| group.is_fan_out())
-            .map(|((id, _), progress)| self.measure_fan_out(id, at, progress, &reach, limits));
-        let critical_path = (!progress.open).then(|| self.critical_path(at, &reach));
-        let mut fan_outs: Vec<_> = fan_outs.collect();
-        for entry in critical_path.iter().flatten() {
-            if let Ok(index) =
-                fan_outs.binary_search_by_key(&self.place(entry.lane).0, |fan_out| fan_out.group)
-            {
-                fan_outs[index].on_critical_path = true;
-            }
+        self.measure_longest(at, limits, usize::MAX)
+    }
+
+    /// The same with what-ifs for only so many of the longest fan-outs, which is much quicker.
+    pub(crate) fn measure_longest(&self, at: Time, limits: &[usize], most: usize) -> Figures {
+        let progress = self.all_progress(at);
+        let slots = vec![OnceCell::new(); progress.len()];
+        let measuring = Measuring { run: self, at, reach: Reach::new(self, at), progress, slots };
+        let mut figures = measuring.figures();
+        figures.findings = measuring.findings(&figures);
+        for position in figures.longest(most) {
+            measuring.simulate(&mut figures.fan_outs[position], limits);
         }
-        let explained =
-            critical_path.as_ref().map(|path| path.iter().map(|entry| entry.time).sum());
-        Figures {
-            source: self.source,
-            wall: progress.wall,
-            work: progress.work,
-            speedup: progress.speedup(),
-            peak_concurrency: tally.peak,
-            retries: self.retries(at).len(),
-            stalled: progress.stalled,
-            cpu: progress.cpu,
-            branches: Branches::from(&tally),
-            counters: self.counter_totals(at),
-            fan_outs,
-            critical_path,
-            unexplained: explained.map(|explained| (progress.wall - explained).max(Time::ZERO)),
-        }
+        figures
     }
 
     fn counter_totals(&self, at: Time) -> BTreeMap<Text, f64> {
@@ -90,125 +85,204 @@ impl Run {
             lanes.iter().filter_map(started).filter(|(start, finish, _)| start <= finish).collect(),
         )
     }
+}
 
-    /// How many of a fan-out's branches were in their successful attempt at once, at most.
-    pub(crate) fn most_succeeding(&self, id: GroupId, at: Time) -> usize {
-        let succeeded = self
-            .members(id, at)
-            .iter()
-            .map(|&lane| self.lane(lane))
-            .filter(|lane| lane.succeeded(at));
-        fill_slots(succeeded.map(|lane| (lane.last_attempt(at).0, lane.finished, ())).collect())
-            .len()
+impl Measuring<'_> {
+    pub fn progress(&self, id: GroupId) -> &Progress {
+        &self.progress[id.index()]
     }
 
-    fn measure_fan_out(
-        &self,
-        id: GroupId,
-        at: Time,
-        progress: Progress,
-        reach: &Reach,
-        limits: &[usize],
-    ) -> FanOutFigures {
-        let (group, members) = (self.group(id), self.members(id, at));
-        let cost = |&lane: &LaneId| self.lane(lane).retry_cost(reach.of(lane));
+    /// The groups directly inside a lane, or at the top of the run.
+    pub fn inside_of(&self, parent: Option<LaneId>) -> impl Iterator<Item = (GroupId, &Progress)> {
+        self.run.groups_in(parent, self.at).iter().map(|&id| (id, self.progress(id)))
+    }
+
+    pub fn inside(&self, lane: LaneId) -> impl Iterator<Item = (GroupId, &Progress)> {
+        self.inside_of(Some(lane))
+    }
+
+    /// From its start to its finish, less its pauses and waits.
+    pub fn length(&self, id: LaneId) -> Time {
+        let (lane, finish) = (self.run.lane(id), self.reach.of(id));
+        finish - lane.started.min(finish) - lane.idle(finish)
+    }
+
+    /// The work in a lane of this `length` and in all inside it, in microseconds.
+    pub fn work_of(&self, lane: LaneId, length: f64) -> f64 {
+        let inside =
+            self.inside(lane).map(|(_, it)| (it.wall.micros() as f64, it.work.micros() as f64));
+        let (wall, work) = inside.fold((0.0, 0.0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
+        (length - wall).max(0.0) + work
+    }
+
+    /// The most branches that were started and unfinished at once.
+    pub fn slots(&self, id: GroupId) -> usize {
+        *self.slots[id.index()].get_or_init(|| {
+            self.run.slots(self.run.members(id, self.at), |lane| self.reach.of(lane)).len()
+        })
+    }
+
+    /// `None` if the lengths of its branches are not all known, or are mostly stalls.
+    pub fn workload(&self, id: GroupId) -> Option<Workload> {
+        let mut workload = self.is_complete(id).then(|| Workload::new(self, id))?;
+        if self.took_turns(id) {
+            workload.slots = 1;
+        }
+        Some(workload)
+    }
+
+    fn is_complete(&self, id: GroupId) -> bool {
+        let (progress, tally) = (self.progress(id), self.run.group(id).tally(self.at));
+        !(progress.open || progress.mostly_stalled() || tally.count(State::Cancelled) > 0)
+    }
+
+    fn held(&self, id: GroupId, hold: &Noted) -> Time {
+        self.run
+            .members(id, self.at)
+            .iter()
+            .map(|&lane| self.run.lane(lane).held_for(hold, self.at))
+            .sum()
+    }
+
+    /// The peak alone would miss branches that overlap through their children.
+    fn took_turns(&self, id: GroupId) -> bool {
+        let lengths = self.run.members(id, self.at).iter().map(|&lane| self.length(lane));
+        self.run.group(id).tally(self.at).peak <= 1
+            && self.held(id, &Noted::Wait) > Time::ZERO
+            && lengths.sum::<Time>() <= self.progress(id).wall
+    }
+
+    fn figures(&self) -> Figures {
+        let (run, at) = (self.run, self.at);
+        let (tally, progress, (time_went, by_group)) =
+            (run.tally(at), run.progress(at), self.time_went());
+        let fan_outs = run.groups(at).filter(|(_, group)| group.is_fan_out());
+        let mut fan_outs: Vec<_> =
+            fan_outs.map(|(id, _)| self.fan_out(id, by_group[id.index()])).collect();
+        let critical_path = (!progress.open).then(|| run.critical_path(at, &self.reach));
+        for entry in critical_path.iter().flatten() {
+            if let Ok(index) =
+                fan_outs.binary_search_by_key(&run.place(entry.lane).0, |fan_out| fan_out.group)
+            {
+                fan_outs[index].on_critical_path = true;
+            }
+        }
+        let explained =
+            critical_path.as_ref().map(|path| path.iter().map(|entry| entry.time).sum());
+        let failed = Problems::new(run, at).failed().iter().map(|&lane| run.lane(lane));
+        Figures {
+            source: run.source,
+            wall: progress.wall,
+            work: progress.work,
+            serial: progress.serial,
+            speedup: progress.speedup(),
+            overlap: progress.overlap(),
+            basis: progress.basis,
+            time_went,
+            peak_concurrency: tally.peak,
+            retries: run.retries(at).len(),
+            stalled: progress.stalled,
+            cpu: run.cpu(None, progress.wall),
+            branches: Branches::from(&tally),
+            failed: failed
+                .map(|lane| FailedBranch {
+                    label: lane.label.clone(),
+                    error: lane.error(at).map(Text::from),
+                })
+                .collect(),
+            findings: Vec::new(),
+            counters: run.counter_totals(at),
+            fan_outs,
+            critical_path,
+            unexplained: explained.map(|explained| (progress.wall - explained).max(Time::ZERO)),
+        }
+    }
+
+    fn fan_out(&self, id: GroupId, time_went: TimeWent) -> FanOutFigures {
+        let (run, at, progress) = (self.run, self.at, self.progress(id));
+        let (group, members) = (run.group(id), run.members(id, at));
+        let cost = |&lane: &LaneId| run.lane(lane).retry_cost(self.reach.of(lane));
         let (restarts, partial) =
             members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
             });
-        let held = |hold| members.iter().map(|&lane| self.lane(lane).held_for(hold, at)).sum();
         let latest = |time: &dyn Fn(LaneId) -> Option<Time>| {
             members.iter().filter_map(|&lane| time(lane)).fold(group.began, Time::max) - group.began
         };
-        let turn_wait = held(&Noted::Wait);
-        // The peak alone would miss branches that overlap through their children.
-        let took_turns = turn_wait > Time::ZERO
-            && group.tally(at).peak <= 1
-            && members.iter().map(|&lane| self.length(lane, reach)).sum::<Time>() <= progress.wall;
-        let mut figures = FanOutFigures {
-            name: self.group_name(id).map(Text::from),
-            parent: group.parent.map(|parent| self.lane(parent).label.clone()),
+        FanOutFigures {
+            name: run.group_name(id).map(Text::from),
+            parent: group.parent.map(|parent| run.lane(parent).label.clone()),
             branches: members.len(),
             inferred: group.inferred.is_some(),
             limit: group.limit,
-            slots: self.slots(members, |lane| reach.of(lane)).len(),
+            slots: self.slots(id),
             wall: progress.wall,
             work: progress.work,
+            serial: progress.serial,
             speedup: progress.speedup(),
+            overlap: progress.overlap(),
+            basis: progress.basis,
+            time_went,
+            best_limit: None,
             ceiling: None,
-            straggler: None,
+            straggler: self.straggler(members).filter(|_| self.is_complete(id)),
             retry_cost: restarts + partial,
             partial_retry_cost: partial,
             retry_delay: None,
-            queue_wait: members.iter().map(|&lane| self.lane(lane).queue_wait(at)).sum(),
-            turn_wait,
+            queue_wait: members.iter().map(|&lane| run.lane(lane).queue_wait(at)).sum(),
+            turn_wait: self.held(id, &Noted::Wait),
             stalled: progress.stalled,
-            cpu: progress.cpu,
+            cpu: run.cpu(Some(group), progress.wall),
             on_critical_path: false,
             what_if: None,
             group: id,
-            took_turns,
-            paused: held(&Noted::Pause),
-            last_start: latest(&|lane| self.lane(lane).started(at)),
-            last_finish: latest(&|lane| Some(reach.of(lane))),
-        };
-        let cancelled = |&lane: &LaneId| self.lane(lane).status == Status::Cancelled;
-        if !(progress.open || progress.mostly_stalled() || members.iter().any(cancelled)) {
-            figures.straggler = self.straggler(members, reach);
-            // On busy cores the lengths depend on the limit, which is what estimates assume away.
-            if !progress.is_cpu_bound() {
-                self.estimate(&mut figures, members, reach, limits);
-            }
+            took_turns: self.took_turns(id),
+            paused: self.held(id, &Noted::Pause),
+            last_start: latest(&|lane| run.lane(lane).started(at)),
+            last_finish: latest(&|lane| Some(self.reach.of(lane))),
         }
-        figures
     }
 
-    fn length(&self, id: LaneId, reach: &Reach) -> Time {
-        let (lane, finish) = (self.lane(id), reach.of(id));
-        finish - lane.started.min(finish) - lane.idle(finish)
-    }
-
-    fn estimate(
-        &self,
-        figures: &mut FanOutFigures,
-        members: &[LaneId],
-        reach: &Reach,
-        limits: &[usize],
-    ) {
-        let lengths: Vec<Time> = members.iter().map(|&lane| self.length(lane, reach)).collect();
-        let mut longest_first = lengths.clone();
-        longest_first.sort_unstable_by_key(|&length| Reverse(length));
-        figures.ceiling = longest_first.first().and_then(|&longest| figures.work.ratio(longest));
-
+    /// Fills in the figures that come from the simulator.
+    fn simulate(&self, figures: &mut FanOutFigures, limits: &[usize]) {
+        let Some(workload) = self.workload(figures.group) else { return };
+        // With no limit given, a late start may well have been a wait for a slot.
+        let plain = Change { on_time: figures.limit.is_none(), ..Change::default() };
+        let at = |limit| Change { limit: Some(limit), ..plain };
+        let done = if workload.estimate.shared.is_some() { figures.serial } else { figures.work };
+        let refuses = workload.estimate.shared.is_some_and(Shared::refuses);
+        let widest = if refuses { *workload.estimate.trusted.end() } else { usize::MAX };
+        figures.ceiling = done.ratio(workload.play(Change { on_time: true, ..at(widest) }).wall);
+        let without_retries =
+            || workload.play(Change { no_retries: true, ..at(figures.slots) }).wall;
         figures.retry_delay = Some(if figures.retry_cost == Time::ZERO {
             Time::ZERO
+        } else if refuses {
+            figures.time_went.retries
         } else {
-            let without_retries = members.iter().zip(&lengths).map(|(&lane, &length)| {
-                let (restarts, partial) = self.lane(lane).retry_cost(reach.of(lane));
-                (length - restarts - partial).max(Time::ZERO)
-            });
-            let without_retries: Vec<_> = without_retries.collect();
-            wall_at_limit(&lengths, figures.slots) - wall_at_limit(&without_retries, figures.slots)
+            workload.play(at(figures.slots)).wall - without_retries()
         });
+        let has_success = self.run.group(figures.group).tally(self.at).count(State::Ok) > 0;
+        figures.best_limit =
+            workload.best_limit(plain, usize::MAX, AS_GOOD).filter(|_| has_success);
 
-        let useful = useful_limits(figures.slots, members.len());
-        let limits = if limits.is_empty() { &useful } else { limits };
-        let least = figures.cpu.map_or(Time::ZERO, Cpu::least_wall);
-        let what_if = limits.iter().map(|&limit| WhatIf {
-            limit,
-            wall: wall_at_limit(&lengths, limit).max(least),
-            longest_first: wall_at_limit(&longest_first, limit).max(least),
+        let useful = useful_limits(figures.slots, figures.branches, figures.best_limit);
+        let what_if = (if limits.is_empty() { &useful } else { limits }).iter().map(|&limit| {
+            let in_order = workload.play(at(limit));
+            let longest_first = workload.play(Change { longest_first: true, ..at(limit) }).wall;
+            WhatIf { limit, wall: in_order.wall, longest_first, refused: in_order.refused }
         });
         figures.what_if = Some(what_if.collect());
     }
 
-    fn straggler(&self, members: &[LaneId], reach: &Reach) -> Option<Straggler> {
+    fn straggler(&self, members: &[LaneId]) -> Option<Straggler> {
+        let (run, reach) = (self.run, &self.reach);
         // Of equal elements `max_by_key` takes the last, which here is the one created first.
         let &last = members.iter().rev().max_by_key(|&&lane| reach.of(lane))?;
         let others = members.iter().filter(|&&lane| lane != last).map(|&lane| reach.of(lane));
-        let alone_from = others.fold(self.lane(last).started, Time::max);
+        let alone_from = others.fold(run.lane(last).started, Time::max);
         Some(Straggler {
-            label: self.lane(last).label.clone(),
+            label: run.lane(last).label.clone(),
             alone: (reach.of(last) - alone_from).max(Time::ZERO),
         })
     }

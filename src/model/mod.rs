@@ -7,6 +7,7 @@ mod baseline;
 mod cpu;
 mod critical_path;
 mod figures;
+mod findings;
 mod fold;
 mod group;
 mod ids;
@@ -15,30 +16,38 @@ mod measure;
 mod output;
 mod phases;
 mod problems;
+mod progress;
 mod reach;
 mod schedule;
+mod sharing;
+mod simulate;
 mod state;
 mod sweep;
+mod time_went;
 mod timeline;
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Event, Status, Text, Time};
+use crate::event::{Event, Status, Text, Time, Trial};
 
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
 pub use cpu::Cpu;
 pub use critical_path::PathEntry;
-pub use figures::{Branches, FanOutFigures, Figures, Source, Straggler, WhatIf};
+pub use figures::{Branches, FailedBranch, FanOutFigures, Figures, Source, Straggler, WhatIf};
+pub use findings::{Advice, Finding, FindingKind, LongBranch};
 pub(crate) use fold::Impossible;
-pub(crate) use group::{GroupId, Progress};
+pub(crate) use group::GroupId;
 pub(crate) use lane::{Lane, LaneId, Note, Noted};
 pub(crate) use output::Piece;
 pub(crate) use phases::{Phase, Segment};
 pub(crate) use problems::{Problem, Problems};
+pub(crate) use progress::Progress;
+pub use sharing::{Basis, Shared};
 pub(crate) use state::State;
 pub(crate) use sweep::{Happened, MAX_DEPTH};
+pub use time_went::TimeWent;
 pub(crate) use timeline::Tally;
 
 /// Everything known about a run, from which any moment of it can be drawn or measured.
@@ -63,6 +72,9 @@ pub struct Run {
     longest_label: usize,
     output: output::Outputs,
     cpu: cpu::CpuLog,
+    /// Earlier runs of the outermost fan-outs, by name.
+    earlier: FxHashMap<Option<Text>, Vec<Trial>>,
+    inferences: sharing::Cache,
     activity: problems::Activity,
     sweep: sweep::Sweep,
     events: u64,
@@ -153,6 +165,11 @@ impl Run {
             self.going_on = true;
             self.span = Some((self.start(), self.end().max(now)));
         }
+    }
+
+    /// Whether fanview's own runtime made it, as far as a log can tell.
+    pub(crate) fn is_of_runtime(&self) -> bool {
+        self.begun && !self.is_inferred()
     }
 
     pub(crate) fn is_going_on(&self) -> bool {

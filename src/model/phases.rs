@@ -99,7 +99,7 @@ impl Run {
             State::Nested => Some(Phase::Nested),
             State::Stalled => Some(Phase::Stalled),
             State::Backoff => Some(Phase::Backoff),
-            State::Waiting => Some(Phase::Waiting),
+            State::Waiting | State::Contending => Some(Phase::Waiting),
             State::Paused => Some(Phase::Paused),
             State::Absent | State::Ok | State::Failed | State::Cancelled => None,
         };

@@ -1,21 +1,9 @@
-//! Slots: the ones that a fan-out used, and what other limits would have made of it.
+//! Slots: the ones that a fan-out used, and the numbers of them that are worth comparing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::event::Time;
-
-/// The wall time if each length, in order, takes the first of `limit` slots to come free.
-pub(super) fn wall_at_limit(lengths: &[Time], limit: usize) -> Time {
-    let (first, rest) = lengths.split_at(limit.clamp(1, lengths.len().max(1)).min(lengths.len()));
-    let mut free_at: BinaryHeap<_> = first.iter().copied().map(Reverse).collect();
-    for &length in rest {
-        if let Some(mut soonest) = free_at.peek_mut() {
-            soonest.0 += length;
-        }
-    }
-    free_at.into_iter().map(|Reverse(t)| t).max().unwrap_or_default()
-}
 
 /// Deals out items, each with its start and finish, to the lowest slot that is free.
 /// Each slot's items are in time order.
@@ -39,11 +27,11 @@ pub(super) fn fill_slots<T>(mut items: Vec<(Time, Time, T)>) -> Vec<Vec<T>> {
     slots
 }
 
-/// Limits worth comparing: doublings around the one in use, one at a time, and all at once.
-pub(super) fn useful_limits(slots: usize, branches: usize) -> Vec<usize> {
+/// Limits worth comparing: doublings around the one in use, one at a time, the best and all at once.
+pub(super) fn useful_limits(slots: usize, branches: usize, best: Option<usize>) -> Vec<usize> {
     let fewer = (1..=2).map(|halvings| slots >> halvings);
     let more = (0..=4).map(|doublings| slots << doublings);
-    let mut limits: Vec<_> = fewer.chain(more).chain([1, branches]).collect();
+    let mut limits: Vec<_> = fewer.chain(more).chain([1, branches]).chain(best).collect();
     limits.retain(|limit| (1..=branches).contains(limit));
     limits.sort_unstable();
     limits.dedup();

@@ -16,6 +16,8 @@ pub(crate) enum State {
     Backoff,
     /// Waiting for its turn or, on a main lane, for the join.
     Waiting,
+    /// Waiting for something that it shares with others.
+    Contending,
     Paused,
     Ok,
     Failed,
@@ -49,6 +51,7 @@ impl From<Status> for State {
 pub(crate) enum Hold {
     Pause,
     Wait,
+    Contend,
     Backoff,
     Stall,
     Child,
@@ -106,6 +109,7 @@ impl Condition {
             None if !self.started => State::Queued,
             None if held(Hold::Pause) => State::Paused,
             None if held(Hold::Wait) => State::Waiting,
+            None if held(Hold::Contend) => State::Contending,
             None if held(Hold::Backoff) => State::Backoff,
             None if self.children > 0 => State::Nested,
             None if held(Hold::Stall) => State::Stalled,

@@ -1,5 +1,7 @@
 //! Lanes' changes of state in time order, with running totals for any moment.
 
+use std::collections::BTreeMap;
+
 use super::state::State;
 use crate::event::Time;
 
@@ -62,6 +64,24 @@ impl Timeline {
         to - from - worked - busy(&tally, to)
     }
 
+    /// The fewest lanes that worked while another waited for something shared, apart from the
+    /// moments in which it changed hands. It goes through every change.
+    pub fn fewest_beside_waiters(&self, at: Time) -> u32 {
+        let (mut tally, mut time_with) = (Tally::default(), BTreeMap::<u32, Time>::new());
+        for change in self.changes.iter().take_while(|change| { change.t } <= at) {
+            if tally.contending > 0 {
+                *time_with.entry(tally.working).or_default() += change.t - tally.changed;
+            }
+            tally.apply(change);
+        }
+        let mut passed = Time::ZERO;
+        let is_usual = |&(_, time): &(u32, Time)| {
+            passed += time;
+            passed >= tally.saturated.scaled(0.1)
+        };
+        time_with.into_iter().find(is_usual).map_or(0, |(working, _)| working)
+    }
+
     fn after(&self, changes: usize) -> Tally {
         let passed = (changes / CHECKPOINT_EVERY).min(self.checkpoints.len());
         let mut tally = self.checkpoints[..passed].last().copied().unwrap_or_default();
@@ -79,10 +99,19 @@ pub(crate) struct Tally {
     pub changed: Time,
     pub work: Time,
     pub stalled: Time,
+    pub backoff: Time,
+    /// Summed over the lanes that waited for something shared.
+    pub contended: Time,
+    /// How long at least one of them did.
+    pub saturated: Time,
+    /// The work that was done meanwhile.
+    pub saturated_work: Time,
     pub working: u32,
     pub peak: u32,
     pub open: u32,
     stalling: u32,
+    backing_off: u32,
+    contending: u32,
     members: [u32; State::COUNT],
 }
 
@@ -92,10 +121,16 @@ impl Default for Tally {
             changed: Time::MIN,
             work: Time::ZERO,
             stalled: Time::ZERO,
+            backoff: Time::ZERO,
+            contended: Time::ZERO,
+            saturated: Time::ZERO,
+            saturated_work: Time::ZERO,
             working: 0,
             peak: 0,
             open: 0,
             stalling: 0,
+            backing_off: 0,
+            contending: 0,
             members: [0; State::COUNT],
         }
     }
@@ -128,6 +163,9 @@ impl Tally {
         let moved = |count: u32, was: bool, is: bool| count + u32::from(is) - u32::from(was);
         self.working = moved(self.working, from == State::Working, to == State::Working);
         self.stalling = moved(self.stalling, from == State::Stalled, to == State::Stalled);
+        self.backing_off = moved(self.backing_off, from == State::Backoff, to == State::Backoff);
+        self.contending =
+            moved(self.contending, from == State::Contending, to == State::Contending);
         self.open = moved(self.open, from.is_open(), to.is_open());
         if member {
             self.members[from as usize] = self.count(from).wrapping_sub(1);
@@ -138,7 +176,14 @@ impl Tally {
     fn hold_until(&mut self, t: Time) {
         let length = t - self.changed;
         self.work += length * self.working.into();
-        self.stalled += length * self.stalling.into();
+        if self.stalling | self.backing_off | self.contending > 0 {
+            self.stalled += length * self.stalling.into();
+            self.backoff += length * self.backing_off.into();
+            self.contended += length * self.contending.into();
+            let saturated = if self.contending > 0 { length } else { Time::ZERO };
+            self.saturated += saturated;
+            self.saturated_work += saturated * self.working.into();
+        }
         self.peak = self.peak.max(self.working);
     }
 }

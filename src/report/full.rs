@@ -5,12 +5,11 @@ use std::cmp::Reverse;
 use super::comparison::{comparison, verdict};
 use super::document::{Block, Table, Tone};
 use super::errors::{failures, retried};
-use super::refusals::Refusals;
 use super::summary::headline;
-use super::why::{ESTIMATE, as_run, longest, title, why};
-use super::{amount, duration, plural, printable, speedup};
+use super::why::{title, why};
+use super::{amount, basis, duration, plural, printable, speedup};
 use crate::event::Time;
-use crate::model::{Baseline, FanOutFigures, Figures, Run};
+use crate::model::{Baseline, Basis, FanOutFigures, Figures, Run, TimeWent, WhatIf};
 
 const MOST_FAN_OUTS: usize = 3;
 const MOST_ROWS: usize = 12;
@@ -22,8 +21,7 @@ pub(crate) fn report(
     limits: &[usize],
     baseline: Option<Baseline<'_>>,
 ) -> Vec<Block> {
-    let figures = run.measure(at, &[]);
-    let asked = (!limits.is_empty()).then(|| run.measure(at, limits));
+    let figures = run.measure_longest(at, limits, MOST_FAN_OUTS);
     let mut blocks = headline(run, at);
     blocks.extend(baseline.map(|baseline| verdict(run, at, baseline)));
     let findings = why(run, &figures);
@@ -32,9 +30,9 @@ pub(crate) fn report(
         blocks.extend(findings);
     }
     blocks.extend(baseline.map(|baseline| comparison(run, at, baseline)).unwrap_or_default());
-    let mut details = Vec::new();
-    for fan_out in longest(asked.as_ref().unwrap_or(&figures), MOST_FAN_OUTS) {
-        details.extend(fan_out_blocks(run, at, fan_out, asked.is_some()));
+    let mut details = time_went(&figures);
+    for position in figures.longest(MOST_FAN_OUTS) {
+        details.extend(fan_out_blocks(&figures.fan_outs[position], !limits.is_empty()));
     }
     if let Some(more @ 1..) = figures.fan_outs.len().checked_sub(MOST_FAN_OUTS) {
         details.push(Block::Line(
@@ -55,11 +53,38 @@ pub(crate) fn report(
     blocks
 }
 
-/// The longest fan-out's wall time by limit, and the critical path.
-pub(crate) fn details(run: &Run, at: Time, figures: &Figures) -> Vec<Vec<Block>> {
+/// Where the time went, the longest fan-out's wall time by limit, and the critical path.
+pub(crate) fn details(figures: &Figures) -> Vec<Vec<Block>> {
     let fan_out =
-        longest(figures, 1).into_iter().map(|fan_out| fan_out_blocks(run, at, fan_out, false));
-    fan_out.chain([critical_path(figures)]).collect()
+        figures.longest(1).into_iter().map(|it| fan_out_blocks(&figures.fan_outs[it], false));
+    let sections = [time_went(figures)].into_iter().chain(fan_out).chain([critical_path(figures)]);
+    sections.filter(|section| !section.is_empty()).collect()
+}
+
+/// Nothing if it all went to one thing.
+fn time_went(figures: &Figures) -> Vec<Block> {
+    let TimeWent { work, shared, retries, tail, late_starts, paused, outside } = figures.time_went;
+    let parts = [
+        ("work", work, Tone::Good),
+        ("waiting on something shared", shared, Tone::Warning),
+        ("retries", retries, Tone::Warning),
+        ("the tail", tail, Tone::Accent),
+        ("late starts", late_starts, Tone::Active),
+        ("pauses", paused, Tone::Active),
+        ("outside any fan-out", outside, Tone::Faint),
+    ];
+    let row = |(name, time, tone): (&str, Time, Tone)| {
+        let share = time.ratio(figures.wall).filter(|&share| share >= 0.005)?;
+        Some((vec![name.into(), duration(time)], (share, tone)))
+    };
+    let (rows, bars): (Vec<_>, _) = parts.into_iter().filter_map(row).unzip();
+    if rows.len() < 2 {
+        return Vec::new();
+    }
+    vec![
+        Block::Heading("Where the time went".into()),
+        Block::Table(Table { header: vec!["part", "time"], rows, bars }),
+    ]
 }
 
 /// A table cut to a length that people read, which says how much it leaves out.
@@ -75,7 +100,7 @@ pub(super) fn table(
     [Block::Table(Table { header, rows, bars })].into_iter().chain(more).collect()
 }
 
-fn fan_out_blocks(run: &Run, at: Time, fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
+fn fan_out_blocks(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
     let time = |name: &str, time: Option<Time>| {
         time.filter(|&time| time > Time::ZERO).map(|time| format!("{name} {}", duration(time)))
     };
@@ -83,10 +108,11 @@ fn fan_out_blocks(run: &Run, at: Time, fan_out: &FanOutFigures, asked: bool) -> 
     let straggler = fan_out.straggler.as_ref().filter(|_| fan_out.branches > 1);
     let facts = [
         Some(format!("{} of work in {}", duration(fan_out.work), duration(fan_out.wall))),
-        fan_out.speedup.map(|ratio| {
-            let overlap_only = fan_out.cpu.is_some_and(|cpu| cpu.gain.is_some());
-            format!("{} {}", if overlap_only { "overlap" } else { "speedup" }, speedup(Some(ratio)))
-        }),
+        fan_out
+            .speedup
+            .map(|ratio| format!("speedup {} ({})", speedup(Some(ratio)), basis(fan_out.basis))),
+        Some(format!("overlap {}", speedup(fan_out.overlap)))
+            .filter(|_| speedup(fan_out.overlap) != speedup(fan_out.speedup)),
         fan_out.ceiling.map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
         time("queue wait", Some(fan_out.queue_wait)),
         time("stalled", Some(fan_out.stalled)),
@@ -106,43 +132,46 @@ fn fan_out_blocks(run: &Run, at: Time, fan_out: &FanOutFigures, asked: bool) -> 
         )),
         Block::Line(Tone::Plain, facts.into_iter().flatten().collect::<Vec<_>>().join("; ")),
     ];
-    let swamped = Refusals::of(run, fan_out, at).is_some_and(|refusals| refusals.swamped);
-    if swamped {
-        let why = "No wall time by limit is estimated, since under another limit other attempts would be refused.";
-        blocks.push(Block::Line(Tone::Faint, why.into()));
-    } else if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
-        let slowest = what_ifs.iter().map(|what_if| what_if.wall).max().unwrap_or_default();
-        // Unless it was asked for, a limit that changes nothing is left out.
-        let mut shown: Vec<_> = what_ifs.iter().collect();
-        shown.dedup_by(|next, before| {
-            !asked
-                && as_run(fan_out) != Some(next)
-                && (next.wall, next.longest_first) == (before.wall, before.longest_first)
-        });
-        let (rows, bars) = shown
-            .into_iter()
-            .map(|what_if| {
-                let (note, tone) = if as_run(fan_out) == Some(what_if) {
-                    (" (this run)", Tone::Accent)
-                } else {
-                    ("", Tone::Active)
-                };
-                let row = vec![
-                    amount(what_if.limit as f64) + note,
-                    duration(what_if.longest_first),
-                    duration(what_if.wall),
-                ];
-                (row, (what_if.wall.ratio(slowest).unwrap_or(0.0), tone))
-            })
-            .unzip();
-        blocks.push(Block::Line(Tone::Faint, format!("Wall time by limit, {ESTIMATE}:")));
-        blocks.push(Block::Table(Table {
-            header: vec!["limit", "longest first", "in order"],
-            rows,
-            bars,
-        }));
+    if let Some(what_ifs) = fan_out.what_if.as_ref().filter(|_| fan_out.branches > 1) {
+        blocks.extend(wall_by_limit(fan_out, what_ifs, asked));
     }
     blocks
+}
+
+fn wall_by_limit(fan_out: &FanOutFigures, what_ifs: &[WhatIf], asked: bool) -> [Block; 2] {
+    // A simulation that is off by over a tenth of the wall time does not describe this run.
+    let is_this_run = |what_if: &WhatIf| {
+        what_if.limit == if fan_out.took_turns { 1 } else { fan_out.slots }
+            && what_if.wall.ratio(fan_out.wall).is_some_and(|ratio| (ratio - 1.0).abs() <= 0.1)
+    };
+    let note = |what_if: &WhatIf| match what_if {
+        _ if is_this_run(what_if) => " (this run)",
+        WhatIf { refused: true, .. } => " (refusals)",
+        _ if Some(what_if.limit) == fan_out.best_limit => " (enough)",
+        _ => "",
+    };
+    // Unless it was asked for, a limit that changes nothing is left out.
+    let mut shown: Vec<_> = what_ifs.iter().collect();
+    let times = |what_if: &WhatIf| [what_if.wall, what_if.longest_first].map(duration);
+    shown.dedup_by(|next, before| {
+        !asked
+            && !is_this_run(next)
+            && (times(next) == times(before) || next.refused && before.refused)
+    });
+    let slowest = shown.iter().map(|what_if| what_if.wall).max().unwrap_or_default();
+    let row = |what_if: &WhatIf| {
+        let [in_order, longest_first] = times(what_if);
+        let tone = if is_this_run(what_if) { Tone::Accent } else { Tone::Active };
+        let cells = vec![amount(what_if.limit as f64) + note(what_if), longest_first, in_order];
+        (cells, (what_if.wall.ratio(slowest).unwrap_or(0.0), tone))
+    };
+    let (rows, bars) = shown.into_iter().map(row).unzip();
+    let caveat =
+        if fan_out.basis == Basis::Assumed { ", if the branches share nothing" } else { "" };
+    [
+        Block::Line(Tone::Faint, format!("Wall time by limit{caveat}:")),
+        Block::Table(Table { header: vec!["limit", "longest first", "in order"], rows, bars }),
+    ]
 }
 
 fn critical_path(figures: &Figures) -> Vec<Block> {

@@ -92,6 +92,7 @@ impl Entry {
                 )
             }
             Noted::Wait
+            | Noted::Contend
             | Noted::Resume(_)
             | Noted::Count(..)
             | Noted::Error(_)

@@ -2,17 +2,21 @@
 
 use super::document::{Block, Tone};
 use super::errors::failures;
-use super::{amount, duration, plural, printable, speedup};
+use super::{amount, basis, duration, plural, printable, speedup};
 use crate::event::{Status, Time};
 use crate::model::{Branches, Progress, Run};
 
-/// Such as `231s of work in 40.5s, 5.7x`.
+/// Such as `231s of work in 40.5s, 5.7x (assumed)`.
 pub(crate) fn work_in_wall(progress: &Progress) -> String {
-    let text = format!("{} of work in {}", duration(progress.work), duration(progress.wall));
-    match (progress.speedup(), progress.gain()) {
-        (None, _) => text,
-        (ratio, None) => format!("{text}, {}", speedup(ratio)),
-        (_, gain) => format!("{text}, but bound by the CPU: about {}", speedup(gain)),
+    let (serial, wall) = (duration(progress.serial), duration(progress.wall));
+    let text = if serial == duration(progress.work) {
+        format!("{serial} of work in {wall}")
+    } else {
+        format!("{wall} against {serial} one at a time")
+    };
+    match progress.speedup() {
+        None => text,
+        ratio => format!("{text}, {} ({})", speedup(ratio), basis(progress.basis)),
     }
 }
 
@@ -50,6 +54,10 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     let tally = run.tally(at);
     let mut facts =
         vec![counts(Branches::from(&tally)), format!("peak concurrency {}", amount(tally.peak))];
+    let progress = run.progress(at);
+    if speedup(progress.overlap()) != speedup(progress.speedup()) {
+        facts.push(format!("overlap {}", speedup(progress.overlap())));
+    }
     if !run.retries(at).is_empty() {
         facts.push(plural(run.retries(at).len(), "retry"));
     }
@@ -68,7 +76,7 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     let done = if run.lane_count() == 0 && !run.is_going_on() {
         "there was nothing to run".into()
     } else {
-        work_in_wall(&run.progress(at))
+        work_in_wall(&progress)
     };
     let title = format!("{}: {done}", printable(run.name(), 60));
     vec![Block::Title(title), Block::Line(Tone::Plain, facts.join("; "))]

@@ -1,6 +1,7 @@
 //! How times, ratios and counts are written, everywhere.
 
 use crate::event::Time;
+use crate::model::Basis;
 
 /// About three significant digits, in the unit that a person would pick.
 pub(crate) fn duration(time: Time) -> String {
@@ -30,6 +31,14 @@ pub(crate) fn speedup(ratio: Option<f64>) -> String {
         None => "-".into(),
         Some(ratio) if ratio < 99.95 => format!("{ratio:.1}x"),
         Some(ratio) => format!("{ratio:.0}x"),
+    }
+}
+
+pub(crate) fn basis(basis: Basis) -> &'static str {
+    match basis {
+        Basis::Measured => "measured",
+        Basis::Estimated => "estimated",
+        Basis::Assumed => "assumed",
     }
 }
 

@@ -18,13 +18,15 @@
 //! ```
 
 use std::fmt::Display;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use compact_str::ToCompactString;
 use tokio_util::sync::CancellationToken;
 
-use super::report::{self, BlockingWork, Lane, Scoped};
+use super::report::{self, BlockingWork, Contention, Lane, Scoped};
 use super::schedule::{Attempt, Spawned};
 use crate::event::{Counters, Id, Kind, Sink};
 
@@ -97,6 +99,35 @@ pub fn is_cancelled() -> bool {
 /// the default, it is dropped without being asked.
 pub fn cancelled() -> impl Future<Output = ()> + Send + 'static {
     Attempt::stop_token().unwrap_or_default().cancelled_owned()
+}
+
+/// Awaits something that the branches share, such as a permit of a semaphore or a connection from a pool.
+///
+/// The time is drawn as a wait, is not counted as work and uses up no timeout. Wrap only the
+/// waiting, and not the work that follows it.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+/// let permits = tokio::sync::Semaphore::new(4);
+/// fanview::fan_out(0..10)
+///     .run(async |_| {
+///         let _permit = fanview::branch::waiting(permits.acquire()).await?;
+///         anyhow::Ok(())
+///     })
+///     .await?;
+/// # Ok(()) }
+/// ```
+pub async fn waiting<F: Future>(future: F) -> F::Output {
+    let (mut future, mut wait) = (pin!(future), None);
+    poll_fn(|cx| {
+        let poll = future.as_mut().poll(cx);
+        // What is to be had at once is no wait, and costs no event.
+        if poll.is_pending() && wait.is_none() {
+            wait = Some((Attempt::hold_timeout(), report::current().map(Contention::begin)));
+        }
+        poll
+    })
+    .await
 }
 
 /// Runs `work` on tokio's blocking pool, in the current branch.

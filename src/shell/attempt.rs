@@ -7,12 +7,12 @@ use super::collector::{Collector, Fate};
 use super::controls::Process;
 use super::excerpt::Excerpt;
 use super::reason::reason;
+use super::sampler::Meter;
 use super::shortage::patiently;
 use super::spool::Output;
 use super::unix::{self, Exit, Group, Signal};
-use super::usage::Meter;
 use super::{Item, Runner};
-use crate::event::Kind;
+use crate::event::{Kind, Usage};
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -47,11 +47,11 @@ pub(super) fn execute(
     let mut collector = Collector::new(runner, process, item);
     let ending = match patiently(runner, process, || runner.controls.spawn(process, arguments)) {
         Ok(Some((group, pipes))) => {
-            let meter = Meter::start(process.since, group, runner.controls.running());
-            let mut running = Running { runner, process, group, meter };
+            let meter = Meter::start(process, group.id(), runner.controls.running());
+            let running = Running { runner, process, group, meter };
             let drained = running.drain(pipes, &mut collector).inspect_err(|_| {
                 group.signal(Signal::KILL);
-                group.reap(true).ok();
+                group.reap().ok();
             });
             drained
                 .and_then(|(exit, held)| running.conclude(&exit, held, &mut collector))
@@ -67,13 +67,13 @@ struct Running<'a> {
     runner: &'a Runner,
     process: &'a Process,
     group: Group,
-    meter: Meter,
+    meter: Meter<'a>,
 }
 
 impl Running<'_> {
     /// Returns the exit, and which of the pipes a process that was left behind still held.
     fn drain(
-        &mut self,
+        &self,
         pipes: [PipeReader; 2],
         collector: &mut Collector<'_>,
     ) -> io::Result<(Exit, [bool; 2])> {
@@ -83,7 +83,7 @@ impl Running<'_> {
         let mut exit = None;
         while streams.iter().any(|(pipe, _)| pipe.is_some()) {
             let pipes = [streams[0].0.as_ref(), streams[1].0.as_ref()];
-            let ready = self.meter.block_on(|| unix::readable(pipes, CHECK_EVERY));
+            let ready = unix::readable(pipes, CHECK_EVERY);
             for (index, (open, excerpt)) in streams.iter_mut().enumerate() {
                 if let Some(pipe) = open.as_mut().filter(|_| ready[index]) {
                     let read = pipe.read(&mut buffer)?;
@@ -109,25 +109,14 @@ impl Running<'_> {
                 break;
             } else if exit.is_none() && checked.elapsed() >= CHECK_EVERY {
                 checked = Instant::now();
-                if self.group.has_exited() {
-                    exit = self.reap(false)?;
-                } else if let Some(usage) =
-                    self.meter.sample(self.group, self.runner.controls.running())
-                {
-                    self.process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
-                }
+                exit = self.group.has_exited().then(|| self.reap()).transpose()?;
             }
         }
         let held = streams.map(|(pipe, excerpt)| {
             excerpt.finish();
             pipe.is_some()
         });
-        loop {
-            match exit {
-                Some(exit) => return Ok((exit, held)),
-                None => exit = self.reap(true)?,
-            }
-        }
+        Ok((exit.map_or_else(|| self.reap(), Ok)?, held))
     }
 
     /// Output may still come from a process that the job did not wait for, as in `> >(sort)`.
@@ -140,13 +129,17 @@ impl Running<'_> {
                 || exited.elapsed() >= MOST_LINGER.max(grace))
     }
 
-    fn reap(&mut self, blocking: bool) -> io::Result<Option<Exit>> {
-        self.meter.read_first_thread(self.group);
-        let exit = self.meter.block_on(|| self.group.reap(blocking))?;
-        if let Some(exit) = &exit {
-            let usage = self.meter.finish(exit, self.runner.controls.running());
-            self.process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
-        }
+    fn reap(&self) -> io::Result<Exit> {
+        self.group.wait_for_exit()?;
+        let tree = self.meter.stop();
+        let exit = self.group.reap()?;
+        let usage = Usage {
+            exit: Some(unix::exit_code(exit.status)),
+            peak_memory: Some(exit.peak_memory),
+            memory_at_most: exit.memory_at_most,
+            ..tree.usage(self.process.since.elapsed(), Some(exit.cpu))
+        };
+        self.process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
         Ok(exit)
     }
 

@@ -10,10 +10,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::guardian::Guardian;
-use super::machine;
+use super::sampler::{self, Tree};
 use super::unix::{Group, Signal, most_starting};
 use crate::branch::Handle;
 use crate::event::{Id, Kind};
+
+/// How old a reading of the system's processes may be, while jobs are waited for to end.
+const FRESH: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
@@ -50,6 +53,8 @@ pub(super) struct Process {
     /// When it got its slot.
     pub since: Instant,
     pub born: Notify,
+    /// Present while it is being sampled.
+    pub tree: Mutex<Option<Tree>>,
     /// From 0.
     slot: usize,
     group: Mutex<Life>,
@@ -87,7 +92,7 @@ impl Process {
 
     /// Whether it has exited and left no process that could still add to its output.
     pub fn is_wholly_over(&self) -> bool {
-        matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !machine::is_running_now(group))
+        matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !sampler::is_running(group, Duration::ZERO))
     }
 
     fn is_alive(&self) -> bool {
@@ -96,7 +101,7 @@ impl Process {
 
     /// Whether any of its processes can still do something.
     pub fn is_running(&self) -> bool {
-        matches!(*self.group.lock(), Life::Born(group) if machine::is_running(group))
+        matches!(*self.group.lock(), Life::Born(group) if sampler::is_running(group, FRESH))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -200,7 +205,7 @@ impl Controls {
         }
         while !groups.is_empty() && began.elapsed() < grace {
             std::thread::sleep(Duration::from_millis(10));
-            groups.retain(|&group| machine::is_running(group));
+            groups.retain(|&group| sampler::is_running(group, FRESH));
         }
         for group in groups {
             group.signal(Signal::KILL);
@@ -217,6 +222,7 @@ impl Controls {
             lane,
             since: Instant::now(),
             born: Notify::new(),
+            tree: Mutex::default(),
             slot,
             group: Mutex::new(Life::Unborn),
             told_to_end: false.into(),
@@ -228,6 +234,18 @@ impl Controls {
     pub(super) fn running(&self) -> usize {
         let state = self.state.lock();
         state.running.len() - state.free.len()
+    }
+
+    /// The jobs that have a process, each with its group. None while the run is suspended.
+    pub(super) fn born(&self) -> Vec<(i32, Arc<Process>)> {
+        let state = self.state.lock();
+        let running = state.running.iter().flatten().filter(|_| state.suspended_since.is_none());
+        // One whose lock is taken is just being started.
+        let with_group = |process: &Arc<Process>| match *process.group.try_lock()? {
+            Life::Born(group) => Some((group.id(), process.clone())),
+            _ => None,
+        };
+        running.filter_map(with_group).collect()
     }
 
     pub(super) fn any_alive_but(&self, own: &Process) -> bool {

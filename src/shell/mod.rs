@@ -8,20 +8,20 @@ mod excerpt;
 mod guardian;
 mod items;
 mod job;
-mod machine;
 mod reason;
 mod results;
 mod resume;
+mod sampler;
 mod shortage;
 mod spool;
 mod template;
 mod unix;
-mod usage;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
 
 pub(crate) use controls::Controls;
 pub(crate) use delivery::{Buffering, Delivery};
@@ -37,9 +37,14 @@ pub(crate) use unix::{keep_exit_statuses, most_jobs};
 
 use crate::{CancellationToken, Retry};
 use job::JobError;
+use sampler::Sampler;
 
+/// What a run's one fan-out is called.
+pub(crate) const FAN_OUT: &str = "jobs";
 /// Enough to show the whole of most lists as queued, and still a bound for an endless one.
 const READ_AHEAD: usize = 100_000;
+/// Runs are compared by their first items, as many as the model reads of each.
+const COMPARED: u64 = 1024;
 
 pub(crate) struct Rules {
     pub jobs: usize,
@@ -62,6 +67,8 @@ pub(crate) struct Runner {
     /// Where output goes instead of stdout and stderr.
     pub results: Option<Results>,
     pub any_failed: AtomicBool,
+    /// The labels of the first jobs to succeed, by which earlier runs of the same work are found.
+    pub succeeded: Mutex<Vec<String>>,
     /// Stops the run.
     pub cancel: CancellationToken,
 }
@@ -74,6 +81,8 @@ impl Runner {
         mut earlier: Earlier,
     ) -> usize {
         let (rules, outstanding) = (&self.rules, AtomicUsize::new(0));
+        let _sampler =
+            crate::branch::current().map(|it| Sampler::start(&self.controls, it.sink().clone()));
         let wanted = items.filter(|item| {
             self.delivery.journal.given(item);
             let done = earlier.take(item);
@@ -85,15 +94,17 @@ impl Runner {
         let retry = Retry::exponential(rules.retries.saturating_add(1)).backoff(rules.backoff);
         let fan_out = crate::fan_out_stream(wanted)
             .read_ahead(READ_AHEAD)
-            .name("jobs")
+            .name(FAN_OUT)
             .label(Item::label)
             .limit(rules.jobs)
             .retry(retry.when(|error: &JobError| error.is_worth_retrying()))
             .cancel_on(self.cancel.clone())
             // A job ends itself within the user's grace. This only has to be longer.
             .grace(rules.grace.saturating_add(Duration::from_secs(5)));
-        let work = async |item| {
+        let work = async |item: Item| {
+            let label = (item.number <= COMPARED).then(|| item.label());
             job::run(self, item).await?;
+            self.succeeded.lock().extend(label);
             outstanding.fetch_sub(1, Ordering::Relaxed);
             Ok(())
         };

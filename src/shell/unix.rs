@@ -134,16 +134,21 @@ impl Group {
         self.0.as_raw_pid()
     }
 
-    /// The exit of the first process, or unless `blocking` perhaps `None`.
-    pub fn reap(self, blocking: bool) -> io::Result<Option<Exit>> {
+    /// Waits until the first process has exited, and leaves it to be reaped.
+    pub fn wait_for_exit(self) -> io::Result<()> {
+        let peek = || waitid(WaitId::Pid(self.0), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        Ok(rustix::io::retry_on_intr(peek).map(drop)?)
+    }
+
+    /// Waits for the first process, and takes its exit.
+    pub fn reap(self) -> io::Result<Exit> {
         // SAFETY: all zeroes is a valid `rusage`, and every pointer is to a live local.
         let (reaped, status, usage, own) = unsafe {
             let (mut status, mut usage, mut own) =
                 (0, std::mem::zeroed::<libc::rusage>(), std::mem::zeroed::<libc::rusage>());
             libc::getrusage(libc::RUSAGE_SELF, &raw mut own);
-            let flags = if blocking { 0 } else { libc::WNOHANG };
             (
-                libc::wait4(self.0.as_raw_pid(), &raw mut status, flags, &raw mut usage),
+                libc::wait4(self.0.as_raw_pid(), &raw mut status, 0, &raw mut usage),
                 status,
                 usage,
                 own,
@@ -153,14 +158,14 @@ impl Group {
             |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
         let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
         match (reaped, io::Error::last_os_error()) {
-            (1.., _) => Ok(Some(Exit {
+            (1.., _) => Ok(Exit {
                 status: ExitStatus::from_raw(status),
                 cpu: time(usage.ru_utime) + time(usage.ru_stime),
                 peak_memory: usage.ru_maxrss as u64 * unit,
                 memory_at_most: usage.ru_maxrss <= own.ru_maxrss + own.ru_maxrss / 8,
-            })),
-            (-1, error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
-            _ => Ok(None),
+            }),
+            (_, error) if error.kind() == io::ErrorKind::Interrupted => self.reap(),
+            (_, error) => Err(error),
         }
     }
 }

@@ -131,7 +131,8 @@ impl Scene<'_> {
         };
         let progress = until(self.at);
         let work = self.work(self.at, |t| if t == self.at { progress.work } else { until(t).work });
-        Progress { work, ..progress }
+        let serial = if work < progress.work { progress.serial.min(work) } else { progress.serial };
+        Progress { work, serial, ..progress }
     }
 
     /// Only at the end, since a path needs every finish.
@@ -139,7 +140,7 @@ impl Scene<'_> {
         let affordable = self.view.asked_why || self.run.lane_count() <= EXPLAINED_UNASKED;
         (self.is_final() && affordable).then(|| {
             self.view.memos.explanation.get(self.run.revision(), || {
-                let figures = self.run.measure(self.at, &[]);
+                let figures = self.run.measure_longest(self.at, &[], 1);
                 let mut critical_path: Vec<_> =
                     figures.critical_path.iter().flatten().map(|entry| entry.lane).collect();
                 critical_path.sort_unstable();
@@ -147,7 +148,7 @@ impl Scene<'_> {
                     self.subject.baseline.map(|earlier| against(self.run, self.at, earlier));
                 Explanation {
                     findings: compared.into_iter().chain(why(self.run, &figures)).collect(),
-                    details: details(self.run, self.at, &figures),
+                    details: details(&figures),
                     critical_path,
                 }
             })

@@ -95,7 +95,7 @@ pub(super) fn badge(state: State) -> (&'static str, Tone) {
     match state {
         State::Absent | State::Queued => ("○", Tone::Faint),
         State::Working | State::Nested => ("●", Tone::Active),
-        State::Waiting => ("●", Tone::Faint),
+        State::Waiting | State::Contending => ("●", Tone::Faint),
         State::Stalled => ("●", Tone::Warning),
         State::Backoff => ("↻", Tone::Warning),
         State::Paused => ("‖", Tone::Accent),

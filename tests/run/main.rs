@@ -11,6 +11,7 @@ mod pty;
 mod reasons;
 mod recordings;
 mod resume;
+mod sharing;
 #[path = "../viewer/support.rs"]
 #[allow(dead_code, reason = "shared with the viewer's tests")]
 mod support;

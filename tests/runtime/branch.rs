@@ -116,3 +116,25 @@ async fn a_finished_branch_gets_no_more_events_and_its_output_is_kept() {
     assert_eq!(log.story("#0"), ["0 start", "0 ok"]);
     assert_eq!(log.outline().last().unwrap(), "0 say late");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_something_shared_is_reported_and_uses_up_no_timeout() {
+    let permit = tokio::sync::Semaphore::new(1);
+    let call = async |millis| {
+        let _permit = branch::waiting(permit.acquire()).await?;
+        sleep(millis).await;
+        anyhow::Ok(())
+    };
+    let (results, log) =
+        recorded(fan_out([20, 20, 40]).timeout(ms(30)).keep_going().run(call)).await;
+
+    assert_eq!(results.unwrap().iter().map(Result::is_ok).collect::<Vec<_>>(), [true, true, false]);
+    assert_eq!(log.story("#0"), ["0 start", "20 ok"]);
+    assert_eq!(
+        log.story("#2"),
+        ["0 start", "0 contend", "40 resume", "70 failed: timed out after 30ms"]
+    );
+
+    let nested = fan_out([()]).timeout(ms(30)).run(|()| fan_out([20, 20]).run(call));
+    assert!(nested.await.is_ok());
+}

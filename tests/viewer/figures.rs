@@ -219,5 +219,8 @@ fn a_fan_out_is_charged_with_the_cpu_time_of_those_inside_it() {
         log.finish(4.0, outer);
     }
     let outermost = log.run().figures().fan_outs.remove(0);
-    assert_eq!((outermost.cpu.and_then(|cpu| cpu.gain), outermost.what_if), (Some(2.0), None));
+    assert_eq!(
+        (outermost.speedup, outermost.overlap, outermost.best_limit),
+        (Some(2.0), Some(8.0), Some(1))
+    );
 }

@@ -220,7 +220,7 @@ async fn branches_that_take_turns_read_1x_and_learn_what_parallel_would_gain() {
     assert_eq!((run.figures().speedup, run.figures().peak_concurrency), (Some(1.0), 1));
     assert_has(
         &Snapshot::new(&run).size(200, 24).text(),
-        &["one at a time. With 3 at once, 12.0s would become about 6.0s"],
+        &["ConcurrencyModel::Parallel: 15.0s would become 9.0s at best"],
     );
 }
 
@@ -338,7 +338,7 @@ async fn blocking_closures_that_outnumber_the_cores_gain_no_more_than_the_cores_
         anyhow::Ok(())
     });
     let figures = fanview::capture(work).await.1.figures();
-    let gain = figures.cpu.and_then(|cpu| cpu.gain).or(figures.speedup).unwrap();
+    let gain = figures.speedup.unwrap();
     assert!(gain < 1.5 * cores as f64, "{figures:?}");
 }
 
@@ -352,7 +352,7 @@ async fn blocking_closures_that_crowd_the_cores_read_as_cpu_bound_before_any_has
     });
     let ((work, mut events), mut run) = (fanview::observe(work), Run::new("spinning"));
     let watching = async {
-        while !run.figures().cpu.is_some_and(|cpu| cpu.bound && cpu.gain.is_some()) {
+        while run.figures().cpu.is_none_or(|cpu| cpu.waited <= cpu.time) {
             run.extend(events.next().await);
         }
     };

@@ -18,4 +18,5 @@ mod support;
 mod terminal;
 mod text;
 mod traces;
+mod truth;
 mod why;

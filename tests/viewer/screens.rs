@@ -82,7 +82,9 @@ fn every_screen_can_be_drawn_at_every_small_size() {
             let text = snapshot.clone().size(columns, rows).text();
             assert_eq!(text.lines().count(), usize::from(rows), "{name}");
             assert!(
-                rows == 0 || columns < 10 || text.lines().next().unwrap().ends_with('x'),
+                rows == 0
+                    || columns < 10
+                    || text.lines().next().unwrap().trim_end_matches(" assumed").ends_with('x'),
                 "no speedup in {name}:\n{text}"
             );
         }

@@ -125,7 +125,7 @@ pub fn shell(line: &str) -> Ran {
 }
 
 pub fn report_json(path: impl AsRef<Path>) -> Value {
-    serde_json::from_str(&fanview(&["report", "--json", &text_of(path)]).out).unwrap()
+    serde_json::from_str(&fanview(&["report", "--json", &text_of(&path)]).out).unwrap()
 }
 
 /// A screen with its styles spelled out, such as `‹green bold›5.7x‹›`.

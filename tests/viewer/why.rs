@@ -1,9 +1,10 @@
-//! What a report gives as the reasons for a run's time.
+//! What a report gives as the reasons for a run's time, and what it advises.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::figures::assert_like;
 use crate::reports::report;
-use crate::support::{Log, assert_has};
+use crate::support::{Log, assert_has, fanview, report_json, text_of};
 
 /// `count` branches of one second each, in turn from `from`.
 fn in_turn(log: &mut Log, group: &str, from: f64, count: u32) {
@@ -11,6 +12,35 @@ fn in_turn(log: &mut Log, group: &str, from: f64, count: u32) {
         let (name, start) = (format!("{group}-{number}"), from + f64::from(number));
         log.event(start, "start", &name, json!({"group": group})).finish(start + 1.0, &name);
     }
+}
+
+/// 24 branches in waves of `limit`, each wave this long.
+fn in_waves(limit: u32, length: f64) -> Log {
+    let mut log = Log::new();
+    for number in 0..24 {
+        let start = f64::from(number / limit) * length;
+        log.span(start, start + length, &number.to_string());
+    }
+    log
+}
+
+/// 24 branches at limit 8, before a server that serves two at once for a second each.
+fn queueing() -> Log {
+    let mut log = Log::new();
+    for number in 0..24_u32 {
+        let finish = f64::from(number / 2 + 1);
+        log.span((finish - 4.0).max(0.0), finish, &number.to_string());
+    }
+    log
+}
+
+fn figures(log: &Log) -> Value {
+    report_json(log.file())
+}
+
+fn findings(log: &Log, kind: &str) -> Vec<Value> {
+    let all = figures(log)["findings"].as_array().unwrap().clone();
+    all.into_iter().filter(|finding| finding["kind"] == kind).collect()
 }
 
 #[test]
@@ -23,7 +53,100 @@ fn there_is_no_advice_where_there_is_nothing_to_gain() {
 }
 
 #[test]
-fn a_wait_in_a_fan_out_that_overlapped_is_not_taken_for_running_one_at_a_time() {
+fn with_no_evidence_a_higher_limit_is_at_best_and_that_is_said_once() {
+    let text = report(&in_waves(2, 1.0));
+    assert_has(
+        &text,
+        &[
+            "2.0x (assumed)",
+            "Run 12 at once: 12.0s would become 2.0s at best. That run would settle",
+        ],
+    );
+    assert_eq!(text.matches("at best").count(), 1);
+}
+
+#[test]
+fn a_queue_that_shows_only_in_the_timing_is_no_gain_on_any_screen_or_gate() {
+    let log = queueing();
+    let fan_out = json!({"speedup": 2, "best_limit": 2, "time_went": {"work": 3, "shared": 7.5, "tail": 1.5}});
+    assert_like(
+        &json!({"speedup": 2, "serial": 24, "overlap": 7, "basis": "estimated", "fan_outs": [fan_out]}),
+        &figures(&log),
+        "",
+    );
+    assert_has(&report(&log), &["serves 2 at once", "Run 2 at once: it would be no slower"]);
+    assert_has(&crate::support::screen(&log.run(), ""), &["2.0x speedup", "estimated"]);
+    let file = log.file();
+    assert_eq!(fanview(&["report", &text_of(&file), "--min-speedup", "3"]).code, Some(1));
+}
+
+#[test]
+fn a_single_wave_of_rising_lengths_proves_nothing() {
+    let mut log = Log::new();
+    (1..=24).for_each(|number| _ = log.span(0.0, number.into(), &number.to_string()));
+    assert_like(&json!({"speedup": 12.5, "basis": "assumed"}), &figures(&log), "");
+}
+
+#[test]
+fn a_baseline_at_another_concurrency_shows_whether_load_slows_the_branches() {
+    for (length, before, want) in [
+        (4.0, 1, json!({"speedup": 2, "basis": "measured", "fan_outs": [{"best_limit": 8}]})),
+        (2.0, 2, json!({"speedup": 4, "basis": "estimated"})),
+        (1.0, 2, json!({"speedup": 8, "basis": "estimated"})),
+        (1.0, 8, json!({"speedup": 8, "basis": "assumed"})),
+    ] {
+        let files = [in_waves(8, length).file(), in_waves(before, 1.0).file()];
+        let ran =
+            fanview(&["report", "--json", &text_of(&files[0]), "--baseline", &text_of(&files[1])]);
+        assert_like(&want, &ran.out.parse().unwrap(), "");
+    }
+}
+
+#[test]
+fn the_parts_add_up_to_the_wall_time_at_any_moment() {
+    let names =
+        ["showcase", "limited", "nested", "cut-short", "every-event", "every-span", "temporal"];
+    let runs = names.map(|name| crate::support::open(crate::support::fixture(name)));
+    for (run, tenths) in
+        runs.iter().chain([&queueing().run()]).flat_map(|run| (1..=10).map(move |it| (run, it)))
+    {
+        let figures = serde_json::to_value(run.figures_at(run.wall() * tenths / 10)).unwrap();
+        for part in figures["fan_outs"].as_array().unwrap().iter().chain([&figures]) {
+            let times: Vec<_> = part["time_went"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|it| it.as_f64().unwrap())
+                .collect();
+            assert!(times.iter().all(|&time| time >= 0.0), "{part}");
+            assert_like(&part["wall"], &times.iter().sum::<f64>().into(), run.name());
+        }
+    }
+}
+
+#[test]
+fn every_branch_that_is_far_longer_than_its_siblings_is_named() {
+    let mut log = in_waves(24, 1.0);
+    log.span(0.0, 9.0, "slow").span(0.0, 30.0, "slowest").span(0.0, 2.5, "a bit slow");
+    assert_has(
+        &report(&log),
+        &["slowest (30.0s) and slow (9.0s) were far longer than the median of 1.0s", "become 2.5s"],
+    );
+}
+
+#[test]
+fn a_run_in_which_everything_failed_gets_no_advice() {
+    let log =
+        Log(in_waves(2, 1.0).0.replace(r#""event":"finish""#, r#""event":"finish","error":"no""#));
+    assert_eq!(
+        (findings(&log, "advice"), &figures(&log)["fan_outs"][0]["best_limit"]),
+        (vec![], &Value::Null)
+    );
+    assert_eq!(figures(&log)["failed"][23], json!({"label": "23", "error": "no"}));
+}
+
+#[test]
+fn a_wait_in_a_fan_out_that_overlapped_is_not_taken_for_taking_turns() {
     let with_wait_until = |resumed: f64| {
         let mut log = Log::new();
         log.span(0.0, 10.0, "a").span(0.0, 10.0, "b").start(0.0, "c");
@@ -33,48 +156,66 @@ fn a_wait_in_a_fan_out_that_overlapped_is_not_taken_for_running_one_at_a_time() 
     let (brief, long) = (with_wait_until(5.001), with_wait_until(9.0));
     assert_has(&brief, &["all of the fan-out ran at once", "3 (this run)"]);
     assert_has(&long, &["waited for 4.0s in all, which cost up to 4.0s of wall time"]);
-    assert!(!format!("{brief}{long}").contains("one at a time") && !long.contains("gains nothing"));
+    assert!(!format!("{brief}{long}").contains("took turns") && !long.contains("gains nothing"));
 }
 
-#[test]
-fn a_run_full_of_retries_is_warned_off_a_higher_limit() {
-    let mut log = Log::new();
-    for number in 0..8 {
-        let (name, start) = (format!("call-{number}"), f64::from(number / 2) * 2.0);
-        log.start(start, &name).event(start + 1.0, "retry", &name, json!({"reason": "HTTP 429"}));
-        log.finish(start + 2.0, &name);
-    }
-    let text = report(&log).split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&text, &["A rate limit refused 8 attempts, so try a lower limit. If load is not"]);
-    let text = report(&Log(log.0.replace("HTTP 429", "GET /users/429 broke")))
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    assert_has(&text, &["unless the many retries come from overload"]);
-}
-
-#[test]
-fn a_run_that_a_rate_limit_swamped_learns_what_the_server_admitted_and_gets_no_estimates() {
+/// Twelve branches at once, before a server that takes three and gives the others this error.
+fn refused_with(error: &str) -> Log {
     let mut log = Log::new();
     for number in 0..12 {
         let (name, admitted) = (format!("call-{number}"), f64::from(number / 3));
         log.start(0.0, &name);
         if admitted > 0.0 {
-            log.event(
-                0.0,
-                "retry",
-                &name,
-                json!({"reason": "Rate limit reached", "backoff": admitted}),
-            );
+            log.event(0.0, "retry", &name, json!({"reason": error, "backoff": admitted}));
         }
         log.finish(admitted + 1.0, &name);
     }
-    let text = report(&log);
+    log
+}
+
+#[test]
+fn refusals_that_load_caused_are_no_work_and_other_failures_would_happen_alone_too() {
+    let (refused, flaky) = (refused_with("HTTP 429"), refused_with("connection reset"));
     assert_has(
-        &text,
-        &["refused 9 attempts, and at most 3 succeeded at once. Try a limit of 3 or less"],
+        &report(&refused),
+        &["3.0x (estimated)", "refused 9 attempts beyond 3 at once", "Run 3 at once"],
     );
-    assert!(!text.contains("longest first") && !text.contains("More concurrency"), "{text}");
+    assert_like(&json!({"serial": 30, "overlap": 3}), &figures(&flaky), "");
+}
+
+#[test]
+fn a_number_or_a_word_is_a_refusal_only_where_it_could_be_a_status() {
+    let is_refusal = |error: &str| !findings(&refused_with(error), "shared").is_empty();
+    for error in [
+        "429",
+        "HTTP/1.1 429.",
+        "api.example.com: 429",
+        r#"{"at":"a.b","status":429}"#,
+        "503 Service Unavailable",
+        "exit status 22: curl: (22) The requested URL returned error: 503",
+        "openai.RateLimitError: slow down",
+        "Rate limit reached",
+        "overloaded_error",
+        "Error: Overloaded",
+        "ThrottlingException",
+    ] {
+        assert!(is_refusal(error), "{error}");
+    }
+    for error in [
+        "config.py line 429",
+        "src/main.rs:429:5",
+        "took 0.429 s",
+        "429.5 ms",
+        "/users/429",
+        "exit status 1: 429 passed",
+        "1 failed, 429 passed in 3s",
+        "FAILED test_throttle.py::test_rate_limit",
+        "assert 429 == 200",
+        "call of overloaded 'abs(unsigned)' is ambiguous",
+        "address of overloaded function",
+    ] {
+        assert!(!is_refusal(error), "{error}");
+    }
 }
 
 #[test]
@@ -82,9 +223,11 @@ fn items_that_arrive_slowly_are_not_blamed_on_the_limit() {
     let mut log = Log::new();
     log.event(0.0, "fan_out", "", json!({"limit": 8}));
     log.span(0.0, 1.0, "a").span(4.0, 5.0, "b").span(8.0, 9.0, "c");
-    let text = report(&log);
-    assert_has(&text, &["limit of 8 was never reached", "start, 9.0s would become about 1.0s"]);
-    assert!(!text.contains("(this run)"), "{text}");
+    assert_has(
+        &report(&log),
+        &["arrived late, the last after 8.0s", "9.0s would become 1.0s at best"],
+    );
+    assert_eq!(findings(&log, "advice"), [Value::Null; 0]);
 }
 
 #[test]
@@ -94,7 +237,7 @@ fn an_overlap_at_each_hand_over_neither_halves_the_estimate_nor_reads_as_idle_ti
         log.span(start.into(), f64::from(start) + 1.000_05, &start.to_string());
     }
     let text = report(&log);
-    assert_has(&text, &["8.0s would become about 1.0s"]);
+    assert_has(&text, &["8.0s would become 1.0s"]);
     assert!(!text.contains("No branch worked"), "{text}");
 }
 
@@ -116,33 +259,42 @@ fn short_fan_outs_with_much_to_gain_come_before_long_ones_with_nothing() {
             log.event(start, "start", &name, json!({"group": group})).finish(start + 10.0, &name);
         }
     }
-    for number in 0..7 {
-        in_turn(&mut log, &format!("narrow{number}"), 30.0 + f64::from(number) * 9.0, 9);
-    }
-    let rest = "4 other fan-outs such as narrow3 would take an estimated 32.0s less";
-    let text = report(&log);
-    assert_has(text.split_once("narrow0: Branches ran one at a time").unwrap().1, &[rest]);
+    in_turn(&mut log, "narrow", 30.0, 8);
+    assert_eq!(
+        figures(&log)["findings"][0]["text"].as_str().unwrap()[..43],
+        *"narrow: Run 8 at once: 38.0s would become 3"
+    );
 }
 
 #[test]
-fn advice_says_when_other_work_would_keep_the_run_as_long() {
-    let (mut log, caveat) = (Log::new(), "the run would still wait for that");
-    in_turn(&mut log, "serial", 0.0, 10);
-    assert!(!report(&log).contains(caveat));
-    assert_has(&report(log.span(0.0, 9.9, "beside")), &["10.0s would become about 1.0s", caveat]);
+fn advice_gives_the_wall_time_of_the_whole_run() {
+    let mut log = Log::new();
+    in_turn(&mut log, "serial", 0.0, 8);
+    assert_eq!(findings(&log, "advice")[0]["wall"], 1.0);
+    assert_eq!(findings(log.clone().span(0.0, 5.0, "beside"), "advice")[0]["wall"], 5.0);
+    assert_eq!(findings(log.span(0.0, 7.9, "beside"), "advice"), [Value::Null; 0]);
 }
 
 #[test]
-fn a_429_is_a_refusal_only_where_it_could_be_a_status() {
-    let is_refusal = |error: &str| {
-        let mut log = Log::new();
-        for name in ["a", "b", "c"] {
-            log.start(0.0, name).fail(1.0, name, error);
+fn one_piece_of_advice_covers_the_like_fan_outs_inside_every_branch() {
+    let mut log = Log::new();
+    for agent in ["a", "b", "c"] {
+        log.start(0.0, agent).event(
+            1.0,
+            "fan_out",
+            "",
+            json!({"group": "tools", "parent": agent, "limit": 1}),
+        );
+        for tool in 1..=4 {
+            let name = format!("{agent}{tool}");
+            log.event(tool.into(), "start", &name, json!({"group": "tools", "parent": agent}))
+                .finish(f64::from(tool) + 1.0, &name);
         }
-        report(&log).contains("A rate limit refused")
-    };
-    let statuses = ["429", "HTTP/1.1 429.", "api.example.com: 429", r#"{"at":"a.b","status":429}"#];
-    let others =
-        ["config.py line 429", "src/main.rs:429:5", "took 0.429 s", "429.5 ms", "/users/429"];
-    assert_eq!((statuses.map(is_refusal), others.map(is_refusal)), ([true; 4], [false; 5]));
+        log.finish(6.0, agent);
+    }
+    assert_like(
+        &json!([{"change": {"limit": 4}, "wall": 3, "fan_outs": 3}]),
+        &findings(&log, "advice").into(),
+        "",
+    );
 }

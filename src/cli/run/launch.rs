@@ -11,9 +11,10 @@ use std::task::Poll;
 
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
+use parking_lot::Mutex;
 
 use super::resuming::{Resumed, fingerprint};
-use super::{Args, unreadable, unreadable_items};
+use super::{Args, history, unreadable, unreadable_items};
 use crate::cli::failure::{Failure, Outcome, tell};
 use crate::cli::recordings;
 use crate::event::Id;
@@ -86,6 +87,7 @@ impl Launch {
         let file = resumed.as_ref().and_then(|resumed| resumed.file.as_ref()?.file_name());
         let heading = Heading {
             identity,
+            jobs: rules.jobs,
             words: fingerprint(args.command()),
             spool: format!("{name}.spool"),
             resumes: file.map(|name| name.to_string_lossy().into()),
@@ -112,6 +114,7 @@ impl Launch {
             controls: Controls::new(Guardian::start(delivery.spool.folder(), rules.grace).ok()),
             rules,
             any_failed: false.into(),
+            succeeded: Mutex::default(),
             delivery,
             results,
             cancel: CancellationToken::new(),
@@ -167,7 +170,13 @@ impl Launch {
             for spool in std::mem::take(&mut earlier.spools) {
                 std::fs::remove_dir_all(spool).ok();
             }
-            match (runner.run(items.chain(end), earlier).await, unread.get()) {
+            let unsuccessful = runner.run(items.chain(end), earlier).await;
+            if let Some(program) = crate::branch::current().filter(|_| recent.is_some()) {
+                for trial in history::trials(&heading, &runner.succeeded.lock()) {
+                    program.sink().emit(trial);
+                }
+            }
+            match (unsuccessful, unread.get()) {
                 (_, Some(error)) => Err(unreadable_items(error)),
                 (0, _) if !runner.cancel.is_cancelled() => Ok(()),
                 (0, _) => Err("it was stopped".into()),

@@ -2,6 +2,7 @@
 
 mod args;
 mod foreign;
+mod history;
 mod launch;
 mod resuming;
 

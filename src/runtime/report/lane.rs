@@ -37,6 +37,8 @@ struct State {
     latest: Time,
     stalls: Unreported,
     blocking_closures: i32,
+    /// How many waits for something shared are open.
+    contentions: u32,
     open_children: BTreeMap<u64, Arc<Lane>>,
     fan_out_names: Names,
 }
@@ -139,7 +141,9 @@ impl Lane {
         // Another thread may have read the clock later and still got the lock first.
         let t = t.max(state.latest);
         let stops_working = match &kind {
-            Kind::Wait { .. } | Kind::Pause { .. } | Kind::Finish { .. } => true,
+            Kind::Wait { .. } | Kind::Contend { .. } | Kind::Pause { .. } | Kind::Finish { .. } => {
+                true
+            }
             Kind::Retry { backoff, .. } => *backoff > Time::ZERO,
             _ => false,
         };
@@ -149,11 +153,15 @@ impl Lane {
             state.stalls.restart(t);
         }
         match &kind {
-            Kind::Start(_) | Kind::Step { .. } if state.phase == Phase::Resting => {
+            Kind::Start(_) | Kind::Step { .. } | Kind::Resume { .. }
+                if state.phase == Phase::Resting =>
+            {
                 state.phase = Phase::Working;
                 state.stalls.restart(t);
             }
-            Kind::Wait { .. } | Kind::Pause { .. } => state.phase = Phase::Resting,
+            Kind::Wait { .. } | Kind::Contend { .. } | Kind::Pause { .. } => {
+                state.phase = Phase::Resting
+            }
             Kind::Finish { status, .. } => state.phase = Phase::Over(*status),
             Kind::Label { label, .. } => state.label.clone_from(label),
             _ => {}
@@ -261,6 +269,32 @@ impl ArcWake for Lane {
             None => stall::backdate(lane.run, lane.sink.now()),
         });
         lane.waker.wake();
+    }
+}
+
+/// A branch's wait for something shared. Several at once show as one.
+pub struct Contention(Arc<Lane>);
+
+impl Contention {
+    pub fn begin(lane: Arc<Lane>) -> Self {
+        let contention = Self(lane);
+        contention.count(1, |branch| Kind::Contend { branch });
+        contention
+    }
+
+    fn count(&self, change: i32, kind: fn(Id) -> Kind) {
+        let (lane, mut state) = (&self.0, lock(&self.0.state));
+        let before = state.contentions;
+        state.contentions = before.saturating_add_signed(change);
+        if let Some(id) = lane.id().filter(|_| before.min(state.contentions) == 0) {
+            lane.send_locked(&mut state, lane.sink.now(), kind(id));
+        }
+    }
+}
+
+impl Drop for Contention {
+    fn drop(&mut self) {
+        self.count(-1, |branch| Kind::Resume { branch });
     }
 }
 

@@ -11,7 +11,7 @@ mod thread_meter;
 
 pub(super) use blocking::BlockingWork;
 pub(super) use group::{Group, numbered};
-pub(super) use lane::{Lane, OwnedLane};
+pub(super) use lane::{Contention, Lane, OwnedLane};
 pub(super) use outcome::Outcome;
 pub(super) use scope::{Scoped, current, within};
 

@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use futures::future::{Either, select};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level};
 
+use super::timer::{Held, Timer};
 use super::{Retry, Settings, Stop};
 use crate::runtime::error::{BoxError, describe};
 use crate::runtime::{Interruption, branch};
@@ -26,17 +26,8 @@ tokio::task_local! {
 pub struct Attempt {
     pub number: u32,
     pub stop: Option<CancellationToken>,
-    /// Present if this attempt, or one around it, has both a timeout and a grace.
-    listening: Option<Arc<Listening>>,
-}
-
-/// Whether an attempt has asked to hear of a stop. Only then is a grace after its timeout of any
-/// use: other work would just go on, as if the timeout were that much longer.
-#[derive(Debug)]
-struct Listening {
-    asked: AtomicBool,
-    /// That of the attempt in which this one runs.
-    outer: Option<Arc<Self>>,
+    /// Present if this attempt, or one around it, has a timeout.
+    timer: Option<Arc<Timer>>,
 }
 
 impl Attempt {
@@ -46,16 +37,19 @@ impl Attempt {
 
     /// For work on another thread, which is told to stop through `stop`.
     pub fn detached(number: u32, stop: CancellationToken) -> Self {
-        Self { number, stop: Some(stop), listening: None }
+        Self { number, stop: Some(stop), timer: None }
     }
 
     /// The token that asks the running work to stop. Whoever takes it counts as listening.
     pub fn stop_token() -> Option<CancellationToken> {
-        let Self { stop, listening, .. } = Self::current()?;
-        for attempt in std::iter::successors(listening.as_deref(), |it| it.outer.as_deref()) {
-            attempt.asked.store(true, Ordering::Relaxed);
-        }
+        let Self { stop, timer, .. } = Self::current()?;
+        timer.inspect(|timer| timer.note_listening());
         stop
+    }
+
+    /// Holds the timeouts of the running work until the guard is dropped.
+    pub fn hold_timeout() -> Option<Held> {
+        Some(Self::current()?.timer?.hold())
     }
 
     pub fn sync_scope<T>(self, work: impl FnOnce() -> T) -> T {
@@ -97,7 +91,7 @@ pub struct Policy<E> {
     pub stop: Option<Stop>,
     /// That of the branch in which the fan-out runs.
     outer_stop: Option<CancellationToken>,
-    outer_listening: Option<Arc<Listening>>,
+    outer_timer: Option<Arc<Timer>>,
     /// There is nothing to do but catch a panic.
     plain: bool,
 }
@@ -108,15 +102,14 @@ impl<E: Into<BoxError>> Policy<E> {
         let can_stop = settings.cancel.is_some() || settings.grace.is_some();
         let plain =
             outer.is_none() && !can_stop && settings.retry.is_none() && settings.timeout.is_none();
-        let (outer_stop, outer_listening) =
-            outer.map_or((None, None), |it| (it.stop, it.listening));
+        let (outer_stop, outer_timer) = outer.map_or((None, None), |it| (it.stop, it.timer));
         let grace = settings.grace.unwrap_or_default();
         Self {
             retry: settings.retry.clone(),
             timeout: settings.timeout,
             stop: can_stop.then(|| Stop::inside(outer_stop.as_ref(), grace)),
             outer_stop,
-            outer_listening,
+            outer_timer,
             plain,
         }
     }
@@ -176,24 +169,22 @@ impl<E: Into<BoxError>> Policy<E> {
         work: &mut impl FnMut() -> Fut,
     ) -> Result<T, Failure<E>> {
         let work = attempt_once(async { work().await });
-        let seeing =
-            move |stop, listening| ATTEMPT.scope(Attempt { number, stop, listening }, work);
-        let outer = self.outer_listening.clone();
+        let seeing = move |stop, timer| ATTEMPT.scope(Attempt { number, stop, timer }, work);
+        let outer = self.outer_timer.clone();
         let Some(timeout) = self.timeout else {
             return seeing(self.visible_stop().cloned(), outer).await;
         };
         let grace = self.stop.as_ref().map_or(Duration::ZERO, |stop| stop.grace);
         let stop = Stop::inside(self.visible_stop(), grace);
-        let own = (!grace.is_zero())
-            .then(|| Arc::new(Listening { asked: false.into(), outer: outer.clone() }));
-        let work = pin!(seeing(Some(stop.token.clone()), own.clone().or(outer)));
-        let work = match select(work, pin!(tokio::time::sleep(timeout))).await {
+        let timer = Timer::start(outer);
+        let work = pin!(seeing(Some(stop.token.clone()), Some(timer.clone())));
+        let work = match select(work, pin!(timer.run_out(timeout))).await {
             Either::Left((result, _)) => return result,
             Either::Right(((), work)) => work,
         };
         stop.token.cancel();
         // A late success is kept, since another attempt would pay for the same work again.
-        if own.is_some_and(|own| own.asked.load(Ordering::Relaxed))
+        if timer.is_listening()
             && let Some(Ok(value)) = stop.wind_down(work).await
         {
             return Ok(value);

@@ -9,6 +9,7 @@ mod scheduler;
 mod slice;
 mod spawned;
 mod stop;
+mod timer;
 mod wakers;
 
 use std::sync::Arc;

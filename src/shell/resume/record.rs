@@ -49,6 +49,9 @@ pub(crate) struct Heading {
     /// little to tell what it was.
     #[serde(default)]
     pub words: Vec<u8>,
+    /// The limit that it ran with.
+    #[serde(default)]
+    pub jobs: usize,
     /// The folder's name among the user's recordings.
     pub spool: String,
     /// The name of the recording that it resumes.

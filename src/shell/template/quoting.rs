@@ -12,6 +12,7 @@ pub(super) enum Inside {
 
 /// What is open at one place in a script.
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a separate fact about the place")]
 pub(super) struct Quoting {
     open: Vec<Inside>,
     /// Something has passed that only a full shell could follow, so `open` may be wrong.

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use super::{Pen, digits};
 use crate::event::{Status, Time};
 use crate::model::{GroupId, Problems, Progress, State, Tally};
-use crate::report::{Spans, Tone, amount, duration, plural, printable, speedup, width};
+use crate::report::{Spans, Tone, amount, basis, duration, plural, printable, speedup, width};
 use crate::ui::theme::{badge, bold};
 use crate::ui::{Feed, Scene};
 
@@ -29,31 +29,38 @@ fn draw_speedup(
     area: Rect,
     buffer: &mut Buffer,
 ) -> u16 {
-    let shown = |progress: &Progress| speedup(progress.true_speedup());
+    let shown = |progress: &Progress| speedup(progress.speedup());
     let (figure, whole_figure) = (shown(current), shown(whole));
-    let (word, tone) = match current.gain() {
-        Some(_) => (" CPU-bound", Tone::Warning),
-        None if scene.blocked_since().is_some() => (" blocked", Tone::Warning),
-        None if current.mostly_stalled() => (" speedup", Tone::Warning),
-        None => (" speedup", Tone::Good),
+    let overlap = speedup(current.overlap());
+    let is_held_back = current.mostly_stalled()
+        || current.serial < (current.work + current.contended).scaled(0.75);
+    let (word, tone) = match scene.blocked_since() {
+        Some(_) => (" blocked", Tone::Warning),
+        None => (" speedup", if is_held_back { Tone::Warning } else { Tone::Good }),
     };
     if area.height < 3 || area.width < 50 {
-        let start = area.width.saturating_sub(width(&figure) as u16 + 1);
-        Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone));
+        let known =
+            if area.width < 40 { String::new() } else { format!(" {}", basis(current.basis)) };
+        let start = area.width.saturating_sub((width(&figure) + known.len()) as u16 + 1);
+        Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone)).put(&known, Tone::Faint);
         return start;
     }
-    let beside =
-        if whole_figure == figure { String::new() } else { format!(", run {whole_figure}") };
-
-    let (work, wall) = (duration(current.work), duration(current.wall));
-    let text = area.width.saturating_sub((width(&wall) + width(&beside) + 3).max(14) as u16 + 1);
+    let beside = if whole_figure != figure {
+        format!("; run {whole_figure}")
+    } else if overlap != figure && area.width >= 100 {
+        format!("; {overlap} overlap")
+    } else {
+        String::new()
+    };
+    let serial = duration(current.serial);
+    let known = basis(current.basis).to_owned() + &beside;
+    let text = area.width.saturating_sub(known.len().max(width(&serial) + 14).max(19) as u16 + 1);
     Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(word, Tone::Strong);
-    Pen::new(buffer, area, 1).go_to(text).put(&work, Tone::Plain).put(" of work", Tone::Plain);
-    Pen::new(buffer, area, 2)
+    Pen::new(buffer, area, 1)
         .go_to(text)
-        .put("in ", Tone::Plain)
-        .put(&wall, Tone::Plain)
-        .put(&beside, Tone::Faint);
+        .put(&serial, Tone::Plain)
+        .put(" one at a time", Tone::Plain);
+    Pen::new(buffer, area, 2).go_to(text).put(&known, Tone::Faint);
     if area.width < 72 || scene.subject.theme.ascii || current.speedup().is_none() {
         return text;
     }

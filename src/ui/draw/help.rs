@@ -23,7 +23,7 @@ pub(super) fn lines(columns: usize) -> Vec<Spans> {
         bar(Phase::FailedAttempt, State::Working, "a retried attempt"),
         bar(Phase::Backoff, State::Working, "backing off"),
         bar(Phase::Nested, State::Working, "its children are working"),
-        bar(Phase::Waiting, State::Working, "waiting for a turn or join"),
+        bar(Phase::Waiting, State::Working, "waiting, as for a lock"),
         bar(Phase::Paused, State::Working, "paused"),
         bar(Phase::Stalled, State::Working, "its thread was blocked"),
         sign((&EARLIER.repeat(4), Tone::Plain), "the baseline's bar"),

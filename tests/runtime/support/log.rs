@@ -90,6 +90,7 @@ fn branch_of(kind: &Kind) -> Option<&Id> {
         | Kind::Retry { branch, .. }
         | Kind::Pause { branch }
         | Kind::Wait { branch }
+        | Kind::Contend { branch }
         | Kind::Resume { branch }
         | Kind::Stall { branch, .. }
         | Kind::Label { branch, .. }
@@ -117,6 +118,7 @@ fn in_words(event: &Event) -> String {
         }
         Kind::Pause { .. } => "pause".into(),
         Kind::Wait { .. } => "wait".into(),
+        Kind::Contend { .. } => "contend".into(),
         Kind::Resume { .. } => "resume".into(),
         Kind::Stall { length, .. } => format!("stall {}", millis(length)),
         Kind::Label { label, .. } => format!("label {label}"),

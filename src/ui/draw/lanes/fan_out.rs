@@ -2,7 +2,9 @@
 
 use super::Painter;
 use crate::model::{GroupId, State};
-use crate::report::{Tone, amount, duration, plural, printable, speedup, width, work_in_wall};
+use crate::report::{
+    Tone, amount, basis, duration, plural, printable, speedup, width, work_in_wall,
+};
 use crate::ui::Scene;
 use crate::ui::draw::Pen;
 use crate::ui::draw::bars::Strip;
@@ -64,7 +66,7 @@ impl Painter<'_> {
         if let Some(end) =
             columns.time.filter(|&end| folded || pen.column() + 7 < end && run.group_count() > 2)
         {
-            pen.ending_at(end, &speedup(progress.true_speedup()), Tone::Faint);
+            pen.ending_at(end, &speedup(progress.speedup()), Tone::Faint);
         }
     }
 
@@ -93,7 +95,11 @@ impl Painter<'_> {
             let (before, after) = strip.free();
             let fits =
                 width(&note) < before.max(usize::from(columns.axis.columns).saturating_sub(after));
-            let note = if fits { note } else { speedup(progress.true_speedup()) };
+            let note = if fits {
+                note
+            } else {
+                format!("{} ({})", speedup(progress.speedup()), basis(progress.basis))
+            };
             self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
         } else {
             let from = columns

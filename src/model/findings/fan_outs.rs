@@ -1,0 +1,314 @@
+//! Findings about fan-outs. Each is a change that the simulator has tried.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::{Advice, Finding, FindingKind, LongBranch};
+use crate::event::Time;
+use crate::model::measure::Measuring;
+use crate::model::sharing::{Ended, attempts_of, quantile};
+use crate::model::simulate::{Change, Workload};
+use crate::model::{Basis, FanOutFigures, Figures, Shared, State};
+
+const MOST_EXAMINED: usize = 24;
+const MOST_TOLD: usize = 3;
+/// Beyond what the evidence speaks for, advice goes at most this many times as far.
+const BOLDEST_STEP: usize = 8;
+/// A limit is advised only if it is this close to the best, so that following it costs nothing.
+const CLOSE_TO_BEST: f64 = 0.01;
+/// This much longer still counts as no slower.
+const NO_SLOWER: f64 = 1.025;
+/// A branch is far longer than its siblings beyond this many times their median.
+const FAR_LONGER: f64 = 3.0;
+
+/// The fan-outs that one line of a program opened, such as the tool calls of every agent.
+struct Family<'a> {
+    measuring: &'a Measuring<'a>,
+    /// Longest first.
+    members: Vec<&'a FanOutFigures>,
+    /// Those that can be simulated, each with its wall time when nothing is changed.
+    workloads: Vec<(&'a FanOutFigures, Workload, Time)>,
+    wall: Time,
+    least: Time,
+    found: Vec<(FindingKind, Time)>,
+}
+
+impl Measuring<'_> {
+    pub(super) fn about_fan_outs(&self, figures: &Figures, least: Time) -> Vec<Finding> {
+        let mut families = FxHashMap::<_, Vec<_>>::default();
+        for fan_out in figures.fan_outs.iter().filter(|fan_out| fan_out.branches > 0) {
+            let told_apart_by = fan_out.parent.as_ref().filter(|_| fan_out.name.is_none());
+            let key =
+                (&fan_out.name, told_apart_by, self.run.group(fan_out.group).depth, fan_out.limit);
+            families.entry(key).or_default().push(fan_out);
+        }
+        let total = |members: &[&FanOutFigures]| members.iter().map(|it| it.wall).sum::<Time>();
+        let mut families: Vec<_> = families.into_values().filter(|it| total(it) >= least).collect();
+        families.sort_by_cached_key(|members| (Reverse(total(members)), members[0].group));
+        let examine = |mut members: Vec<_>| {
+            members.sort_by_key(|it: &&FanOutFigures| Reverse(it.wall));
+            let position = figures.fan_outs.binary_search_by_key(&members[0].group, |it| it.group);
+            let (fan_out, fan_outs) = (position.ok(), members.len());
+            let found = Family::new(self, members, figures.wall, least).examine().into_iter();
+            found
+                .map(|(kind, at_stake)| Finding { kind, at_stake, fan_out, fan_outs })
+                .collect::<Vec<_>>()
+        };
+        let mut found: Vec<_> = families.into_iter().take(MOST_EXAMINED).map(examine).collect();
+        found.sort_by_key(|findings| {
+            (findings.is_empty(), findings.iter().map(Finding::rank).min())
+        });
+        found.into_iter().take(MOST_TOLD).flatten().collect()
+    }
+}
+
+impl<'a> Family<'a> {
+    fn new(
+        measuring: &'a Measuring<'a>,
+        members: Vec<&'a FanOutFigures>,
+        wall: Time,
+        least: Time,
+    ) -> Self {
+        let workload = |&fan_out: &&'a FanOutFigures| {
+            let workload = measuring.workload(fan_out.group)?;
+            let unchanged = workload.play(Change::default()).wall;
+            Some((fan_out, workload, unchanged))
+        };
+        let workloads = members.iter().filter_map(workload).collect();
+        Self { measuring, members, workloads, wall, least, found: Vec::new() }
+    }
+
+    fn examine(mut self) -> Vec<(FindingKind, Time)> {
+        let (run, at, first) = (self.measuring.run, self.measuring.at, self.members[0]);
+        let shared = self.sharing();
+        if self.workloads.is_empty() {
+            return self.found;
+        }
+        // Inside a fan-out that something shared holds back, more at once would only join the same queue.
+        let mut around = run.lanes_around(first.group).take(16).map(|lane| run.place(lane).0);
+        let is_held_back = around.any(|id| run.estimate(id, at).shared.is_some());
+        let has_success =
+            self.members.iter().any(|it| run.group(it.group).tally(at).count(State::Ok) > 0);
+        if has_success && !is_held_back {
+            self.advise(shared);
+        }
+        self.long_branches();
+        if !shared.is_some_and(Shared::refuses) {
+            self.retries();
+        }
+        self.late_starts();
+        self.holds();
+        self.found
+    }
+
+    /// The run's wall time with this change to each of the fan-outs.
+    fn wall_with(&self, change: impl Fn(&Workload) -> Change) -> Time {
+        let saving = |(fan_out, workload, unchanged): &(&FanOutFigures, Workload, Time)| {
+            // How long refusals drag on depends on a backoff that the simulator only guesses at.
+            let refuses = workload.estimate.shared.is_some_and(Shared::refuses);
+            let change = change(workload);
+            let is_tuned = change.limit.is_some() || change.rate.is_some();
+            let before = if refuses && is_tuned { fan_out.wall } else { *unchanged };
+            let after = workload.play(change).wall;
+            // A simulation that is slower than the real run would promise more than there is to save.
+            let share = fan_out.wall.ratio(before).unwrap_or(1.0).min(1.0);
+            (fan_out.group, (before - after).scaled(share))
+        };
+        self.measuring.wall_with(&self.workloads.iter().map(saving).collect::<Vec<_>>())
+    }
+
+    fn tell_if_worth_it(&mut self, kind: FindingKind, wall: Time) -> bool {
+        let is_worth_it = self.wall - wall >= self.least;
+        self.found.extend(is_worth_it.then(|| (kind, self.wall - wall)));
+        is_worth_it
+    }
+
+    fn sharing(&mut self) -> Option<Shared> {
+        let (run, at, first) = (self.measuring.run, self.measuring.at, self.members[0]);
+        let shared = run.estimate(first.group, at).shared;
+        let has_failures = !run.retries(at).is_empty() || run.tally(at).count(State::Failed) > 0;
+        let refusals_in = |it: &&FanOutFigures| {
+            let attempts = attempts_of(run, run.members(it.group, at), at);
+            attempts.iter().filter(|attempt| attempt.ended == Ended::Refused).count()
+        };
+        let refused = self.members.iter().filter(|_| has_failures).map(refusals_in).sum();
+        let lost = |part: fn(&FanOutFigures) -> Time| {
+            self.members.iter().copied().map(part).sum::<Time>().min(self.wall)
+        };
+        let (waited, retries) = (lost(|it| it.time_went.shared), lost(|it| it.time_went.retries));
+        match shared {
+            Some(shared) if shared.refuses() || waited >= self.least => {
+                let paced = match shared {
+                    Shared::Rate { per_second, .. } if !self.workloads.is_empty() => Some(
+                        self.wall_with(|_| Change { rate: Some(per_second), ..Change::default() }),
+                    ),
+                    _ => None,
+                };
+                let at_stake = if shared.refuses() { retries } else { waited };
+                self.found.push((FindingKind::Shared { shared, refused, paced }, at_stake));
+            }
+            _ => {}
+        }
+        if refused >= 3 && !shared.is_some_and(Shared::refuses) {
+            self.found.push((FindingKind::Refused { attempts: refused }, retries));
+        }
+        shared
+    }
+
+    fn advise(&mut self, shared: Option<Shared>) {
+        let (first, workload, _) = &self.workloads[0];
+        let (first, estimate, slots) = (*first, workload.estimate.clone(), workload.slots);
+        let (trusted, refuses) = (*estimate.trusted.end(), shared.is_some_and(Shared::refuses));
+        let basis_at =
+            |limit: usize| if limit > trusted.max(slots) { Basis::Assumed } else { first.basis };
+        let most = if refuses || first.took_turns {
+            usize::MAX
+        } else {
+            trusted.max(slots).saturating_mul(BOLDEST_STEP)
+        };
+        let widest = self.workloads.iter().map(|it| it.0.branches).max().unwrap_or(0);
+        let best = workload.best_limit(Change::default(), most, CLOSE_TO_BEST);
+        // Another fan-out of the family may have more branches than the one that was searched.
+        let best =
+            best.map(
+                |best| {
+                    if best == first.branches && best >= slots { widest.min(most) } else { best }
+                },
+            );
+
+        let (mut limit, mut reached) = (None, self.wall);
+        if let Some(best) = best.filter(|&best| best != slots) {
+            let wall = self.wall_with(|_| Change { limit: Some(best), ..Change::default() });
+            let change = if first.took_turns { Advice::Parallel } else { Advice::Limit(best) };
+            let advice = FindingKind::Advice { change, wall, basis: basis_at(best) };
+            // A lower limit that is no slower spares whatever is shared, and one that loses no item is worth waiting for.
+            let loses_items = refuses
+                && self.members.iter().any(|it| {
+                    self.measuring.run.group(it.group).tally(self.measuring.at).count(State::Failed)
+                        > 0
+                });
+            let spares = shared.is_some()
+                && (refuses || 2 * best <= slots)
+                && estimate.basis != Basis::Assumed;
+            if best < slots && (loses_items || spares && wall <= self.wall.scaled(NO_SLOWER)) {
+                self.found.push((advice, (self.wall - wall).max(self.least)));
+                (limit, reached) = (Some(best), wall);
+            } else if self.tell_if_worth_it(advice, wall) {
+                (limit, reached) = (Some(best), wall);
+            }
+        }
+        let wall = self.wall_with(|_| Change { limit, longest_first: true, ..Change::default() });
+        if reached - wall >= self.least && !refuses {
+            let basis = basis_at(limit.unwrap_or(slots));
+            let advice = FindingKind::Advice { change: Advice::LongestFirst, wall, basis };
+            // It builds on the limit, so it comes after that.
+            let worth = (reached - wall)
+                .min(limit.map_or(Time::MAX, |_| (self.wall - reached).max(self.least)));
+            self.found.push((advice, worth));
+        } else if limit.is_none()
+            && shared.is_none()
+            && first.branches > 1
+            && first.on_critical_path
+        {
+            let floor = self.workloads[0]
+                .1
+                .play(Change { limit: Some(usize::MAX), on_time: true, ..Change::default() })
+                .wall;
+            if first.wall - floor < self.least * 2 {
+                self.found.push((
+                    FindingKind::NoGain { floor: (slots < first.branches).then_some(floor) },
+                    Time::ZERO,
+                ));
+            }
+        }
+    }
+
+    /// Where a fan-out has four branches or more: the length that is far longer than most, and the median.
+    fn far_longer(&self, workload: &Workload) -> Option<(Time, Time)> {
+        let mut lengths: Vec<_> = workload.lengths().map(Time::secs).collect();
+        if lengths.len() < 4 {
+            return None;
+        }
+        let median = quantile(&mut lengths, 0.499);
+        // Among lengths that are widely spread anyway, a long one is nothing special.
+        let spread_out = quantile(&mut lengths, 0.749) * 2.0;
+        let noticeable = Time::from_secs(median) + self.least.min(Time::from_millis(1000));
+        Some((
+            Time::from_secs(spread_out.max(median * FAR_LONGER)).max(noticeable),
+            Time::from_secs(median),
+        ))
+    }
+
+    fn long_branches(&mut self) {
+        let (run, at) = (self.measuring.run, self.measuring.at);
+        let (mut branches, mut median) = (Vec::new(), None);
+        for (fan_out, workload, _) in &self.workloads {
+            let Some((long, usual)) = self.far_longer(workload) else { continue };
+            let lanes = run.members(fan_out.group, at).iter().zip(workload.lengths());
+            for (&lane, length) in lanes.filter(|&(_, length)| length > long) {
+                branches.push(LongBranch { label: run.lane(lane).label.clone(), length });
+                median.get_or_insert(usual);
+            }
+        }
+        if let Some(median) = median {
+            branches.sort_by_key(|branch| Reverse(branch.length));
+            let wall =
+                self.wall_with(|it| Change { shortened: self.far_longer(it), ..Change::default() });
+            return self.found.push((
+                FindingKind::LongBranches { branches, median, wall },
+                (self.wall - wall).max(Time::ZERO),
+            ));
+        }
+        // With one slot every branch runs alone, and one that was held was not running.
+        let first = self.members[0];
+        let straggler = first.straggler.as_ref().filter(|straggler| {
+            straggler.alone >= self.least.max((first.time_went.paused + first.time_went.shared) * 2)
+                && first.slots > 1
+                && !first.took_turns
+                && first.on_critical_path
+        });
+        self.found.extend(straggler.map(|it| {
+            (FindingKind::Straggler { label: it.label.clone(), alone: it.alone }, it.alone)
+        }));
+    }
+
+    fn retries(&mut self) {
+        let cost: Time = self.members.iter().map(|fan_out| fan_out.retry_cost).sum();
+        if cost > Time::ZERO {
+            let at_most = self.members.iter().any(|it| it.partial_retry_cost > Time::ZERO);
+            let wall =
+                self.wall_with(|_| Change { no_retries: true, ..Change::default() }).min(self.wall);
+            self.found.push((FindingKind::Retries { cost, at_most, wall }, self.wall - wall));
+        }
+    }
+
+    fn late_starts(&mut self) {
+        let first = self.members[0];
+        if self.workloads.iter().any(|it| it.1.has_late_starts()) {
+            // With no limit given, late starts are also all that kept it from running at once.
+            let limit = Some(first.limit.map_or(usize::MAX, |limit| limit as usize));
+            let wall = self.wall_with(|_| Change { limit, on_time: true, ..Change::default() });
+            let by_limit_alone = self.wall_with(|_| Change { limit, ..Change::default() });
+            if by_limit_alone - wall >= self.least * 3 {
+                self.tell_if_worth_it(
+                    FindingKind::LateStarts { last: first.last_start, wall },
+                    wall,
+                );
+            }
+        }
+    }
+
+    /// The simulator leaves out pauses and waits for a turn, so they are what it cannot account for.
+    fn holds(&mut self) {
+        let (first, unchanged) = (self.workloads[0].0, self.workloads[0].2);
+        let waits = if first.took_turns { Time::ZERO } else { first.turn_wait };
+        let cost = (first.last_finish - unchanged).min(first.paused + waits);
+        if cost >= self.least {
+            self.found.push((
+                FindingKind::Held { paused: first.paused >= waits, time: first.paused.max(waits) },
+                cost,
+            ));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Adds up what each fan-out's evidence takes off the work of a run, or of a fan-out around it.
+
+use rustc_hash::FxHashMap;
+
+use super::Basis;
+use crate::event::Time;
+use crate::model::{GroupId, Run};
+
+/// How many groups side by side are examined. Of more than this, a sample stands for the rest.
+const MOST_EXAMINED: usize = 8;
+const MOST_LEVELS: u32 = 12;
+/// Among more groups than this, not even the largest is looked for.
+const MOST_SEARCHED: usize = 2048;
+
+#[derive(Clone, Copy, Default)]
+struct Correction {
+    change: Time,
+    /// `None` where nothing ran side by side.
+    basis: Option<Basis>,
+}
+
+impl Run {
+    /// What to add to the work and the backoff, for the time one at a time, and how that is known.
+    pub(in crate::model) fn correction(&self, group: Option<GroupId>, at: Time) -> (Time, Basis) {
+        let (found, peak) = if let Some(id) = group {
+            (self.correct(id, at, MOST_EXAMINED, MOST_LEVELS), self.group(id).tally(at).peak)
+        } else {
+            let (outermost, wall) = (self.groups_in(None, at), at - self.start());
+            (
+                self.correct_each(outermost, wall, at, MOST_EXAMINED, MOST_LEVELS),
+                self.tally(at).peak,
+            )
+        };
+        let unexamined = if peak > 1 { Basis::Assumed } else { Basis::Measured };
+        (found.change, found.basis.unwrap_or(unexamined))
+    }
+
+    fn correct(&self, id: GroupId, at: Time, budget: usize, levels: u32) -> Correction {
+        let (group, estimate) = (self.group(id), self.estimate(id, at));
+        if estimate.shared.is_some() {
+            let all = self.subtotal(id, at, &FxHashMap::default());
+            let change = (all.work + all.backoff).scaled(estimate.needed - 1.0);
+            return Correction { change, basis: Some(estimate.basis) };
+        }
+        let begun = group.nested.partition_point(|&nested| self.group(nested).began <= at);
+        let inside =
+            self.correct_each(&group.nested[..begun], group.own_wall(at), at, budget, levels);
+        let is_in_turn = !group.is_fan_out()
+            || group.limit == Some(1)
+            || group.tally(at).total() < 2
+            || group.tally(at).peak < 2 && begun == 0;
+        // Sharing that was found inside says more than the lack of any sign of it here.
+        let own = Some(estimate.basis).filter(|_| !is_in_turn && inside.change >= Time::ZERO);
+        Correction { basis: own.max(inside.basis), ..inside }
+    }
+
+    /// For groups that stand side by side in this much `wall` time.
+    fn correct_each(
+        &self,
+        groups: &[GroupId],
+        wall: Time,
+        at: Time,
+        budget: usize,
+        levels: u32,
+    ) -> Correction {
+        if levels == 0 || groups.is_empty() {
+            return Correction::default();
+        }
+        // A power of two keeps the sample mostly the same from one moment to the next.
+        let stride = groups.len().div_ceil(budget).next_power_of_two();
+        let size = |&&id: &&GroupId| self.group(id).lanes.len() + self.group(id).nested.len();
+        let largest =
+            groups.iter().filter(|_| stride > 1 && groups.len() <= MOST_SEARCHED).max_by_key(size);
+        let sample: Vec<_> =
+            groups.iter().step_by(stride).filter(|&id| Some(id) != largest).collect();
+        let stands_for =
+            (groups.len() - usize::from(largest.is_some())) as f64 / sample.len().max(1) as f64;
+        let weighted = sample.iter().map(|&id| (id, stands_for)).chain(largest.map(|id| (id, 1.0)));
+        let (mut all, budget) = (Correction::default(), (budget / sample.len().max(1)).max(1));
+        for (&id, weight) in weighted {
+            let Correction { change, basis } = self.correct(id, at, budget, levels - 1);
+            all.change += change.scaled(weight);
+            // A brief fan-out cannot make the whole less certain.
+            if self.group(id).own_wall(at).scaled(weight) >= wall.scaled(0.05) {
+                all.basis = all.basis.max(basis);
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,107 @@
+//! Waits that were measured: for a lock or a pool, and for a core.
+
+use super::{AGREEMENT, Basis, Estimate, Shared};
+use crate::event::Time;
+use crate::model::cpu::Amounts;
+use crate::model::{Cpu, GroupId, Run, Tally};
+
+/// Any branch waits a little now and then. Below this share of the work, that is no sign of sharing.
+const NOTICEABLE: f64 = 0.05;
+
+impl Run {
+    pub(super) fn measured(&self, id: GroupId, tally: &Tally, at: Time) -> Option<Estimate> {
+        let group = self.group(id);
+        // Only an outermost timeline has the work of the descendants too. Otherwise theirs decide.
+        if group.root != id && !group.nested.is_empty()
+            || tally.work + tally.contended <= Time::ZERO
+        {
+            return None;
+        }
+        let (wall, spent) = (group.own_wall(at), (tally.work + tally.backoff).secs());
+        let used = self.cpu.of_group(group, wall);
+        let is_noticeable = |wait: Time| wait > tally.work.scaled(NOTICEABLE);
+        let cores = Shared::Cores { cores: self.cpu.cores, others: self.other_threads(at) };
+        // A branch that ran alone would wait for other programs just as much in a rerun.
+        let is_starved = is_noticeable(used.starved) && self.tally(at).peak > 1;
+        let starved = if is_starved {
+            (used.starved.secs() - used.cpu.secs() * (cores.slowdown(1.0) - 1.0))
+                .clamp(0.0, tally.work.secs())
+        } else {
+            0.0
+        };
+        let needed = if spent > 0.0 { 1.0 - starved / spent } else { 1.0 };
+
+        if is_noticeable(tally.contended) && tally.contended > used.starved {
+            let at_once = tally.saturated_work.ratio(tally.saturated).unwrap_or(1.0).max(1e-3);
+            // What keeps less than one branch working, such as a slow rate, holds up a lone one too.
+            let least = tally.saturated.secs() / spent.max(1e-6);
+            return Some(Estimate::of(
+                Shared::Lock { at_once },
+                Basis::Measured,
+                needed.max(least),
+            ));
+        }
+        let is_all_seen =
+            used.cpu + used.starved + used.slept >= tally.work.scaled(1.0 - AGREEMENT);
+        let all = self.cpu.all(at);
+        let is_full = all.busy.max(used.cpu) >= wall.scaled(f64::from(self.cpu.cores) * Cpu::BUSY);
+        if is_starved && (is_all_seen || is_full) {
+            // How much other programs would slow a lone branch depends on where the system puts it.
+            let basis = if cores.slowdown(1.0) > 1.0 + AGREEMENT {
+                Basis::Estimated
+            } else {
+                Basis::Measured
+            };
+            Some(Estimate::of(cores, basis, needed))
+        } else if is_starved {
+            Some(Estimate {
+                trusted: 1..=tally.peak as usize,
+                ..Estimate::of(cores, Basis::Assumed, needed)
+            })
+        } else {
+            // One branch at a time would not have met a lock that stops two.
+            let up_to = if tally.peak > 1 { usize::MAX } else { 1 };
+            is_all_seen.then(|| Estimate::independent(Basis::Measured, up_to))
+        }
+    }
+
+    /// How many threads of other programs competed for the cores.
+    ///
+    /// Every thread that wanted a core was slowed alike, by the ratio that was measured for the run's
+    /// own. So each guess at that number implies how much CPU time the others got, and one guess fits.
+    pub(in crate::model) fn other_threads(&self, at: Time) -> f64 {
+        let Amounts { cpu, starved, busy, .. } = self.cpu.all(at);
+        let (cores, wall) = (f64::from(self.cpu.cores), (at - self.start()).secs());
+        if busy <= cpu || cpu <= Time::ZERO || wall <= 0.0 {
+            return 0.0;
+        }
+        let slowed = (cpu + starved).secs() / cpu.secs();
+        let wanting = (cpu + starved).ratio(self.tally(at).work).unwrap_or(1.0);
+        let cores_taken_by = |others: f64| {
+            let ours = (slowed * cores - others).max(1.0);
+            // For this share of the time, the run wanted a core too.
+            let computing = (cpu.secs() / wall * slowed / ours).max(wanting).min(1.0);
+            computing * others / slowed + (1.0 - computing) * others.min(cores)
+        };
+        let (taken, mut low, mut high) =
+            ((busy - cpu).secs() / wall, 0.0, (slowed * cores - 1.0).max(0.0));
+        for _ in 0..16 {
+            let guess = f64::midpoint(low, high);
+            *(if cores_taken_by(guess) < taken { &mut low } else { &mut high }) = guess;
+        }
+        low
+    }
+}
+
+impl Shared {
+    /// How many times as long each of this many threads or branches takes, where all are slowed alike.
+    pub(in crate::model) fn slowdown(self, count: f64) -> f64 {
+        match self {
+            Self::Cores { cores, others } => ((count + others) / f64::from(cores.max(1))).max(1.0),
+            Self::Slowing { at_once, steepness } => {
+                (1.0 + steepness * (count / at_once - 1.0)).max(1.0)
+            }
+            _ => 1.0,
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What a fan-out's branches share, and so how long they would take one at a time.
+//!
+//! Each file is one kind of evidence. Every frame asks for this, so it reads running totals and a
+//! bounded window of attempts, never every lane.
+
+mod attempts;
+mod correction;
+mod measured;
+mod queue;
+mod refusals;
+mod trials;
+
+use std::ops::RangeInclusive;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+pub(super) use attempts::{Attempt, Ended, attempts_of};
+pub(super) use queue::lengths_alone;
+pub(super) use refusals::is_refusal;
+
+use super::{GroupId, Run};
+use crate::event::Time;
+use attempts::Window;
+
+/// Two estimates that differ by less than this share tell the same story.
+const AGREEMENT: f64 = 0.15;
+
+/// How a speedup is known, from the surest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The waits were measured, or the same work really ran one at a time.
+    Measured,
+    /// It is inferred from the run's timing, its refusals or a run at another concurrency.
+    Estimated,
+    /// Nothing shows what load does to a branch, so it is taken to do nothing.
+    Assumed,
+}
+
+/// What the branches of a fan-out compete for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(tag = "what", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Shared {
+    /// This many `cores`, for which `others` threads of other programs compete too.
+    #[non_exhaustive]
+    Cores { cores: u32, others: f64 },
+    /// A lock or a pool that they were seen to wait for. It keeps `at_once` of them working.
+    #[non_exhaustive]
+    Lock { at_once: f64 },
+    /// A server that queues what it cannot serve `at_once`. A branch also spends `overhead` away from it.
+    #[non_exhaustive]
+    Queue { at_once: u32, overhead: Time },
+    /// Something that slows them all beyond `at_once`. A `steepness` over 1 makes it do less in all.
+    #[non_exhaustive]
+    Slowing { at_once: f64, steepness: f64 },
+    /// A server that refuses more than `at_once`.
+    #[non_exhaustive]
+    Refusing { at_once: u32 },
+    /// A server that refuses more than `per_second`, beyond a `burst`.
+    #[non_exhaustive]
+    Rate { per_second: f64, burst: f64 },
+}
+
+impl Shared {
+    pub(crate) fn refuses(self) -> bool {
+        matches!(self, Self::Refusing { .. } | Self::Rate { .. })
+    }
+}
+
+/// What the evidence says of one fan-out.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Estimate {
+    pub shared: Option<Shared>,
+    pub basis: Basis,
+    /// The time one at a time, as a share of the work and the backoff.
+    pub needed: f64,
+    /// The limits that the evidence speaks for. Below them it may be slower than the model says,
+    /// and above them branches may be refused or meet something that has not shown yet.
+    pub trusted: RangeInclusive<usize>,
+}
+
+impl Estimate {
+    fn independent(basis: Basis, up_to: usize) -> Self {
+        Self { shared: None, basis, needed: 1.0, trusted: 1..=up_to }
+    }
+
+    fn of(shared: Shared, basis: Basis, needed: f64) -> Self {
+        Self { shared: Some(shared), basis, needed, trusted: 1..=usize::MAX }
+    }
+
+    /// The stronger evidence stands, unless the weaker has found a wait that it could not see.
+    fn or_weaker(self, weaker: Option<Self>) -> Self {
+        let adds_to_it = |weaker: &Self| {
+            weaker.needed < self.needed * (1.0 - AGREEMENT)
+                || self.basis == Basis::Assumed && weaker.needed < self.needed * (1.0 + AGREEMENT)
+        };
+        weaker.filter(adds_to_it).unwrap_or(self)
+    }
+}
+
+/// What a window of attempts shows by itself.
+#[derive(Debug, Clone, Default)]
+struct Inferred {
+    compared: Option<Estimate>,
+    queue: Option<Estimate>,
+    refusals: Option<Estimate>,
+    trial: Option<crate::event::Trial>,
+}
+
+/// The latest inference for each large fan-out, with the end and the work of its window. It saves
+/// time and changes no result, so copies of a run do without it.
+#[derive(Debug, Default)]
+pub(super) struct Cache(Mutex<FxHashMap<GroupId, ([Time; 2], Inferred)>>);
+
+impl Clone for Cache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Cache {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Run {
+    pub(super) fn estimate(&self, id: GroupId, at: Time) -> Estimate {
+        let tally = self.group(id).tally(at);
+        let measured = self.measured(id, &tally, at);
+        let Inferred { compared, queue, refusals, trial } = self.inferred(id, at);
+        let earlier = trial.and_then(|here| trials::compare(here, self.earlier_trials(id)));
+        if let Some(refusals) = refusals {
+            let slowed = measured.map_or(1.0, |measured| measured.needed.min(1.0));
+            return Estimate { needed: refusals.needed * slowed, ..refusals };
+        }
+        // Timing would find these waits again, in lengths that the work no longer includes.
+        let is_lock = |it: &&Estimate| matches!(it.shared, Some(Shared::Lock { .. }));
+        let nothing = || Estimate::independent(Basis::Assumed, tally.peak as usize);
+        if let Some(lock) = measured.as_ref().filter(is_lock) {
+            return lock.clone();
+        } else if tally.stalled > tally.work.scaled(AGREEMENT) {
+            let blocked = Estimate::independent(Basis::Measured, tally.peak as usize);
+            return measured.unwrap_or(if tally.stalled > tally.work {
+                blocked
+            } else {
+                nothing()
+            });
+        }
+        // A real run one at a time leaves nothing to infer, but a queue still tells where it fills up.
+        let queue = queue.filter(|queue| {
+            let settled = earlier.as_ref().filter(|earlier| earlier.basis == Basis::Measured);
+            settled.is_none_or(|settled| (queue.needed / settled.needed - 1.0).abs() < AGREEMENT)
+        });
+        let compared = match (earlier.or(compared), &queue) {
+            (Some(compared), Some(queue)) if queue.needed < compared.needed * (1.0 + AGREEMENT) => {
+                Some(Estimate { basis: compared.basis.min(queue.basis), ..queue.clone() })
+            }
+            (compared, _) => compared,
+        };
+        // Refusals that an earlier run met make no branch longer, but they bound the limit.
+        if let Some(known) = compared.as_ref().filter(|it| it.shared.is_some_and(Shared::refuses)) {
+            let needed = measured.map_or(1.0, |measured| measured.needed);
+            return Estimate { needed, ..known.clone() };
+        }
+        measured.unwrap_or_else(nothing).or_weaker(compared).or_weaker(queue)
+    }
+
+    fn inferred(&self, id: GroupId, at: Time) -> Inferred {
+        let Some(window) = Window::of(self, id, at) else { return Inferred::default() };
+        let key = [window.end, self.group(id).tally(window.end).work];
+        let cache = || self.inferences.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, inferred)) = cache().get(&id).filter(|(known, _)| *known == key) {
+            return inferred.clone();
+        }
+        let attempts = window.attempts(self);
+        let crowd = attempts::Crowd::new(&attempts);
+        let inferred = Inferred {
+            compared: trials::within(&attempts, &crowd),
+            queue: queue::infer(&attempts, crowd.peak),
+            refusals: refusals::infer(&attempts, window.limit),
+            trial: trials::of(attempts.iter(), &crowd),
+        };
+        if window.is_worth_keeping() {
+            cache().insert(id, (key, inferred.clone()));
+        }
+        inferred
+    }
+}
+
+/// The value that this share of them lie below. It reorders them, and there must be some.
+pub(super) fn quantile(values: &mut [f64], share: f64) -> f64 {
+    let position = ((values.len() as f64 * share) as usize).min(values.len() - 1);
+    *values.select_nth_unstable_by(position, f64::total_cmp).1
+}
+
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values.into_iter().fold((0.0, 0), |(sum, count), it| (sum + it, count + 1));
+    sum / f64::from(count.max(1))
+}

@@ -1,0 +1,217 @@
+//! A fan-out's branches as they would be alone, ready to be played again.
+
+use super::engine::{Discipline, Job};
+use crate::event::Time;
+use crate::model::cpu::Amounts;
+use crate::model::measure::Measuring;
+use crate::model::sharing::{Attempt, Ended, Estimate, attempts_of, lengths_alone, quantile};
+use crate::model::{GroupId, LaneId, Shared};
+
+/// A start this soon after a slot came free is a hand-over: a share of the usual length, and at least a time.
+const HAND_OVER: (f64, Time) = (0.05, Time::from_millis(1));
+
+pub(in crate::model) struct Workload {
+    pub estimate: Estimate,
+    /// The branches, in creation order.
+    pub(super) jobs: Vec<Job>,
+    /// The share of each job that retries took, if any had one.
+    pub(super) retried: Vec<f64>,
+    /// The sum of the jobs' lengths.
+    pub(super) total: f64,
+    /// The positions of the longest jobs.
+    pub(super) longest: Vec<usize>,
+    pub(super) discipline: Discipline,
+    /// The concurrency that the fan-out had.
+    pub slots: usize,
+    /// No change gets the program's own CPU time done sooner.
+    pub(super) least_wall: Time,
+}
+
+fn micros(time: Time) -> f64 {
+    time.micros().max(0) as f64
+}
+
+impl Workload {
+    pub fn new(measuring: &Measuring<'_>, id: GroupId) -> Self {
+        let Measuring { run, at, reach, .. } = measuring;
+        let (lanes, estimate) = (run.members(id, *at), run.estimate(id, *at));
+        let job = |&lane: &LaneId| Job { free: micros(measuring.length(lane)), ..Job::default() };
+        let mut jobs: Vec<_> = lanes.iter().map(job).collect();
+        let retry_share = |(&lane, job): (&LaneId, &Job)| {
+            let (restarts, partial) = run.lane(lane).retry_cost(reach.of(lane));
+            (micros(restarts + partial) / job.free.max(1.0)).min(1.0)
+        };
+        let has_retries =
+            !run.retries(*at).is_empty() && !estimate.shared.is_some_and(Shared::refuses);
+        let retried = lanes.iter().zip(&jobs).filter(|_| has_retries).map(retry_share).collect();
+        let slots = measuring.slots(id).max(1);
+        note_late_starts(measuring, id, slots, &mut jobs);
+        let parts = Parts { measuring, id, lanes, jobs: &mut jobs };
+        let discipline = match estimate.shared {
+            None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
+            Some(Shared::Lock { at_once }) => parts.behind_lock(at_once),
+            Some(Shared::Queue { at_once, overhead }) => parts.in_queue(at_once as usize, overhead),
+            Some(shared @ Shared::Slowing { .. }) => parts.slowed(shared, estimate.needed),
+            Some(Shared::Refusing { at_once }) => {
+                Discipline::Refuse { places: at_once.max(1) as usize, backoff: parts.admitted() }
+            }
+            Some(Shared::Rate { per_second, burst }) => {
+                let (leak, backoff) = (per_second / 1e6, parts.admitted());
+                Discipline::Bucket { leak, size: burst, backoff: backoff.max(0.25 / leak) }
+            }
+        };
+        let wall = measuring.progress(id).wall;
+        let least_wall =
+            run.cpu(Some(run.group(id)), wall).map_or(Time::ZERO, |cpu| cpu.least_wall().min(wall));
+        let total = jobs.iter().map(|job| job.length()).sum();
+        // One for each stretch of the list, since a long job counts for more the later it starts.
+        let stretch = jobs.len().div_ceil(64).max(64);
+        let longest_in = |(index, jobs): (usize, &[Job])| {
+            let longest =
+                jobs.iter().enumerate().max_by(|a, b| a.1.length().total_cmp(&b.1.length()));
+            longest.map(|(position, _)| index * stretch + position)
+        };
+        let longest = jobs.chunks(stretch).enumerate().filter_map(longest_in).collect();
+        Self { estimate, jobs, retried, total, longest, discipline, slots, least_wall }
+    }
+
+    /// How long each branch would take alone.
+    pub fn lengths(&self) -> impl ExactSizeIterator<Item = Time> {
+        self.jobs.iter().map(|job| Time::from_micros(job.length().round() as i64))
+    }
+
+    pub fn has_late_starts(&self) -> bool {
+        self.jobs.iter().any(|job| job.ready > 0.0)
+    }
+
+    /// Makes a branch longer or shorter, for a change inside it.
+    pub fn stretch(&mut self, position: usize, by: Time) {
+        let job = &mut self.jobs[position];
+        let length = (job.length() + by.micros() as f64).max(0.0);
+        self.total += length - job.length();
+        *job = job.scaled(length / job.length().max(1.0));
+    }
+}
+
+impl Job {
+    pub(super) fn scaled(self, factor: f64) -> Self {
+        Self { service: self.service * factor, free: self.free * factor, ..self }
+    }
+}
+
+/// A branch that came only after a slot had been free for a while could not have started sooner.
+fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: &mut [Job]) {
+    let Measuring { run, at, reach, .. } = measuring;
+    let (group, lanes) = (run.group(id), run.members(id, *at));
+    let slots = slots.max(group.limit.unwrap_or(0) as usize);
+    let mut finishes: Vec<_> =
+        lanes.iter().take_while(|_| slots < lanes.len()).map(|&lane| reach.of(lane)).collect();
+    finishes.sort_unstable();
+    let usual = jobs.iter().map(|job| job.free).sum::<f64>() / jobs.len().max(1) as f64;
+    let hand_over = Time::from_micros((usual * HAND_OVER.0) as i64).max(HAND_OVER.1);
+    for (position, (&lane, job)) in lanes.iter().zip(jobs).enumerate() {
+        let freed = position.checked_sub(slots).map_or(group.began, |position| finishes[position]);
+        if run.lane(lane).created > freed + hand_over {
+            job.ready = micros(run.lane(lane).created - group.began);
+        }
+    }
+}
+
+/// Splits each job into what needs the shared thing and what does not, and takes its waits off.
+struct Parts<'a> {
+    measuring: &'a Measuring<'a>,
+    id: GroupId,
+    lanes: &'a [LaneId],
+    jobs: &'a mut [Job],
+}
+
+impl Parts<'_> {
+    /// With no `shared`, no wait for a core was seen, but a higher limit may still bring one.
+    fn on_cores(self, shared: Option<Shared>) -> Discipline {
+        let Measuring { run, at, .. } = self.measuring;
+        if run.cpu.cores == 0 {
+            return Discipline::Queue { places: 1 };
+        }
+        let used = |lane: LaneId| {
+            let own = run.lane(lane).usages(*at).map(|(_, usage)| Amounts::from(usage));
+            let inside = self
+                .measuring
+                .inside(lane)
+                .map(|(id, progress)| run.cpu.of_group(run.group(id), progress.wall));
+            own.chain(inside).fold(Amounts::default(), Amounts::plus)
+        };
+        let (mut cpu, mut computing) = (0.0, 0.0);
+        for (&lane, job) in self.lanes.iter().zip(self.jobs) {
+            let used = used(lane);
+            // The waits of branches inside it ran side by side, so they lengthened it by less than their sum.
+            let width = (self.measuring.work_of(lane, job.free) / job.free.max(1.0)).max(1.0);
+            let starved = if shared.is_some() { micros(used.starved) / width } else { 0.0 };
+            let alone =
+                (job.free - starved).max(job.free.min(micros(used.cpu) / f64::from(run.cpu.cores)));
+            job.service = alone.min(micros(used.cpu));
+            job.free = alone - job.service;
+            (cpu, computing) = (cpu + micros(used.cpu), computing + job.service);
+        }
+        let shared = shared.unwrap_or(Shared::Cores { cores: run.cpu.cores, others: 0.0 });
+        Discipline::Slow { shared, weight: cpu / computing.max(1.0) }
+    }
+
+    fn behind_lock(self, at_once: f64) -> Discipline {
+        let Measuring { run, at, .. } = self.measuring;
+        let mut works = Vec::with_capacity(self.jobs.len());
+        for (&lane, job) in self.lanes.iter().zip(&mut *self.jobs) {
+            let backoff =
+                run.lane(lane).retries(*at).map(|(_, retry)| micros(retry.backoff)).sum::<f64>();
+            let work = (self.measuring.work_of(lane, job.free) - backoff).max(0.0);
+            let waited: f64 = self.measuring.inside(lane).map(|(_, it)| micros(it.contended)).sum();
+            if waited > 0.0 {
+                job.free = (job.free * work / (work + waited)).max(work / at_once.max(1.0));
+            }
+            works.push(work);
+        }
+        let width =
+            works.iter().sum::<f64>() / self.jobs.iter().map(|job| job.free).sum::<f64>().max(1.0);
+        let holders = f64::from(run.group(self.id).timeline.fewest_beside_waiters(*at));
+        let places = (holders.min(at_once + 0.1) / width.max(1.0)).floor().max(1.0);
+        for (job, work) in self.jobs.iter_mut().zip(works) {
+            job.service = work * places / at_once;
+            job.free = (job.free - job.service).max(0.0);
+        }
+        Discipline::Queue { places: places as usize }
+    }
+
+    fn in_queue(self, places: usize, overhead: Time) -> Discipline {
+        let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
+        for (attempt, alone) in lengths_alone(&attempts, places, overhead.secs()) {
+            let (job, service) =
+                (&mut self.jobs[attempt.branch], (alone - overhead.secs()).max(0.0));
+            job.service += service * 1e6;
+            job.free = (job.free - (attempt.length() - alone + service) * 1e6).max(0.0);
+        }
+        Discipline::Queue { places }
+    }
+
+    fn slowed(self, shared: Shared, needed: f64) -> Discipline {
+        for job in self.jobs {
+            (job.service, job.free) = (job.free * needed, 0.0);
+        }
+        Discipline::Slow { shared, weight: 1.0 }
+    }
+
+    /// Takes the refused attempts off, and returns what one usually cost.
+    fn admitted(self) -> f64 {
+        let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
+        let of = |ended| attempts.iter().filter(move |attempt| attempt.ended == ended);
+        let usual =
+            of(Ended::Ok).map(Attempt::length).sum::<f64>() / of(Ended::Ok).count().max(1) as f64;
+        for attempt in of(Ended::Refused) {
+            let instead = if attempt.backoff.is_none() { usual } else { 0.0 };
+            self.jobs[attempt.branch].free += (instead - attempt.cost()) * 1e6;
+        }
+        for job in self.jobs {
+            (job.service, job.free) = (job.free.max(1.0), 0.0);
+        }
+        let mut costs: Vec<_> = of(Ended::Refused).map(Attempt::cost).chain([usual]).collect();
+        quantile(&mut costs, 0.25).max(usual / 4.0).max(1e-6) * 1e6
+    }
+}

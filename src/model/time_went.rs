@@ -1,0 +1,159 @@
+//! The wall time in parts that add up to it.
+//!
+//! At each moment every slot of a fan-out is doing one of these things. A part is the time that the
+//! slots spent on it, divided by their number.
+
+use serde::Serialize;
+
+use super::measure::Measuring;
+use super::{GroupId, LaneId, Noted, Shared};
+use crate::event::Time;
+
+/// Where the wall time of a run or a fan-out went.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TimeWent {
+    /// What the branches' last attempts would need alone.
+    pub work: Time,
+    /// Waiting for something shared: a lock, a server, a core, a thread or a turn.
+    pub shared: Time,
+    /// Failed attempts and their backoff.
+    pub retries: Time,
+    /// Slots stood empty after the last branch had started.
+    pub tail: Time,
+    /// Slots stood empty before that.
+    pub late_starts: Time,
+    /// Branches were paused.
+    pub paused: Time,
+    /// No fan-out was running.
+    pub outside: Time,
+}
+
+impl TimeWent {
+    /// Adds the parts of `other`, scaled so that they take `length`.
+    fn add(&mut self, other: &Self, length: Time) {
+        let whole = other.work + other.besides_work();
+        let share = length.ratio(whole).unwrap_or(0.0);
+        self.work += other.work.scaled(share);
+        self.shared += other.shared.scaled(share);
+        self.retries += other.retries.scaled(share);
+        self.tail += other.tail.scaled(share);
+        self.late_starts += other.late_starts.scaled(share);
+        self.paused += other.paused.scaled(share);
+        self.outside += other.outside.scaled(share);
+    }
+
+    fn besides_work(&self) -> Time {
+        self.shared + self.retries + self.tail + self.late_starts + self.paused + self.outside
+    }
+
+    /// The same shares of exactly this much time.
+    fn fitted(&self, wall: Time) -> Self {
+        let mut fitted = Self::default();
+        fitted.add(self, wall);
+        let rounding = wall - fitted.work - fitted.besides_work();
+        let Self { work, shared, retries, tail, late_starts, paused, outside } = &mut fitted;
+        let largest = [outside, paused, late_starts, tail, retries, shared, work].into_iter().max();
+        if let Some(part) = largest {
+            *part += rounding;
+        }
+        fitted
+    }
+}
+
+impl Measuring<'_> {
+    /// For the run, and for each group by its index.
+    pub(super) fn time_went(&self) -> (TimeWent, Vec<TimeWent>) {
+        let mut groups = vec![TimeWent::default(); self.run.groups(self.at).count()];
+        for (id, group) in self.run.groups(self.at).rev() {
+            let parts = if group.is_fan_out() {
+                self.of_slots(id, &groups)
+            } else {
+                self.of_steps(id, &groups)
+            };
+            groups[id.index()] = parts.fitted(self.progress(id).wall);
+        }
+        let wall = self.at - self.run.start();
+        let (mut whole, covered) = self.of_inside(None, &groups);
+        whole.outside += (wall - covered).max(Time::ZERO);
+        (whole.fitted(wall), groups)
+    }
+
+    /// The parts of the groups in a lane, and how long they take together. Where several run at
+    /// once, the one that began first has that time.
+    fn of_inside(&self, parent: Option<LaneId>, groups: &[TimeWent]) -> (TimeWent, Time) {
+        let (mut parts, mut covered, mut until) = (TimeWent::default(), Time::ZERO, Time::MIN);
+        // A main lane's fan-outs stand beside it, and its other time is outside them anyway.
+        for (id, progress) in self.inside_of(parent).filter(|&(id, _)| !self.run.group(id).main) {
+            let began = self.run.group(id).began;
+            let fresh = (began + progress.wall - began.max(until)).max(Time::ZERO);
+            parts.add(&groups[id.index()], fresh);
+            (covered, until) = (covered + fresh, until.max(began + progress.wall));
+        }
+        (parts, covered)
+    }
+
+    /// For a main lane, or spans that ran in turn.
+    fn of_steps(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
+        let mut parts = TimeWent { outside: self.progress(id).wall, ..TimeWent::default() };
+        for &lane in self.run.members(id, self.at) {
+            let (inside, covered) = self.of_inside(Some(lane), groups);
+            parts.add(&inside, covered);
+            parts.outside = (parts.outside - covered).max(Time::ZERO);
+        }
+        parts
+    }
+
+    /// Summed over the slots.
+    fn of_slots(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
+        let (run, at, group) = (self.run, self.at, self.run.group(id));
+        let (lanes, estimate) = (run.members(id, at), run.estimate(id, at));
+        let last_start = lanes
+            .iter()
+            .filter_map(|&lane| run.lane(lane).started(at))
+            .fold(group.began, Time::max);
+        let refuses = estimate.shared.is_some_and(Shared::refuses);
+        let (mut parts, mut taken, mut taken_early) = (TimeWent::default(), Time::ZERO, Time::ZERO);
+        for &id in lanes {
+            let (lane, finish) = (run.lane(id), self.reach.of(id));
+            let Some(started) = lane.started(at) else { continue };
+            taken += finish - started;
+            taken_early += finish.min(last_start) - started;
+            let mut own = finish - started;
+            if !group.nested.is_empty() {
+                let (inside, covered) = self.of_inside(Some(id), groups);
+                parts.add(
+                    &TimeWent { work: inside.work + inside.outside, outside: Time::ZERO, ..inside },
+                    covered.min(own),
+                );
+                own = own - covered.min(own);
+            }
+            if !lane.notes.is_empty() {
+                let (restarts, partial) = lane.retry_cost(finish);
+                let paused = lane.held_for(&Noted::Pause, finish);
+                let waited = lane.idle(finish) - paused + lane.stalled(at);
+                for (part, time) in [
+                    (&mut parts.paused, paused),
+                    (&mut parts.shared, waited),
+                    (&mut parts.retries, restarts + partial),
+                ] {
+                    *part += time.min(own);
+                    own = own - time.min(own);
+                }
+            }
+            parts.work += own;
+        }
+        let hidden =
+            if refuses { Time::ZERO } else { parts.work.scaled((1.0 - estimate.needed).max(0.0)) };
+        let slots = self.slots(id).max(1) as i64;
+        let late_starts = ((last_start - group.began) * slots - taken_early).max(Time::ZERO);
+        let tail = (self.progress(id).wall * slots - taken - late_starts).max(Time::ZERO);
+        TimeWent {
+            work: parts.work - hidden,
+            shared: parts.shared + hidden,
+            tail: parts.tail + tail,
+            late_starts: parts.late_starts + late_starts,
+            ..parts
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The model's findings as sentences.
+
+use super::document::{Block, Tone};
+use super::{amount, duration, plural, printable};
+use crate::event::Time;
+use crate::model::{
+    Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared,
+};
+
+/// More long branches than this are only counted here, and named in `report --json`.
+const MOST_NAMED: usize = 20;
+
+/// Such as `tools in planner`.
+pub(super) fn title(fan_out: &FanOutFigures) -> String {
+    let name = printable(fan_out.name.as_deref().unwrap_or("fan-out"), 40);
+    match &fan_out.parent {
+        Some(parent) => format!("{name} in {}", printable(parent, 40)),
+        None => name,
+    }
+}
+
+pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
+    let item =
+        |finding: &Finding| Block::Item(tone(&finding.kind), sentence(run, figures, finding));
+    figures.findings.iter().map(item).collect()
+}
+
+fn tone(kind: &FindingKind) -> Tone {
+    match kind {
+        FindingKind::Failed { .. } => Tone::Bad,
+        FindingKind::Shared { .. }
+        | FindingKind::Refused { .. }
+        | FindingKind::Retries { .. }
+        | FindingKind::Stalls { .. } => Tone::Warning,
+        FindingKind::Advice { .. }
+        | FindingKind::LateStarts { .. }
+        | FindingKind::Held { .. }
+        | FindingKind::Steps { .. } => Tone::Active,
+        FindingKind::LongBranches { .. }
+        | FindingKind::Straggler { .. }
+        | FindingKind::LongSpan { .. } => Tone::Accent,
+        FindingKind::Unfinished { .. }
+        | FindingKind::Cancelled { .. }
+        | FindingKind::Idle
+        | FindingKind::NoGain { .. } => Tone::Faint,
+    }
+}
+
+pub(crate) fn sentence(run: &Run, figures: &Figures, finding: &Finding) -> String {
+    let fan_out = finding.fan_out.map(|position| &figures.fan_outs[position]);
+    let text = statement(run, figures, finding, fan_out);
+    match fan_out.filter(|fan_out| figures.fan_outs.len() > 1 || fan_out.inferred) {
+        Some(fan_out) if finding.fan_outs > 1 => {
+            format!(
+                "{} and {} like it: {text}",
+                title(fan_out),
+                amount((finding.fan_outs - 1) as f64)
+            )
+        }
+        Some(fan_out) => format!("{}: {text}", title(fan_out)),
+        None => text,
+    }
+}
+
+fn statement(
+    run: &Run,
+    figures: &Figures,
+    finding: &Finding,
+    fan_out: Option<&FanOutFigures>,
+) -> String {
+    let of_all = |count: &u32| {
+        format!("{} of {}", amount(*count), plural(figures.branches.total as usize, "branch"))
+    };
+    let (stake, now) = (duration(finding.at_stake), duration(figures.wall));
+    match &finding.kind {
+        FindingKind::Failed { branches } => format!("{} failed.", of_all(branches)),
+        FindingKind::Unfinished { branches } => {
+            format!("{} had not finished, so their fan-out has no what-ifs.", of_all(branches))
+        }
+        FindingKind::Cancelled { branches } => {
+            format!("{} got cancelled, so their fan-out has no what-ifs.", of_all(branches))
+        }
+        FindingKind::Shared { shared, refused, paced } => {
+            sharing(run, *shared, *refused, *paced, &stake)
+        }
+        FindingKind::Advice { change, wall, basis } => {
+            advice(run, figures, fan_out, *change, *wall, *basis)
+        }
+        FindingKind::Refused { attempts } => format!(
+            "A server refused {}, but no limit or rate explains which, so they count as failures that load did not cause.",
+            plural(*attempts, "attempt")
+        ),
+        FindingKind::LongBranches { branches, median, wall } => {
+            let gain = (duration(*wall) != now)
+                .then(|| format!(" At that length, {now} would become {}.", duration(*wall)));
+            format!(
+                "{} far longer than the median of {}.{}",
+                long_branches(branches),
+                duration(*median),
+                gain.unwrap_or_default()
+            )
+        }
+        FindingKind::Straggler { label, alone } => {
+            format!("{} ran alone for the last {}.", printable(label, 60), duration(*alone))
+        }
+        FindingKind::Retries { cost, at_most, .. } => {
+            let wall = if finding.at_stake > Time::ZERO {
+                format!("and {stake} of")
+            } else {
+                "but no".into()
+            };
+            format!(
+                "Retries cost {}{} of branch time {wall} wall time.",
+                if *at_most { "at most " } else { "" },
+                duration(*cost)
+            )
+        }
+        FindingKind::LateStarts { last, wall } => format!(
+            "Branches arrived late, the last after {}. With all of them there from the start, {now} would become {} at best.",
+            duration(*last),
+            duration(*wall)
+        ),
+        FindingKind::Held { paused, time } => format!(
+            "Branches {} for {} in all, which cost up to {stake} of wall time.",
+            if *paused { "were paused" } else { "that had started waited" },
+            duration(*time)
+        ),
+        FindingKind::Stalls { time } => stall(run, *time),
+        FindingKind::Steps { label, longest } => format!(
+            "Steps outside any fan-out took {stake}. The longest is {}, at {}.",
+            printable(label, 40),
+            duration(*longest)
+        ),
+        FindingKind::LongSpan { label } => format!(
+            "{} took {stake} of the critical path by itself, {:.0}% of the wall time.",
+            printable(label, 60),
+            finding.at_stake.ratio(figures.wall).unwrap_or(0.0) * 100.0
+        ),
+        FindingKind::Idle => format!(
+            "No branch worked for {stake}: the run was paused, waiting or doing work that it did not report."
+        ),
+        FindingKind::NoGain { floor: None } => {
+            "More concurrency gains nothing: all of the fan-out ran at once.".into()
+        }
+        FindingKind::NoGain { floor: Some(floor) } => {
+            format!(
+                "More concurrency gains next to nothing: with no limit it would still take {}.",
+                duration(*floor)
+            )
+        }
+    }
+}
+
+/// A whole number where it is near one or large, since a tenth is more than the evidence can tell.
+fn roughly(count: f64) -> String {
+    let is_whole = count >= 10.0 || (count - count.round()).abs() < 0.15 && count > 0.5;
+    amount(if is_whole { count.round() } else { (count * 10.0).round().max(1.0) / 10.0 })
+}
+
+fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake: &str) -> String {
+    let refusals = match refused {
+        0 => "An earlier run was refused".into(),
+        refused => format!("A server refused {}", plural(refused, "attempt")),
+    };
+    let waiting = format!("Waiting for it took {stake} of the wall time.");
+    match shared {
+        Shared::Cores { cores, others } => {
+            let company = if others >= 0.5 { ", which other programs were using too" } else { "" };
+            format!(
+                "Branches competed for {}{company}. Waiting for one took {stake} of the wall time.",
+                plural(cores as usize, "core")
+            )
+        }
+        Shared::Lock { at_once } => {
+            let what = if run.is_of_commands() { "A file lock" } else { "A lock or a pool" };
+            format!("{what} let only {} work at once. {waiting}", roughly(at_once))
+        }
+        Shared::Queue { at_once, .. } => {
+            format!(
+                "Something that the branches share serves {} at once. {waiting}",
+                amount(at_once)
+            )
+        }
+        Shared::Slowing { at_once, steepness } => {
+            let worse = if steepness > 1.15 { ", and it gets less done in all" } else { "" };
+            format!(
+                "Beyond about {} at once, each branch only gets slower{worse}. That took {stake} of the wall time.",
+                roughly(at_once)
+            )
+        }
+        Shared::Refusing { at_once } => format!("{refusals} beyond {} at once.", amount(at_once)),
+        Shared::Rate { per_second, .. } => {
+            let paced = paced.map(|wall| {
+                format!(" With starts spaced to that, the run would take {}.", duration(wall))
+            });
+            format!(
+                "{refusals} beyond about {} a second.{}",
+                roughly(per_second),
+                paced.unwrap_or_default()
+            )
+        }
+    }
+}
+
+/// What to type for a piece of advice.
+fn instruction(run: &Run, fan_out: Option<&FanOutFigures>, change: Advice) -> String {
+    match change {
+        Advice::Limit(limit) if run.is_of_commands() => format!("Use -j {limit}"),
+        Advice::Limit(limit)
+            if fan_out.is_some_and(|it| it.limit.is_some()) || run.is_of_runtime() =>
+        {
+            format!("Use .limit({limit})")
+        }
+        Advice::Limit(limit) => format!("Run {} at once", amount(limit as f64)),
+        Advice::Parallel => "Branches took turns. Use ConcurrencyModel::Parallel".into(),
+        Advice::LongestFirst => "Put the longest items first".into(),
+    }
+}
+
+fn advice(
+    run: &Run,
+    figures: &Figures,
+    fan_out: Option<&FanOutFigures>,
+    change: Advice,
+    wall: Time,
+    basis: Basis,
+) -> String {
+    let follows_limit = change == Advice::LongestFirst
+        && figures.findings.iter().any(|other| {
+            matches!(
+                other.kind,
+                FindingKind::Advice { change: Advice::Limit(_) | Advice::Parallel, .. }
+            ) && other.fan_out.map(|position| figures.fan_outs[position].group)
+                == fan_out.map(|it| it.group)
+        });
+    let (instruction, now, then) =
+        (instruction(run, fan_out, change), duration(figures.wall), duration(wall));
+    let is_lower =
+        matches!((change, fan_out), (Advice::Limit(limit), Some(it)) if limit < it.slots);
+    if follows_limit {
+        format!(
+            "{instruction} as well, for {}{then}.",
+            if basis == Basis::Assumed { "at best " } else { "about " }
+        )
+    } else if basis == Basis::Assumed && !is_lower && change != Advice::LongestFirst {
+        format!(
+            "{instruction}: {now} would become {then} at best. That run would settle whether the branches share something."
+        )
+    } else if wall > figures.wall.scaled(1.05) {
+        format!("{instruction}: it would take about {then}, and no item would be refused.")
+    } else if wall > figures.wall.scaled(0.97) {
+        format!("{instruction}: it would be no slower, at about {then}.")
+    } else {
+        format!("{instruction}: {now} would become about {then}.")
+    }
+}
+
+/// Such as `a (9.0s) and b (8.0s) were`.
+fn long_branches(branches: &[LongBranch]) -> String {
+    let named = branches.iter().take(MOST_NAMED);
+    let mut names: Vec<_> =
+        named.map(|it| format!("{} ({})", printable(&it.label, 60), duration(it.length))).collect();
+    names.extend(
+        (branches.len() > MOST_NAMED)
+            .then(|| format!("{} more", amount((branches.len() - MOST_NAMED) as f64))),
+    );
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last} were", others.join(", ")),
+        _ => format!("{} was", names.concat()),
+    }
+}
+
+pub(super) fn stall(run: &Run, stalled: Time) -> String {
+    if run.is_of_commands() {
+        return format!(
+            "Jobs that had ended waited {} in all for fanview to take them.",
+            duration(stalled)
+        );
+    }
+    format!(
+        "Branches stalled for {} in all: they were ready, but another was blocking the thread that they \
+         share. Move blocking work to the blocking pool, or spawn the branches.",
+        duration(stalled)
+    )
+}

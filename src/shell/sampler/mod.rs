@@ -1,0 +1,205 @@
+//! Looks at every job's whole tree of processes many times a second, so that a wrapper hides nothing.
+
+mod procfs;
+mod tree;
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use rustix::time::{ClockId, clock_gettime};
+
+pub(super) use procfs::is_running;
+pub(super) use tree::Tree;
+
+use super::controls::{Controls, Process};
+use crate::cores::{self, LEAST_COMPUTED};
+use crate::event::{Kind, Sink, Usage};
+
+const SHORTEST_GAP: Duration = Duration::from_millis(10);
+/// Old jobs are sampled less often, since an error of one gap matters less to them.
+const GAPS_PER_AGE: u32 = 50;
+const LONGEST_GAP: Duration = Duration::from_millis(200);
+/// The sampler rests this many times as long as it worked, so it takes 2% of a core at most.
+const REST: u32 = 50;
+/// Jobs that are all younger than this are left alone, since most of them end before they could be read.
+const YOUNGEST: Duration = Duration::from_millis(5);
+
+/// Samples on a thread of its own until it is dropped.
+pub(super) struct Sampler {
+    /// Dropping it ends the thread.
+    _running: mpsc::Sender<()>,
+    busy: Arc<Mutex<BusyTime>>,
+}
+
+impl Sampler {
+    pub fn start(controls: &'static Controls, sink: Sink) -> Self {
+        let (running, stopped) = mpsc::channel();
+        let busy = Arc::new(Mutex::new(BusyTime { sink, reported: procfs::busy_time() }));
+        let mut sampling = Sampling {
+            controls,
+            busy: busy.clone(),
+            relatives: FxHashMap::default(),
+            last: Instant::now(),
+        };
+        let sample = move || {
+            let mut gap = SHORTEST_GAP;
+            while stopped.recv_timeout(gap) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let began = cpu_time();
+                gap = sampling.sample().max(cpu_time().saturating_sub(began) * REST);
+            }
+        };
+        // Without the thread, each job is still read when it ends.
+        if cfg!(target_os = "linux") {
+            std::thread::Builder::new().name("fanview-sampler".into()).spawn(sample).ok();
+        }
+        Self { _running: running, busy }
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        self.busy.lock().report();
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// Tells how busy the cores were, from which the model learns of other programs.
+struct BusyTime {
+    sink: Sink,
+    reported: Option<Duration>,
+}
+
+impl BusyTime {
+    fn report(&mut self) {
+        let before = std::mem::replace(&mut self.reported, procfs::busy_time());
+        if let Some(busy) = self
+            .reported
+            .zip(before)
+            .map(|(now, before)| now.saturating_sub(before))
+            .filter(|it| !it.is_zero())
+        {
+            let usage = Usage { busy: busy.into(), cores: cores::count(), ..Usage::default() };
+            self.sink.emit(Kind::Usage { branch: None, usage });
+        }
+    }
+}
+
+struct Sampling {
+    controls: &'static Controls,
+    busy: Arc<Mutex<BusyTime>>,
+    /// The parent and the group of every process, as it was first seen.
+    relatives: FxHashMap<i32, (i32, i32)>,
+    last: Instant,
+}
+
+impl Sampling {
+    /// Returns how long to wait for the next sample.
+    fn sample(&mut self) -> Duration {
+        let gap = std::mem::replace(&mut self.last, Instant::now()).elapsed();
+        let jobs = self.controls.born();
+        let ages = || jobs.iter().map(|(_, process)| process.since.elapsed());
+        if ages().any(|age| age >= YOUNGEST) {
+            let mut members = self.members(&jobs);
+            let mut has_reported = false;
+            for (group, process) in &jobs {
+                has_reported |=
+                    sample_job(process, &members.remove(group).unwrap_or_default(), gap);
+            }
+            if has_reported {
+                self.busy.lock().report();
+            }
+        }
+        (ages().min().unwrap_or_default() / GAPS_PER_AGE).clamp(SHORTEST_GAP, LONGEST_GAP)
+    }
+
+    /// The processes of each job, by its group: those in that group, and their descendants in any other.
+    fn members(&mut self, jobs: &[(i32, Arc<Process>)]) -> FxHashMap<i32, Vec<i32>> {
+        let known = std::mem::take(&mut self.relatives);
+        let relatives_of = |pid: i32| {
+            let read = || procfs::stat(&pid.to_string()).map(|stat| (stat.parent, stat.group));
+            Some((pid, known.get(&pid).copied().or_else(read)?))
+        };
+        self.relatives = procfs::ids_in("/proc").filter_map(relatives_of).collect();
+        let mut members: FxHashMap<_, _> =
+            jobs.iter().map(|(group, _)| (*group, Vec::new())).collect();
+        for &pid in self.relatives.keys() {
+            let ancestors =
+                std::iter::successors(Some(pid), |pid| Some(self.relatives.get(pid)?.0));
+            let mut groups = ancestors
+                .take(64)
+                .flat_map(|pid| [pid, self.relatives.get(&pid).map_or(0, |it| it.1)]);
+            if let Some(group) = groups.find(|group| members.contains_key(group)) {
+                members.entry(group).or_default().push(pid);
+            }
+        }
+        members
+    }
+}
+
+/// Returns whether it has reported a wait for a core, which would pass for a gain until the job ends.
+fn sample_job(process: &Process, members: &[i32], gap: Duration) -> bool {
+    let mut tree = process.tree.lock();
+    let Some(tree) = tree.as_mut() else { return false };
+    let waits = tree.sample(members, gap);
+    if std::mem::replace(&mut tree.waits_for_lock, waits) != waits {
+        process
+            .tell(|branch| if waits { Kind::Contend { branch } } else { Kind::Resume { branch } });
+    }
+    let (age, (age_then, starved_then)) = (process.since.elapsed(), tree.reported);
+    if age < age_then + LONGEST_GAP || !cores::is_report_due(age, age_then) {
+        return false;
+    }
+    let usage = Usage { interim: true, ..tree.usage(age, None) };
+    let is_news = Duration::from(usage.starved) >= starved_then + LEAST_COMPUTED;
+    if is_news {
+        tree.reported = (age, usage.starved.into());
+        process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
+    }
+    is_news
+}
+
+/// Measures one attempt, on the thread that waits for it.
+pub(super) struct Meter<'a> {
+    process: &'a Process,
+    pid: i32,
+    /// If jobs outnumber the cores: how long this thread had waited for one when the job started.
+    own_wait: Option<Duration>,
+}
+
+fn wait_of(thread: &str) -> Duration {
+    cores::times_of(thread).unwrap_or_default()[1]
+}
+
+impl<'a> Meter<'a> {
+    /// To be called once the job has started, with so many jobs running.
+    pub fn start(process: &'a Process, pid: i32, jobs: usize) -> Self {
+        let outnumbered = jobs > cores::count() as usize;
+        let mut tree = Tree::default();
+        if outnumbered {
+            // The process's own figure has its share of this wait already.
+            tree.delay = process.since.elapsed().saturating_sub(wait_of(&pid.to_string()));
+        }
+        *process.tree.lock() = Some(tree);
+        Self { process, pid, own_wait: outnumbered.then(|| wait_of("thread-self")) }
+    }
+
+    /// Ends the sampling. To be called when the job has exited, and before it is reaped.
+    pub fn stop(&self) -> Tree {
+        let mut tree = self.process.tree.lock().take().unwrap_or_default();
+        if tree.waits_for_lock {
+            self.process.tell(|branch| Kind::Resume { branch });
+        }
+        if self.own_wait.is_some() || self.process.since.elapsed() >= LEAST_COMPUTED {
+            tree.read_last(self.pid);
+        }
+        // The job's end is seen only once this thread gets a core.
+        let own = self.own_wait.map(|before| wait_of("thread-self").saturating_sub(before));
+        tree.delay += own.unwrap_or_default();
+        tree
+    }
+}
