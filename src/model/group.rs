@@ -95,6 +95,9 @@ impl Run {
     /// A group's lanes that exist by `at`.
     pub(crate) fn members(&self, id: GroupId, at: Time) -> &[LaneId] {
         let group = self.group(id);
+        if group.timeline.is_over_by(at) {
+            return &group.lanes;
+        }
         &group.lanes[..group.tally(at).total() as usize]
     }
 

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use super::figures::{Branches, FailedBranch, FanOutFigures, Figures, Straggler, WhatIf};
 use super::lane::{LaneId, Noted};
 use super::reach::Reach;
-use super::schedule::{fill_slots, useful_limits};
+use super::schedule::{fill_slots, most_at_once, useful_limits};
+use super::sharing::Estimate;
 use super::simulate::{Change, Workload};
-use super::{GroupId, Problems, Progress, Run, Shared, State, TimeWent};
+use super::{GroupId, Problems, Progress, Run, Shared, State, Tally, TimeWent};
 use crate::event::{Text, Time};
 
 const MOST_ADDED_UP: usize = 1000;
@@ -22,6 +23,7 @@ pub(super) struct Measuring<'a> {
     pub reach: Reach,
     /// By group.
     progress: Vec<Progress>,
+    tallies: Vec<Tally>,
     slots: Vec<OnceCell<usize>>,
 }
 
@@ -34,8 +36,10 @@ impl Run {
     /// The same with what-ifs for only so many of the longest fan-outs, which is much quicker.
     pub(crate) fn measure_longest(&self, at: Time, limits: &[usize], most: usize) -> Figures {
         let progress = self.all_progress(at);
+        let tallies = self.groups(at).map(|(_, group)| group.tally(at)).collect();
         let slots = vec![OnceCell::new(); progress.len()];
-        let measuring = Measuring { run: self, at, reach: Reach::new(self, at), progress, slots };
+        let measuring =
+            Measuring { run: self, at, reach: Reach::new(self, at), progress, tallies, slots };
         let mut figures = measuring.figures();
         figures.findings = measuring.findings(&figures);
         for position in figures.longest(most) {
@@ -92,6 +96,14 @@ impl Measuring<'_> {
         &self.progress[id.index()]
     }
 
+    pub fn tally(&self, id: GroupId) -> &Tally {
+        &self.tallies[id.index()]
+    }
+
+    pub fn estimate(&self, id: GroupId) -> Estimate {
+        self.run.estimate_from(id, self.tally(id), self.at)
+    }
+
     /// The groups directly inside a lane, or at the top of the run.
     pub fn inside_of(&self, parent: Option<LaneId>) -> impl Iterator<Item = (GroupId, &Progress)> {
         self.run.groups_in(parent, self.at).iter().map(|&id| (id, self.progress(id)))
@@ -117,9 +129,10 @@ impl Measuring<'_> {
 
     /// The most branches that were started and unfinished at once.
     pub fn slots(&self, id: GroupId) -> usize {
-        *self.slots[id.index()].get_or_init(|| {
-            self.run.slots(self.run.members(id, self.at), |lane| self.reach.of(lane)).len()
-        })
+        let span =
+            |&lane: &LaneId| Some((self.run.lane(lane).started(self.at)?, self.reach.of(lane)));
+        let spans = self.run.members(id, self.at).iter().filter_map(span);
+        *self.slots[id.index()].get_or_init(|| most_at_once(spans))
     }
 
     /// `None` if the lengths of its branches are not all known, or are mostly stalls.
@@ -132,7 +145,7 @@ impl Measuring<'_> {
     }
 
     fn is_complete(&self, id: GroupId) -> bool {
-        let (progress, tally) = (self.progress(id), self.run.group(id).tally(self.at));
+        let (progress, tally) = (self.progress(id), self.tally(id));
         !(progress.open || progress.mostly_stalled() || tally.count(State::Cancelled) > 0)
     }
 
@@ -147,7 +160,7 @@ impl Measuring<'_> {
     /// The peak alone would miss branches that overlap through their children.
     fn took_turns(&self, id: GroupId) -> bool {
         let lengths = self.run.members(id, self.at).iter().map(|&lane| self.length(lane));
-        self.run.group(id).tally(self.at).peak <= 1
+        self.tally(id).peak <= 1
             && self.held(id, &Noted::Wait) > Time::ZERO
             && lengths.sum::<Time>() <= self.progress(id).wall
     }
@@ -262,7 +275,7 @@ impl Measuring<'_> {
         } else {
             workload.play(at(figures.slots)).wall - without_retries()
         });
-        let has_success = self.run.group(figures.group).tally(self.at).count(State::Ok) > 0;
+        let has_success = self.tally(figures.group).count(State::Ok) > 0;
         figures.best_limit =
             workload.best_limit(plain, usize::MAX, AS_GOOD).filter(|_| has_success);
 

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
+
 use crate::event::Time;
 
 /// Deals out items, each with its start and finish, to the lowest slot that is free.
@@ -25,6 +27,20 @@ pub(super) fn fill_slots<T>(mut items: Vec<(Time, Time, T)>) -> Vec<Vec<T>> {
         busy.push(Reverse((finish, slot)));
     }
     slots
+}
+
+/// How many slots [`fill_slots`] would use, for starts and finishes.
+pub(super) fn most_at_once(spans: impl Iterator<Item = (Time, Time)>) -> usize {
+    let mut spans: SmallVec<[_; 16]> = spans.filter(|(start, finish)| start <= finish).collect();
+    spans.sort_unstable_by_key(|&(start, finish)| (start, finish > start));
+    let mut free_at = BinaryHeap::new();
+    for (start, finish) in spans {
+        if free_at.peek().is_some_and(|&Reverse(soonest)| soonest <= start) {
+            free_at.pop();
+        }
+        free_at.push(Reverse(finish));
+    }
+    free_at.len()
 }
 
 /// Limits worth comparing: doublings around the one in use, one at a time, the best and all at once.

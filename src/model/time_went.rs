@@ -107,7 +107,7 @@ impl Measuring<'_> {
     /// Summed over the slots.
     fn of_slots(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
         let (run, at, group) = (self.run, self.at, self.run.group(id));
-        let (lanes, estimate) = (run.members(id, at), run.estimate(id, at));
+        let (lanes, estimate) = (run.members(id, at), self.estimate(id));
         let last_start = lanes
             .iter()
             .filter_map(|&lane| run.lane(lane).started(at))

@@ -43,6 +43,11 @@ impl Timeline {
         self.checkpoints.truncate(self.changes.len() / CHECKPOINT_EVERY);
     }
 
+    /// Whether nothing changes after `t`.
+    pub fn is_over_by(&self, t: Time) -> bool {
+        self.changes.last().is_none_or(|last| { last.t } <= t)
+    }
+
     pub fn at(&self, t: Time) -> Tally {
         // The checkpoints are few enough to stay in the cache, so they are searched first.
         let first = self.checkpoints.partition_point(|tally| tally.changed <= t) * CHECKPOINT_EVERY;

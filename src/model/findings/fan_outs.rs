@@ -80,16 +80,16 @@ impl<'a> Family<'a> {
     }
 
     fn examine(mut self) -> Vec<(FindingKind, Time)> {
-        let (run, at, first) = (self.measuring.run, self.measuring.at, self.members[0]);
+        let (run, first) = (self.measuring.run, self.members[0]);
         let shared = self.sharing();
         if self.workloads.is_empty() {
             return self.found;
         }
         // Inside a fan-out that something shared holds back, more at once would only join the same queue.
         let mut around = run.lanes_around(first.group).take(16).map(|lane| run.place(lane).0);
-        let is_held_back = around.any(|id| run.estimate(id, at).shared.is_some());
+        let is_held_back = around.any(|id| self.measuring.estimate(id).shared.is_some());
         let has_success =
-            self.members.iter().any(|it| run.group(it.group).tally(at).count(State::Ok) > 0);
+            self.members.iter().any(|it| self.measuring.tally(it.group).count(State::Ok) > 0);
         if has_success && !is_held_back {
             self.advise(shared);
         }
@@ -110,7 +110,8 @@ impl<'a> Family<'a> {
             let change = change(workload);
             let is_tuned = change.limit.is_some() || change.rate.is_some();
             let before = if refuses && is_tuned { fan_out.wall } else { *unchanged };
-            let after = workload.play(change).wall;
+            let after =
+                if change == Change::default() { before } else { workload.play(change).wall };
             // A simulation that is slower than the real run would promise more than there is to save.
             let share = fan_out.wall.ratio(before).unwrap_or(1.0).min(1.0);
             (fan_out.group, (before - after).scaled(share))
@@ -126,7 +127,7 @@ impl<'a> Family<'a> {
 
     fn sharing(&mut self) -> Option<Shared> {
         let (run, at, first) = (self.measuring.run, self.measuring.at, self.members[0]);
-        let shared = run.estimate(first.group, at).shared;
+        let shared = self.measuring.estimate(first.group).shared;
         let has_failures = !run.retries(at).is_empty() || run.tally(at).count(State::Failed) > 0;
         let refusals_in = |it: &&FanOutFigures| {
             let attempts = attempts_of(run, run.members(it.group, at), at);
@@ -184,10 +185,10 @@ impl<'a> Family<'a> {
             let advice = FindingKind::Advice { change, wall, basis: basis_at(best) };
             // A lower limit that is no slower spares whatever is shared, and one that loses no item is worth waiting for.
             let loses_items = refuses
-                && self.members.iter().any(|it| {
-                    self.measuring.run.group(it.group).tally(self.measuring.at).count(State::Failed)
-                        > 0
-                });
+                && self
+                    .members
+                    .iter()
+                    .any(|it| self.measuring.tally(it.group).count(State::Failed) > 0);
             let spares = shared.is_some()
                 && (refuses || 2 * best <= slots)
                 && estimate.basis != Basis::Assumed;
@@ -198,7 +199,11 @@ impl<'a> Family<'a> {
                 (limit, reached) = (Some(best), wall);
             }
         }
-        let wall = self.wall_with(|_| Change { limit, longest_first: true, ..Change::default() });
+        // The order changes nothing where every branch has a slot from the start.
+        let has_queue = limit.unwrap_or(slots) < widest;
+        let reordered =
+            || self.wall_with(|_| Change { limit, longest_first: true, ..Change::default() });
+        let wall = if has_queue { reordered() } else { reached };
         if reached - wall >= self.least && !refuses {
             let basis = basis_at(limit.unwrap_or(slots));
             let advice = FindingKind::Advice { change: Advice::LongestFirst, wall, basis };

@@ -2,12 +2,15 @@
 
 use super::is_refusal;
 use crate::event::{Status, Time};
-use crate::model::{GroupId, LaneId, Run, State};
+use crate::model::{GroupId, LaneId, Run, State, Tally};
 
 /// How many of a fan-out's first branches inference reads, unless its waves are too wide for that.
 const USUAL_WINDOW: usize = 1024;
 const WAVES_IN_WINDOW: usize = 4;
 const WIDEST_WAVE: usize = 2048;
+/// Among this many fan-outs, a small one's own timing says little and reading them all takes long.
+const MANY_GROUPS: usize = 1000;
+const SMALL: usize = 64;
 /// Fewer branches than this cannot show a queue.
 pub(super) const LEAST_TIMED: usize = 12;
 
@@ -95,9 +98,12 @@ pub(super) struct Window<'a> {
 
 impl<'a> Window<'a> {
     /// `None` if the fan-out has no evidence to give.
-    pub fn of(run: &'a Run, id: GroupId, at: Time) -> Option<Self> {
-        let (group, tally) = (run.group(id), run.group(id).tally(at));
-        let (members, peak) = (run.members(id, at), tally.peak as usize);
+    pub fn of(run: &'a Run, id: GroupId, tally: &Tally, at: Time) -> Option<Self> {
+        let (group, peak) = (run.group(id), tally.peak as usize);
+        let members = &group.lanes[..tally.total() as usize];
+        if members.len() < SMALL && run.group_count() > MANY_GROUPS {
+            return None;
+        }
         let has_waves = tally.finished() as usize >= LEAST_TIMED.max(2 * peak) && peak > 1;
         let may_be_refused =
             members.len() >= 4 && (tally.count(State::Failed) > 0 || !run.retries(at).is_empty());

@@ -22,33 +22,41 @@ struct Correction {
 impl Run {
     /// What to add to the work and the backoff, for the time one at a time, and how that is known.
     pub(in crate::model) fn correction(&self, group: Option<GroupId>, at: Time) -> (Time, Basis) {
-        let (found, peak) = if let Some(id) = group {
-            (self.correct(id, at, MOST_EXAMINED, MOST_LEVELS), self.group(id).tally(at).peak)
-        } else {
-            let (outermost, wall) = (self.groups_in(None, at), at - self.start());
-            (
-                self.correct_each(outermost, wall, at, MOST_EXAMINED, MOST_LEVELS),
-                self.tally(at).peak,
-            )
-        };
-        let unexamined = if peak > 1 { Basis::Assumed } else { Basis::Measured };
-        (found.change, found.basis.unwrap_or(unexamined))
+        let found = group.map_or_else(
+            || {
+                self.correct_each(
+                    self.groups_in(None, at),
+                    at - self.start(),
+                    at,
+                    MOST_EXAMINED,
+                    MOST_LEVELS,
+                )
+            },
+            |id| self.correct(id, at, MOST_EXAMINED, MOST_LEVELS),
+        );
+        let unexamined =
+            || match group.map_or_else(|| self.tally(at), |id| self.group(id).tally(at)).peak {
+                0 | 1 => Basis::Measured,
+                _ => Basis::Assumed,
+            };
+        (found.change, found.basis.unwrap_or_else(unexamined))
     }
 
     fn correct(&self, id: GroupId, at: Time, budget: usize, levels: u32) -> Correction {
-        let (group, estimate) = (self.group(id), self.estimate(id, at));
+        let (group, tally) = (self.group(id), self.group(id).tally(at));
+        let estimate = self.estimate_from(id, &tally, at);
         if estimate.shared.is_some() {
             let all = self.subtotal(id, at, &FxHashMap::default());
             let change = (all.work + all.backoff).scaled(estimate.needed - 1.0);
             return Correction { change, basis: Some(estimate.basis) };
         }
         let begun = group.nested.partition_point(|&nested| self.group(nested).began <= at);
-        let inside =
-            self.correct_each(&group.nested[..begun], group.own_wall(at), at, budget, levels);
+        let wall = if begun > 0 { group.own_wall(at) } else { Time::ZERO };
+        let inside = self.correct_each(&group.nested[..begun], wall, at, budget, levels);
         let is_in_turn = !group.is_fan_out()
             || group.limit == Some(1)
-            || group.tally(at).total() < 2
-            || group.tally(at).peak < 2 && begun == 0;
+            || tally.total() < 2
+            || tally.peak < 2 && begun == 0;
         // Sharing that was found inside says more than the lack of any sign of it here.
         let own = Some(estimate.basis).filter(|_| !is_in_turn && inside.change >= Time::ZERO);
         Correction { basis: own.max(inside.basis), ..inside }

@@ -11,6 +11,9 @@ const NOTICEABLE: f64 = 0.05;
 impl Run {
     pub(super) fn measured(&self, id: GroupId, tally: &Tally, at: Time) -> Option<Estimate> {
         let group = self.group(id);
+        if self.cpu.cores == 0 && tally.contended == Time::ZERO {
+            return None;
+        }
         // Only an outermost timeline has the work of the descendants too. Otherwise theirs decide.
         if group.root != id && !group.nested.is_empty()
             || tally.work + tally.contended <= Time::ZERO

@@ -20,7 +20,7 @@ pub(super) use attempts::{Attempt, Ended, attempts_of};
 pub(super) use queue::lengths_alone;
 pub(super) use refusals::is_refusal;
 
-use super::{GroupId, Run};
+use super::{GroupId, Run, Tally};
 use crate::event::Time;
 use attempts::Window;
 
@@ -130,9 +130,13 @@ impl PartialEq for Cache {
 
 impl Run {
     pub(super) fn estimate(&self, id: GroupId, at: Time) -> Estimate {
-        let tally = self.group(id).tally(at);
-        let measured = self.measured(id, &tally, at);
-        let Inferred { compared, queue, refusals, trial } = self.inferred(id, at);
+        self.estimate_from(id, &self.group(id).tally(at), at)
+    }
+
+    /// `tally` is the group's at that moment.
+    pub(super) fn estimate_from(&self, id: GroupId, tally: &Tally, at: Time) -> Estimate {
+        let measured = self.measured(id, tally, at);
+        let Inferred { compared, queue, refusals, trial } = self.inferred(id, tally, at);
         let earlier = trial.and_then(|here| trials::compare(here, self.earlier_trials(id)));
         if let Some(refusals) = refusals {
             let slowed = measured.map_or(1.0, |measured| measured.needed.min(1.0));
@@ -170,8 +174,8 @@ impl Run {
         measured.unwrap_or_else(nothing).or_weaker(compared).or_weaker(queue)
     }
 
-    fn inferred(&self, id: GroupId, at: Time) -> Inferred {
-        let Some(window) = Window::of(self, id, at) else { return Inferred::default() };
+    fn inferred(&self, id: GroupId, tally: &Tally, at: Time) -> Inferred {
+        let Some(window) = Window::of(self, id, tally, at) else { return Inferred::default() };
         let key = [window.end, self.group(id).tally(window.end).work];
         let cache = || self.inferences.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, inferred)) = cache().get(&id).filter(|(known, _)| *known == key) {

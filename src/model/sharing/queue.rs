@@ -128,6 +128,10 @@ fn overhead(arrivals: &Arrivals<'_>, places: usize) -> (f64, bool) {
 
 /// The logarithm of how likely these lengths are, under the drift that suits them best.
 fn likelihood(lengths: &[f64], drifts: &[Drift], precision: f64) -> f64 {
+    let impossible = lengths.iter().filter(|&&length| length <= precision).count();
+    if 8 * impossible > lengths.len() {
+        return f64::MIN;
+    }
     let logs: Vec<_> = lengths.iter().map(|length| length.max(precision).ln()).collect();
     let median = quantile(&mut logs.clone(), 0.5);
     let under = |&drift: &Drift| {
@@ -141,10 +145,6 @@ fn likelihood(lengths: &[f64], drifts: &[Drift], precision: f64) -> f64 {
     let of_scale = |(&length, &log): (&f64, &f64)| {
         if length > precision { log.max(median - 3.0) } else { median.max(log) + 2.0 }
     };
-    let impossible = lengths.iter().filter(|&&length| length <= precision).count();
-    if 4 * impossible > lengths.len() {
-        return f64::MIN;
-    }
     drifts.iter().map(under).fold(f64::MIN, f64::max)
         - lengths.iter().zip(&logs).map(of_scale).sum::<f64>()
 }

@@ -34,7 +34,7 @@ fn micros(time: Time) -> f64 {
 impl Workload {
     pub fn new(measuring: &Measuring<'_>, id: GroupId) -> Self {
         let Measuring { run, at, reach, .. } = measuring;
-        let (lanes, estimate) = (run.members(id, *at), run.estimate(id, *at));
+        let (lanes, estimate) = (run.members(id, *at), measuring.estimate(id));
         let job = |&lane: &LaneId| Job { free: micros(measuring.length(lane)), ..Job::default() };
         let mut jobs: Vec<_> = lanes.iter().map(job).collect();
         let retry_share = |(&lane, job): (&LaneId, &Job)| {
