@@ -164,6 +164,8 @@ pub fn verdicts(wanted: &dyn Fn(&str) -> bool, tell: &mut dyn FnMut(Verdict)) {
         &[4, 32],
     );
     judge("real: flock", idle, 24, &shell("flock L sleep 0.1"), &[8, 2, 24]);
+    judge("real: flock, one wave", idle, 16, &shell("sleep 0.3; flock L sleep 0.1"), &[16, 4]);
+    judge("real: two flocks", idle, 16, "--shell -- 'flock L$(({} / 9)) sleep 0.2'", &[8, 16]);
     judge(
         "real: flock for a third",
         idle,

@@ -20,6 +20,8 @@ pub enum Lengths {
     LogNormal,
     Exponential,
     TwoSizes,
+    /// Two short and one long, over and over.
+    Periodic,
     Rising,
     Falling,
     /// One late item is twenty times the others.
@@ -72,13 +74,16 @@ const fn kind(
 }
 
 pub const KINDS: &[Kind] = {
-    use Lengths::{Equal, Exponential, Falling, LogNormal, OneLong, Rising, TwoSizes, Uniform};
+    use Lengths::{
+        Equal, Exponential, Falling, LogNormal, OneLong, Periodic, Rising, TwoSizes, Uniform,
+    };
     &[
         kind("independent, equal", (100, 1.0), Equal, Server::None, 8),
         kind("independent, uniform", (100, 1.0), Uniform, Server::None, 4),
         kind("independent, log-normal", (200, 1.0), LogNormal, Server::None, 16),
         kind("independent, exponential", (60, 1.0), Exponential, Server::None, 2),
         kind("independent, two sizes", (100, 1.0), TwoSizes, Server::None, 8),
+        kind("independent, periodic", (100, 1.0), Periodic, Server::None, 8),
         kind("independent, rising", (80, 1.0), Rising, Server::None, 8),
         kind("independent, falling", (80, 1.0), Falling, Server::None, 8),
         kind("independent, one rising wave", (16, 1.0), Rising, Server::None, 16),
@@ -98,6 +103,7 @@ pub const KINDS: &[Kind] = {
         kind("queue of 3, not yet full", (150, 1.0), Uniform, Server::Queue(3, 1.0), 2),
         kind("agents behind Semaphore(4)", (40, 5.0), Uniform, Server::Semaphore(4, 1.0), 12),
         kind("semaphore held half the time", (120, 2.0), LogNormal, Server::Semaphore(4, 0.5), 32),
+        kind("mutex for a quarter, one wave", (16, 0.4), Equal, Server::Semaphore(1, 0.25), 16),
         kind("mutex, one wave", (10, 1.0), Uniform, Server::Semaphore(1, 1.0), 10),
         kind("nested calls, one semaphore", (60, 1.0), Uniform, Server::NestedSemaphore(6), 12),
         kind("all slowed beyond 4", (120, 1.0), Uniform, Server::Slowing(4.0, 1.0), 16),
@@ -142,6 +148,9 @@ impl Kind {
                         } else {
                             2.4
                         }
+                    }
+                    Lengths::Periodic => {
+                        (0.99 + 0.02 * noise) * if item % 3 == 2 { 2.0 } else { 1.0 }
                     }
                     Lengths::Rising => 2.0 * along,
                     Lengths::Falling => 2.05 - 2.0 * along,

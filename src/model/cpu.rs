@@ -148,7 +148,7 @@ pub struct Cpu {
 
 impl Cpu {
     /// With this share of all the cores' time used, they count as busy.
-    pub(super) const BUSY: f64 = 0.75;
+    const BUSY: f64 = 0.75;
 
     /// No limit gets the CPU time done sooner than all the cores can.
     pub(crate) fn least_wall(self) -> Time {

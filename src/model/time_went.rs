@@ -146,7 +146,12 @@ impl Measuring<'_> {
         let hidden =
             if refuses { Time::ZERO } else { parts.work.scaled((1.0 - estimate.needed).max(0.0)) };
         let slots = self.slots(id).max(1) as i64;
-        let late_starts = ((last_start - group.began) * slots - taken_early).max(Time::ZERO);
+        // After the last finish, a fan-out stays open only to wait for more branches.
+        let last_finish =
+            lanes.iter().map(|&lane| self.reach.of(lane)).fold(group.began, Time::max);
+        let awaiting = (last_start - group.began)
+            + (group.began + self.progress(id).wall - last_finish).max(Time::ZERO);
+        let late_starts = (awaiting * slots - taken_early).max(Time::ZERO);
         let tail = (self.progress(id).wall * slots - taken - late_starts).max(Time::ZERO);
         TimeWent {
             work: parts.work - hidden,

@@ -113,7 +113,10 @@ fn fan_out_blocks(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> {
             .map(|ratio| format!("speedup {} ({})", speedup(Some(ratio)), basis(fan_out.basis))),
         Some(format!("overlap {}", speedup(fan_out.overlap)))
             .filter(|_| speedup(fan_out.overlap) != speedup(fan_out.speedup)),
-        fan_out.ceiling.map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
+        fan_out
+            .ceiling
+            .filter(|&ceiling| fan_out.speedup <= Some(ceiling * 1.001))
+            .map(|ratio| format!("ceiling {}", speedup(Some(ratio)))),
         time("queue wait", Some(fan_out.queue_wait)),
         time("stalled", Some(fan_out.stalled)),
         time("CPU time", fan_out.cpu.map(|cpu| cpu.time)),

@@ -158,10 +158,7 @@ fn roughly(count: f64) -> String {
 }
 
 fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake: &str) -> String {
-    let refusals = match refused {
-        0 => "An earlier run was refused".into(),
-        refused => format!("A server refused {}", plural(refused, "attempt")),
-    };
+    let refusals = format!("A server refused {}", plural(refused, "attempt"));
     let waiting = format!("Waiting for it took {stake} of the wall time.");
     match shared {
         Shared::Cores { cores, others } => {
@@ -188,6 +185,10 @@ fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake
                 roughly(at_once)
             )
         }
+        Shared::Refusing { at_once } if refused == 0 => format!(
+            "An earlier run met refusals, so the limit is best kept to {} or less.",
+            amount(at_once)
+        ),
         Shared::Refusing { at_once } => format!("{refusals} beyond {} at once.", amount(at_once)),
         Shared::Rate { per_second, .. } => {
             let paced = paced.map(|wall| {

@@ -298,3 +298,35 @@ fn one_piece_of_advice_covers_the_like_fan_outs_inside_every_branch() {
         "",
     );
 }
+
+#[test]
+fn independent_lengths_in_a_pattern_are_never_taken_for_a_queue() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..300 {
+        let pattern: Vec<_> =
+            (0..random.usize(2..=5)).map(|_| f64::from(random.u8(1..=3))).collect();
+        let (mut log, mut free_at) = (Log::new(), vec![0.0_f64; random.usize(2..=12)]);
+        for (number, length) in pattern.iter().cycle().take(random.usize(16..120)).enumerate() {
+            let slot = free_at.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
+            let start = std::mem::replace(slot, *slot + length * (0.99 + 0.02 * random.f64()));
+            log.span(start, *slot, &number.to_string());
+        }
+        let figures = log.run().figures();
+        assert_eq!(figures.serial, figures.work, "{pattern:?} in {} slots", free_at.len());
+    }
+}
+
+#[test]
+fn items_that_were_queued_late_stay_late_under_any_limit() {
+    let mut log = Log::new();
+    log.event(0.0, "fan_out", "", json!({"limit": 1}));
+    for number in 0..8 {
+        let (name, start) = (number.to_string(), f64::from(number));
+        log.event(start * 0.5, "queue", &name, json!({})).span(start, start + 1.0, &name);
+    }
+    assert_like(
+        &json!([{"change": {"limit": 2}, "wall": 4.5}]),
+        &findings(&log, "advice").into(),
+        "",
+    );
+}

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Advice, Finding, FindingKind, LongBranch};
 use crate::event::Time;
 use crate::model::measure::Measuring;
-use crate::model::sharing::{Ended, attempts_of, quantile};
+use crate::model::sharing::{Ended, attempts_of, is_refusal, quantile};
 use crate::model::simulate::{Change, Workload};
 use crate::model::{Basis, FanOutFigures, Figures, Shared, State};
 
@@ -19,6 +19,8 @@ const BOLDEST_STEP: usize = 8;
 const CLOSE_TO_BEST: f64 = 0.01;
 /// This much longer still counts as no slower.
 const NO_SLOWER: f64 = 1.025;
+/// A real wall time below this share of the simulated one shows that the simulation is off.
+const CLOSE_TO_REAL: f64 = 0.85;
 /// A branch is far longer than its siblings beyond this many times their median.
 const FAR_LONGER: f64 = 3.0;
 
@@ -81,13 +83,13 @@ impl<'a> Family<'a> {
 
     fn examine(mut self) -> Vec<(FindingKind, Time)> {
         let (run, first) = (self.measuring.run, self.members[0]);
-        let shared = self.sharing();
-        if self.workloads.is_empty() {
-            return self.found;
-        }
         // Inside a fan-out that something shared holds back, more at once would only join the same queue.
         let mut around = run.lanes_around(first.group).take(16).map(|lane| run.place(lane).0);
         let is_held_back = around.any(|id| self.measuring.estimate(id).shared.is_some());
+        let shared = if is_held_back { None } else { self.sharing() };
+        if self.workloads.is_empty() {
+            return self.found;
+        }
         let has_success =
             self.members.iter().any(|it| self.measuring.tally(it.group).count(State::Ok) > 0);
         if has_success && !is_held_back {
@@ -112,9 +114,15 @@ impl<'a> Family<'a> {
             let before = if refuses && is_tuned { fan_out.wall } else { *unchanged };
             let after =
                 if change == Change::default() { before } else { workload.play(change).wall };
-            // A simulation that is slower than the real run would promise more than there is to save.
+            // A simulation that is slower than the real run would promise more than there is to save,
+            // and hide that another limit is slower still.
             let share = fan_out.wall.ratio(before).unwrap_or(1.0).min(1.0);
-            (fan_out.group, (before - after).scaled(share))
+            let saving = if is_tuned && share < CLOSE_TO_REAL {
+                fan_out.wall - after
+            } else {
+                (before - after).scaled(share)
+            };
+            (fan_out.group, saving)
         };
         self.measuring.wall_with(&self.workloads.iter().map(saving).collect::<Vec<_>>())
     }
@@ -146,6 +154,7 @@ impl<'a> Family<'a> {
                     ),
                     _ => None,
                 };
+                let paced = paced.filter(|&wall| wall < self.wall);
                 let at_stake = if shared.refuses() { retries } else { waited };
                 self.found.push((FindingKind::Shared { shared, refused, paced }, at_stake));
             }
@@ -178,21 +187,19 @@ impl<'a> Family<'a> {
                 },
             );
 
+        let loses_items = self.loses_items();
         let (mut limit, mut reached) = (None, self.wall);
-        if let Some(best) = best.filter(|&best| best != slots) {
+        if let Some(best) = best.filter(|&best| best < slots || best > slots && !loses_items) {
             let wall = self.wall_with(|_| Change { limit: Some(best), ..Change::default() });
             let change = if first.took_turns { Advice::Parallel } else { Advice::Limit(best) };
             let advice = FindingKind::Advice { change, wall, basis: basis_at(best) };
             // A lower limit that is no slower spares whatever is shared, and one that loses no item is worth waiting for.
-            let loses_items = refuses
-                && self
-                    .members
-                    .iter()
-                    .any(|it| self.measuring.tally(it.group).count(State::Failed) > 0);
             let spares = shared.is_some()
                 && (refuses || 2 * best <= slots)
                 && estimate.basis != Basis::Assumed;
-            if best < slots && (loses_items || spares && wall <= self.wall.scaled(NO_SLOWER)) {
+            if best < slots
+                && (refuses && loses_items || spares && wall <= self.wall.scaled(NO_SLOWER))
+            {
                 self.found.push((advice, (self.wall - wall).max(self.least)));
                 (limit, reached) = (Some(best), wall);
             } else if self.tell_if_worth_it(advice, wall) {
@@ -229,10 +236,24 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// Where a fan-out has four branches or more: the length that is far longer than most, and the median.
+    /// Whether a refusal was the end of any branch.
+    fn loses_items(&self) -> bool {
+        let (run, at) = (self.measuring.run, self.measuring.at);
+        let with_failures = self
+            .members
+            .iter()
+            .filter(|it| self.measuring.tally(it.group).count(State::Failed) > 0);
+        let mut lanes = with_failures.flat_map(|fan_out| run.members(fan_out.group, at));
+        lanes.any(|&lane| run.lane(lane).error(at).is_some_and(is_refusal))
+    }
+
+    /// Among four branches or more, by those that succeeded: the length that is far longer than most, and the median.
     fn far_longer(&self, workload: &Workload) -> Option<(Time, Time)> {
-        let mut lengths: Vec<_> = workload.lengths().map(Time::secs).collect();
-        if lengths.len() < 4 {
+        let (run, at) = (self.measuring.run, self.measuring.at);
+        let all = run.members(workload.group, at).iter().zip(workload.lengths());
+        let succeeded = all.filter(|(lane, _)| run.lane(**lane).succeeded(at));
+        let mut lengths: Vec<_> = succeeded.map(|(_, length)| length.secs()).collect();
+        if lengths.len() < 3 || workload.lengths().len() < 4 {
             return None;
         }
         let median = quantile(&mut lengths, 0.499);

@@ -3,7 +3,7 @@
 use super::{AGREEMENT, Basis, Estimate, Shared};
 use crate::event::Time;
 use crate::model::cpu::Amounts;
-use crate::model::{Cpu, GroupId, Run, Tally};
+use crate::model::{GroupId, Run, Tally};
 
 /// Any branch waits a little now and then. Below this share of the work, that is no sign of sharing.
 const NOTICEABLE: f64 = 0.05;
@@ -37,18 +37,19 @@ impl Run {
         if is_noticeable(tally.contended) && tally.contended > used.starved {
             let at_once = tally.saturated_work.ratio(tally.saturated).unwrap_or(1.0).max(1e-3);
             // What keeps less than one branch working, such as a slow rate, holds up a lone one too.
-            let least = tally.saturated.secs() / spent.max(1e-6);
-            return Some(Estimate::of(
-                Shared::Lock { at_once },
-                Basis::Measured,
-                needed.max(least),
-            ));
+            // Inside other branches, the cause is as likely the fan-outs beside this one.
+            let least =
+                if group.root == id { tally.saturated.secs() / spent.max(1e-6) } else { 0.0 };
+            // Until it is full most of the time, how much it can serve is only roughly known.
+            let most =
+                if tally.saturated >= wall.scaled(0.6) { usize::MAX } else { tally.peak as usize };
+            let lock = Estimate::of(Shared::Lock { at_once }, Basis::Measured, needed.max(least));
+            return Some(Estimate { trusted: 1..=most, ..lock });
         }
         let is_all_seen =
             used.cpu + used.starved + used.slept >= tally.work.scaled(1.0 - AGREEMENT);
-        let all = self.cpu.all(at);
-        let is_full = all.busy.max(used.cpu) >= wall.scaled(f64::from(self.cpu.cores) * Cpu::BUSY);
-        if is_starved && (is_all_seen || is_full) {
+        let is_mostly_starved = used.starved >= tally.work.scaled(0.5);
+        if is_starved && (is_all_seen || is_mostly_starved) {
             // How much other programs would slow a lone branch depends on where the system puts it.
             let basis = if cores.slowdown(1.0) > 1.0 + AGREEMENT {
                 Basis::Estimated

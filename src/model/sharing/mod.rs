@@ -155,6 +155,9 @@ impl Run {
                 nothing()
             });
         }
+        // Where all the time was seen to go to computing and sleeping, there is no hidden wait to find.
+        let is_all_seen = measured.as_ref().is_some_and(|it| it.shared.is_none());
+        let (queue, compared) = if is_all_seen { (None, None) } else { (queue, compared) };
         // A real run one at a time leaves nothing to infer, but a queue still tells where it fills up.
         let queue = queue.filter(|queue| {
             let settled = earlier.as_ref().filter(|earlier| earlier.basis == Basis::Measured);

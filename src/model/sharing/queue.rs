@@ -9,11 +9,13 @@ use super::{Basis, Estimate, Shared, mean, quantile};
 use crate::event::Time;
 
 /// How much likelier than independent work a queue must be, as a logarithm: in all, and for each attempt.
-const CONVINCING: (f64, f64) = (8.0, 0.06);
+const CONVINCING: (f64, f64) = (10.0, 0.06);
 /// How much of the window is scored, in attempts and in waves.
 const SCORED: (usize, usize) = (256, 5);
 /// Attempts of fewer seconds than this are timed by their runtime's ticks rather than by any server.
 const SHORTEST: f64 = 0.002;
+/// How many of the latest lengths [`Drift::Sizes`] chooses from.
+const SIZES: usize = 5;
 /// The logarithm of the density that is granted to an attempt which fits no pattern.
 const OUTLIER: f64 = -5.5;
 
@@ -25,6 +27,10 @@ enum Drift {
     Level(f64),
     /// The step from the last but one to the last comes again, as where items are sorted by size.
     Trend,
+    /// Each is as long as the one so many before it.
+    Period(usize),
+    /// Each is as long as one of the last few, as where items come in a few sizes.
+    Sizes,
 }
 
 /// The attempts that reached the server, in the order that they did.
@@ -71,11 +77,15 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     }
     // No clock is trusted to less than this, or exact lengths would be infinitely likely.
     let precision = (quantile(&mut lengths.clone(), 0.5) * 1e-3).max(1e-6);
-    let drifts = [Drift::None, Drift::Level(0.3), Drift::Level(1.0), Drift::Trend];
-    let independent = likelihood(&lengths, &drifts, precision);
     let score = |places: usize| {
         let services = arrivals.ended(places, lengths.len());
-        (likelihood(&services, &[Drift::None, Drift::Level(0.1)], precision), places)
+        // A service cannot end before it begins, and one of next to no time only says that two
+        // independent attempts happened to end together.
+        let least = 0.03 * mean(services.iter().copied());
+        let is_possible =
+            8 * services.iter().filter(|&&service| service <= least).count() <= services.len();
+        let drifts = [Drift::None, Drift::Level(0.1)];
+        (if is_possible { likelihood(&services, &drifts, precision) } else { f64::MIN }, places)
     };
     let best = |a: (f64, usize), b: (f64, usize)| if b.0 > a.0 { b } else { a };
     let most = (peak * 4 / 5).max(1);
@@ -87,7 +97,17 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let (_, near) = candidates.map(score).reduce(best)?;
     let reach = (near / 8).min(8);
     let (likeliest, places) = (near - reach..=most.min(near + reach)).map(score).reduce(best)?;
-    if likeliest - independent < CONVINCING.0 + CONVINCING.1 * lengths.len() as f64 {
+    let independent = || {
+        // Items may be in any pattern, which sorting the first wave would break up.
+        let as_started = attempts.iter().filter(|it| matches!(it.ended, Ended::Ok | Ended::Failed));
+        let as_started: Vec<_> = as_started.map(Attempt::length).take(lengths.len()).collect();
+        let patterns: Vec<_> = (2..=8).map(Drift::Period).chain([Drift::Sizes]).collect();
+        let drifts = [Drift::None, Drift::Level(0.3), Drift::Level(1.0), Drift::Trend];
+        likelihood(&lengths, &drifts, precision).max(likelihood(&as_started, &patterns, precision))
+    };
+    if likeliest == f64::MIN
+        || likeliest - independent() < CONVINCING.0 + CONVINCING.1 * lengths.len() as f64
+    {
         return None;
     }
 
@@ -96,7 +116,8 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let spent: f64 = attempts.iter().map(Attempt::cost).sum();
     let waited = arrivals.attempts.iter().map(|attempt| attempt.length()).sum::<f64>() - alone;
     let shared = Shared::Queue { at_once: places as u32, overhead: Time::from_secs(overhead) };
-    let trusted = if is_clear { 1 } else { peak }..=usize::MAX;
+    // Among many places, the count may be one or two too low.
+    let trusted = if is_clear { places + places / 8 } else { peak }..=usize::MAX;
     Some(Estimate { trusted, ..Estimate::of(shared, Basis::Estimated, 1.0 - waited / spent) })
 }
 
@@ -128,10 +149,6 @@ fn overhead(arrivals: &Arrivals<'_>, places: usize) -> (f64, bool) {
 
 /// The logarithm of how likely these lengths are, under the drift that suits them best.
 fn likelihood(lengths: &[f64], drifts: &[Drift], precision: f64) -> f64 {
-    let impossible = lengths.iter().filter(|&&length| length <= precision).count();
-    if 8 * impossible > lengths.len() {
-        return f64::MIN;
-    }
     let logs: Vec<_> = lengths.iter().map(|length| length.max(precision).ln()).collect();
     let median = quantile(&mut logs.clone(), 0.5);
     let under = |&drift: &Drift| {
@@ -139,9 +156,10 @@ fn likelihood(lengths: &[f64], drifts: &[Drift], precision: f64) -> f64 {
         let scale = (quantile(&mut misses, 0.7) / 1.2).max(precision / median.exp());
         // Laplace's distribution, with a floor so that one odd attempt does not decide.
         let peak = -(2.0 * scale).ln();
-        misses.iter().map(|miss| (peak - miss / scale).max(OUTLIER)).sum::<f64>()
+        let choice = if matches!(drift, Drift::Sizes) { (SIZES as f64).ln() } else { 0.0 };
+        misses.iter().map(|miss| (peak - choice - miss / scale).max(OUTLIER)).sum::<f64>()
     };
-    // A service that ends before it begins cannot be, however small the length that stands in for it.
+    // A logarithm's density becomes a length's by dividing by that length. Tiny ones get no bonus for it.
     let of_scale = |(&length, &log): (&f64, &f64)| {
         if length > precision { log.max(median - 3.0) } else { median.max(log) + 2.0 }
     };
@@ -157,11 +175,16 @@ fn misses(lengths: &[f64], logs: &[f64], median: f64, drift: Drift) -> Vec<f64> 
             (Drift::Trend, [.., before, last]) if 2.0 * last > *before => {
                 (2.0 * last - before).ln()
             }
+            (Drift::Period(period), _) if index >= period => logs[index - period],
+            (Drift::Sizes, [_, ..]) => {
+                let recent = logs[index.saturating_sub(SIZES)..index].iter().copied();
+                recent.min_by(|a, b| (a - log).abs().total_cmp(&(b - log).abs())).unwrap_or(level)
+            }
             _ => level,
         };
         level += (log - level)
             * match drift {
-                Drift::None => 0.0,
+                Drift::None | Drift::Period(_) | Drift::Sizes => 0.0,
                 Drift::Level(weight) => weight,
                 Drift::Trend => 1.0,
             };

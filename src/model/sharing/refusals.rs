@@ -102,10 +102,14 @@ pub(super) fn infer(attempts: &[Attempt], limit: usize) -> Option<Estimate> {
         return None;
     }
     let usual = mean(successes().map(Attempt::length)).max(1e-6);
-    let (likelier, shared) = hypotheses(attempts).reduce(|a, b| if b.0 > a.0 { b } else { a })?;
-    if likelier < CONVINCING {
-        return None;
-    }
+    let (likelier, shared) =
+        hypotheses(attempts).reduce(|a, b| if b.0 > a.0.max(CONVINCING) { b } else { a })?;
+    // Servers seldom fail most calls by chance, so then load is the likely cause even without a pattern.
+    let basis = match likelier {
+        CONVINCING.. => Basis::Estimated,
+        _ if 2 * refused.clone().count() > attempts.len() => Basis::Assumed,
+        _ => return None,
+    };
     let spent: f64 = attempts.iter().map(Attempt::cost).sum();
     let mut alone = spent - refused.clone().map(Attempt::cost).sum::<f64>();
     let loses_items = refused.clone().all(|attempt| attempt.backoff.is_none());
@@ -119,7 +123,7 @@ pub(super) fn infer(attempts: &[Attempt], limit: usize) -> Option<Estimate> {
     };
     // Whatever the fit says, the limit that the run had was too high.
     let trusted = 1..=(most as usize).min(limit.saturating_sub(1)).max(1);
-    Some(Estimate { trusted, ..Estimate::of(shared, Basis::Estimated, alone / spent.max(1e-6)) })
+    Some(Estimate { trusted, ..Estimate::of(shared, basis, alone / spent.max(1e-6)) })
 }
 
 /// The ways in which servers limit their callers, each fitted to the attempts, with how well it does.
@@ -130,7 +134,7 @@ fn hypotheses(attempts: &[Attempt]) -> impl Iterator<Item = (f64, Shared)> {
             quantile(&mut at_refusals(attempts, &loads), share).ceil().max(1.0),
         )
     };
-    let (likelier, at_once) = fitted(admitted_until(attempts, |attempt| attempt.to), 0.25);
+    let (likelier, at_once) = fitted(admitted_until(attempts, |attempt| attempt.to), 0.4);
     let by_count = (likelier, Shared::Refusing { at_once: at_once as u32 });
     let span = attempts[attempts.len() - 1].from - attempts[0].from;
     let by_window = WINDOWS.into_iter().filter(move |&window| window < span).map(move |window| {

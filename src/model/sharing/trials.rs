@@ -65,13 +65,6 @@ pub(super) fn within(attempts: &[Attempt], crowd: &Crowd) -> Option<Estimate> {
 }
 
 pub(super) fn compare(here: Trial, earlier: &[Trial]) -> Option<Estimate> {
-    // Where the CPU time differs, the work was not the same: a cache was cold, or the input changed.
-    let is_same_work = |other: &&Trial| {
-        let (less, more) = (here.cpu.min(other.cpu), here.cpu.max(other.cpu));
-        more < less.scaled(APART) || more - less < here.length.min(other.length).scaled(AGREEMENT)
-    };
-    let earlier: Vec<_> =
-        earlier.iter().filter(is_same_work).filter(|it| it.length > Time::ZERO).copied().collect();
     let admits =
         earlier.iter().filter_map(|trial| trial.admits).min().filter(|&most| here.slots <= most);
     if let Some(at_once) = admits {
@@ -79,6 +72,13 @@ pub(super) fn compare(here: Trial, earlier: &[Trial]) -> Option<Estimate> {
         return Some(Estimate { trusted: 1..=at_once as usize, ..known });
     }
 
+    // Where the CPU time differs, the work was not the same: a cache was cold, or the input changed.
+    let is_same_work = |other: &&Trial| {
+        let (less, more) = (here.cpu.min(other.cpu), here.cpu.max(other.cpu));
+        more < less.scaled(APART) || more - less < here.length.min(other.length).scaled(AGREEMENT)
+    };
+    let earlier: Vec<_> =
+        earlier.iter().filter(is_same_work).filter(|it| it.length > Time::ZERO).copied().collect();
     let mut all: Vec<_> = earlier.iter().copied().chain([here]).collect();
     all.sort_by(|a, b| a.at_once.total_cmp(&b.at_once));
     let (low, high) = (all[0], all[all.len() - 1]);
@@ -154,12 +154,18 @@ impl Run {
         let label = |attempt: &Attempt| self.lane(lanes[attempt.branch]).label.as_str();
         let attempts = super::attempts_of(self, lanes, at);
         let same = || attempts.iter().filter(|attempt| labels.contains(label(attempt)));
-        if same().map(label).collect::<FxHashSet<_>>().len() * 5 < labels.len() * 4 {
-            return None;
-        }
         let estimate = self.estimate(id, at);
-        let trial = of(same(), &Crowd::new(&attempts))?;
-        let found = estimate.shared.filter(|_| estimate.basis != Basis::Assumed);
+        let found = estimate.shared.filter(|it| estimate.basis != Basis::Assumed || it.refuses());
+        let is_same_work =
+            same().map(label).collect::<FxHashSet<_>>().len() * 5 >= labels.len() * 4;
+        let trial = match of(same(), &Crowd::new(&attempts)).filter(|_| is_same_work) {
+            Some(trial) => trial,
+            // Where refusals begin holds for any items. With no length, nothing else is compared.
+            None if found.is_some_and(Shared::refuses) => {
+                Trial { slots: 1, at_once: 1.0, ..Trial::default() }
+            }
+            None => return None,
+        };
         Some(Trial {
             serves: found.filter(|it| !it.refuses()).map(|_| trial.at_once * estimate.needed),
             admits: found.filter(|it| it.refuses()).map(|_| *estimate.trusted.end() as u32),

@@ -94,7 +94,9 @@ impl Workload {
         let is_beyond = self.estimate.shared.is_some_and(Shared::refuses)
             && limit > *self.estimate.trusted.end();
         Prediction {
-            wall: Time::from_micros(wall.round() as i64).max(self.least_wall),
+            wall: Time::from_micros(wall.round() as i64)
+                .max(self.least_wall)
+                .max(if change.on_time { Time::ZERO } else { self.list_ended }),
             refused: played.refusals as f64 > FEW_REFUSALS * jobs.len() as f64
                 || is_beyond && change.rate.is_none(),
         }

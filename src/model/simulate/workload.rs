@@ -5,12 +5,16 @@ use crate::event::Time;
 use crate::model::cpu::Amounts;
 use crate::model::measure::Measuring;
 use crate::model::sharing::{Attempt, Ended, Estimate, attempts_of, lengths_alone, quantile};
-use crate::model::{GroupId, LaneId, Shared};
+use crate::model::{GroupId, LaneId, Noted, Shared};
 
 /// A start this soon after a slot came free is a hand-over: a share of the usual length, and at least a time.
 const HAND_OVER: (f64, Time) = (0.05, Time::from_millis(1));
 
+/// Behind a queue this long, a branch is queued when the list is read on, not when it arrives.
+const READ_AHEAD: usize = 1000;
+
 pub(in crate::model) struct Workload {
+    pub group: GroupId,
     pub estimate: Estimate,
     /// The branches, in creation order.
     pub(super) jobs: Vec<Job>,
@@ -25,6 +29,8 @@ pub(in crate::model) struct Workload {
     pub slots: usize,
     /// No change gets the program's own CPU time done sooner.
     pub(super) least_wall: Time,
+    /// When it was known that no more branches would come, if that was after the last had finished.
+    pub(super) list_ended: Time,
 }
 
 fn micros(time: Time) -> f64 {
@@ -34,7 +40,7 @@ fn micros(time: Time) -> f64 {
 impl Workload {
     pub fn new(measuring: &Measuring<'_>, id: GroupId) -> Self {
         let Measuring { run, at, reach, .. } = measuring;
-        let (lanes, estimate) = (run.members(id, *at), measuring.estimate(id));
+        let (lanes, mut estimate) = (run.members(id, *at), measuring.estimate(id));
         let job = |&lane: &LaneId| Job { free: micros(measuring.length(lane)), ..Job::default() };
         let mut jobs: Vec<_> = lanes.iter().map(job).collect();
         let retry_share = |(&lane, job): (&LaneId, &Job)| {
@@ -49,7 +55,14 @@ impl Workload {
         let parts = Parts { measuring, id, lanes, jobs: &mut jobs };
         let discipline = match estimate.shared {
             None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
-            Some(Shared::Lock { at_once }) => parts.behind_lock(at_once),
+            Some(Shared::Lock { at_once }) => {
+                let places = parts.behind_lock(at_once);
+                // Several holders of a file lock mean several locks, and fewer jobs might all want the same.
+                if places > 1 && run.is_of_commands() {
+                    estimate.trusted = slots..=*estimate.trusted.end();
+                }
+                Discipline::Queue { places }
+            }
             Some(Shared::Queue { at_once, overhead }) => parts.in_queue(at_once as usize, overhead),
             Some(shared @ Shared::Slowing { .. }) => parts.slowed(shared, estimate.needed),
             Some(Shared::Refusing { at_once }) => {
@@ -72,7 +85,25 @@ impl Workload {
             longest.map(|(position, _)| index * stretch + position)
         };
         let longest = jobs.chunks(stretch).enumerate().filter_map(longest_in).collect();
-        Self { estimate, jobs, retried, total, longest, discipline, slots, least_wall }
+        let last_finish = lanes.iter().map(|&lane| reach.of(lane)).fold(Time::MIN, Time::max)
+            - run.group(id).began;
+        let list_ended = if wall > last_finish.scaled(1.0 + HAND_OVER.0) + HAND_OVER.1 {
+            wall
+        } else {
+            Time::ZERO
+        };
+        Self {
+            group: id,
+            estimate,
+            jobs,
+            retried,
+            total,
+            longest,
+            discipline,
+            slots,
+            least_wall,
+            list_ended,
+        }
     }
 
     /// How long each branch would take alone.
@@ -81,7 +112,7 @@ impl Workload {
     }
 
     pub fn has_late_starts(&self) -> bool {
-        self.jobs.iter().any(|job| job.ready > 0.0)
+        self.list_ended > Time::ZERO || self.jobs.iter().any(|job| job.ready > 0.0)
     }
 
     /// Makes a branch longer or shorter, for a change inside it.
@@ -99,7 +130,8 @@ impl Job {
     }
 }
 
-/// A branch that came only after a slot had been free for a while could not have started sooner.
+/// A branch could not have started sooner if it came only after a slot had been free for a while,
+/// or if the log says when it was queued.
 fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: &mut [Job]) {
     let Measuring { run, at, reach, .. } = measuring;
     let (group, lanes) = (run.group(id), run.members(id, *at));
@@ -111,7 +143,12 @@ fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: 
     let hand_over = Time::from_micros((usual * HAND_OVER.0) as i64).max(HAND_OVER.1);
     for (position, (&lane, job)) in lanes.iter().zip(jobs).enumerate() {
         let freed = position.checked_sub(slots).map_or(group.began, |position| finishes[position]);
-        if run.lane(lane).created > freed + hand_over {
+        let (created, started) = (run.lane(lane).created, run.lane(lane).started(*at));
+        let long_before =
+            position.checked_sub(READ_AHEAD).map(|position| run.lane(lanes[position]));
+        let has_arrived = started.is_some_and(|started| started > created)
+            && long_before.is_none_or(|earlier| earlier.started(created).is_some());
+        if created > hand_over + if has_arrived { group.began } else { freed } {
             job.ready = micros(run.lane(lane).created - group.began);
         }
     }
@@ -156,7 +193,8 @@ impl Parts<'_> {
         Discipline::Slow { shared, weight: cpu / computing.max(1.0) }
     }
 
-    fn behind_lock(self, at_once: f64) -> Discipline {
+    /// Returns how many can hold it at once.
+    fn behind_lock(self, at_once: f64) -> usize {
         let Measuring { run, at, .. } = self.measuring;
         let mut works = Vec::with_capacity(self.jobs.len());
         for (&lane, job) in self.lanes.iter().zip(&mut *self.jobs) {
@@ -173,11 +211,21 @@ impl Parts<'_> {
             works.iter().sum::<f64>() / self.jobs.iter().map(|job| job.free).sum::<f64>().max(1.0);
         let holders = f64::from(run.group(self.id).timeline.fewest_beside_waiters(*at));
         let places = (holders.min(at_once + 0.1) / width.max(1.0)).floor().max(1.0);
+        // Each branch that waited had its turn while it was full, which bounds how long a turn is.
+        // That tells more where the rest of the work came before the queue, as in a single wave.
+        let has_waited =
+            |lane: &&LaneId| run.lane(**lane).held_for(&Noted::Contend, *at) > Time::ZERO;
+        let turn = micros(self.measuring.tally(self.id).saturated)
+            / self.lanes.iter().filter(has_waited).count() as f64;
+        let usual = works.iter().sum::<f64>() / works.len() as f64;
+        // A lock is free for a moment at each hand-over, which a lone branch would not wait for.
+        let busy = if (0.75..1.0).contains(&at_once) { 1.0 } else { at_once };
+        let kept_working = if usual > 1.25 * turn * busy { usual / turn } else { busy };
         for (job, work) in self.jobs.iter_mut().zip(works) {
-            job.service = work * places / at_once;
+            job.service = work * places / kept_working;
             job.free = (job.free - job.service).max(0.0);
         }
-        Discipline::Queue { places: places as usize }
+        places as usize
     }
 
     fn in_queue(self, places: usize, overhead: Time) -> Discipline {

@@ -52,6 +52,9 @@ pub(super) enum Doing {
     WaitingForChild,
     Sleeping,
     Exited,
+    /// Such as the network or a pipe.
+    WaitingForOther,
+    /// It is just going to sleep, or is in the middle of reading a disk.
     #[default]
     Unknown,
 }
@@ -64,6 +67,7 @@ pub(super) fn waiting_for(thread: &str) -> Doing {
             (is_any(&["lock_inode_wait", "setlk", "flock"]), Doing::WaitingForLock),
             (is_any(&["do_wait", "sigsuspend"]), Doing::WaitingForChild),
             (is_any(&["nanosleep"]), Doing::Sleeping),
+            (function != "0", Doing::WaitingForOther),
         ]
         .into_iter()
         .find_map(|(is_it, doing)| is_it.then_some(doing))

@@ -86,7 +86,10 @@ impl Tree {
         let Some(times) = cores::times_of(folder) else { return };
         match self.threads.get_mut(&id) {
             // One that has not run since the last sample still waits for the same thing.
-            Some(thread) if thread.times == times && thread.doing != Doing::Running => {
+            Some(thread)
+                if thread.times == times
+                    && !matches!(thread.doing, Doing::Running | Doing::Unknown) =>
+            {
                 thread.seen = now
             }
             _ => {
