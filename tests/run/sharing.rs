@@ -29,8 +29,8 @@ fn eight_jobs_on_two_cores_are_not_passed_off_as_an_eightfold_gain() {
 fn other_programs_on_the_cores_would_slow_a_lone_job_too() {
     let mut log = eight_jobs(6.0, &json!({"cpu": 1, "starved": 5, "cores": 2, "exit": 0}));
     let figures = report_json(log.event(6.0, "usage", "", json!({"busy": 12, "cores": 2})).file());
-    // Four other threads leave a lone job two fifths of a core.
-    assert!((figures["serial"].as_f64().unwrap() - 20.0).abs() < 0.1, "{figures}");
+    // Four other threads leave a lone job four ninths of a core.
+    assert!((figures["serial"].as_f64().unwrap() - 18.0).abs() < 0.1, "{figures}");
     assert_eq!(figures["basis"], "estimated");
 }
 

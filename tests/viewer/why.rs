@@ -330,3 +330,70 @@ fn items_that_were_queued_late_stay_late_under_any_limit() {
         "",
     );
 }
+
+/// A nested run with every kind of evidence in it, none of which need make sense.
+fn senseless(random: &mut fastrand::Rng) -> Log {
+    let mut log = Log::new();
+    let (count, spread) = (random.u32(1..90), [0.0, 0.1, 1.0][random.usize(..3)]);
+    let on: [bool; 7] = std::array::from_fn(|_| random.bool());
+    let mut time =
+        || [0.0, 1e-6, 1.0, random.f64(), random.f64(), random.f64() * 5.0][random.usize(..6)];
+    if on[0] {
+        log.event(0.0, "fan_out", "", json!({"limit": time() as u32}));
+    }
+    for number in 0..count {
+        let (name, mut t) = (number.to_string(), f64::from(number) * spread * time());
+        let parent = (on[1] && number > 0 && time() < 0.5).then(|| (number / 8).to_string());
+        log.event(t, "start", &name, json!({"parent": parent}));
+        let steps = [
+            ("wait", json!({"shared": true})),
+            ("retry", json!({"reason": "429", "backoff": time(), "partial": time() > 2.0})),
+            (
+                "usage",
+                json!({"cpu": time(), "starved": time(), "slept": time(), "cores": time() as u32}),
+            ),
+        ];
+        for ((event, fields), _) in steps.into_iter().zip(&on[2..]).filter(|(_, on)| **on) {
+            t += time();
+            log.event(t, event, &name, fields);
+            t += time();
+            log.event(t, "resume", &name, json!({}));
+        }
+        log.event(
+            t + time(),
+            "finish",
+            &name,
+            json!({"error": (on[5] && time() < 0.5).then_some("503")}),
+        );
+    }
+    for _ in (0..2).filter(|_| on[6]) {
+        let trial = json!({"slots": time() as u32, "at_once": time() + 1e-6, "length": time(), "serves": time() + 1e-6, "admits": (time() > 2.0).then(|| time() as u32)});
+        log.event(1.0, "earlier", "", trial).event(
+            1.0,
+            "usage",
+            "",
+            json!({"busy": time() * 100.0, "cores": 2}),
+        );
+    }
+    log
+}
+
+#[test]
+fn any_log_gets_figures_that_are_numbers_and_add_up() {
+    let rounds = std::env::var("ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
+    for seed in 0..rounds {
+        let log = senseless(&mut fastrand::Rng::with_seed(seed));
+        let run = log.run();
+        for figures in [run.figures(), run.figures_at(run.wall() / 2)] {
+            let parts = serde_json::to_value(figures.time_went).unwrap();
+            let sum: f64 =
+                parts.as_object().unwrap().values().map(|part| part.as_f64().unwrap()).sum();
+            assert!((sum - figures.wall.secs()).abs() < 1e-4, "seed {seed}: {parts}");
+            assert!(
+                figures.serial.secs() < 1e7 && !format!("{figures:?}").contains("NaN"),
+                "seed {seed}"
+            );
+        }
+        assert!(!crate::support::screen(&run, "w").contains("NaN"), "seed {seed}");
+    }
+}

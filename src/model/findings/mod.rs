@@ -1,5 +1,6 @@
 //! Why a run took as long as it did, and what to change, as values. `report` words them.
 
+mod advice;
 mod fan_outs;
 mod whole_run;
 

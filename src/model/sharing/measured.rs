@@ -101,7 +101,12 @@ impl Shared {
     /// How many times as long each of this many threads or branches takes, where all are slowed alike.
     pub(in crate::model) fn slowdown(self, count: f64) -> f64 {
         match self {
-            Self::Cores { cores, others } => ((count + others) / f64::from(cores.max(1))).max(1.0),
+            Self::Cores { cores, others } => {
+                // Threads are whole, so cores are loaded unevenly, and a lone new one gets a lighter one.
+                let cores = f64::from(cores.max(1));
+                let luck = if count <= 1.0 { (cores - 1.0) / 2.0 } else { 0.0 };
+                ((count + others - luck) / cores).max(1.0)
+            }
             Self::Slowing { at_once, steepness } => {
                 (1.0 + steepness * (count / at_once - 1.0)).max(1.0)
             }

@@ -5,6 +5,7 @@
 
 mod engine;
 mod outward;
+mod parts;
 mod workload;
 
 use engine::{Discipline, Job, play};

@@ -1,15 +1,16 @@
 //! A fan-out's branches as they would be alone, ready to be played again.
 
 use super::engine::{Discipline, Job};
+use super::parts::Parts;
 use crate::event::Time;
-use crate::model::cpu::Amounts;
 use crate::model::measure::Measuring;
-use crate::model::sharing::{Attempt, Ended, Estimate, attempts_of, lengths_alone, quantile};
-use crate::model::{GroupId, LaneId, Noted, Shared};
+use crate::model::sharing::Estimate;
+use crate::model::{GroupId, LaneId, Shared};
 
 /// A start this soon after a slot came free is a hand-over: a share of the usual length, and at least a time.
 const HAND_OVER: (f64, Time) = (0.05, Time::from_millis(1));
 
+const MOST_LOOKED_AT: usize = 1024;
 /// Behind a queue this long, a branch is queued when the list is read on, not when it arrives.
 const READ_AHEAD: usize = 1000;
 
@@ -33,7 +34,7 @@ pub(in crate::model) struct Workload {
     pub(super) list_ended: Time,
 }
 
-fn micros(time: Time) -> f64 {
+pub(super) fn micros(time: Time) -> f64 {
     time.micros().max(0) as f64
 }
 
@@ -57,8 +58,8 @@ impl Workload {
             None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
             Some(Shared::Lock { at_once }) => {
                 let places = parts.behind_lock(at_once);
-                // Several holders of a file lock mean several locks, and fewer jobs might all want the same.
-                if places > 1 && run.is_of_commands() {
+                // There may be several locks, and then fewer branches at once might all want the same one.
+                if places > 1 && run.is_of_commands() || unhindered(measuring, id) > places {
                     estimate.trusted = slots..=*estimate.trusted.end();
                 }
                 Discipline::Queue { places }
@@ -154,112 +155,16 @@ fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: 
     }
 }
 
-/// Splits each job into what needs the shared thing and what does not, and takes its waits off.
-struct Parts<'a> {
-    measuring: &'a Measuring<'a>,
-    id: GroupId,
-    lanes: &'a [LaneId],
-    jobs: &'a mut [Job],
-}
-
-impl Parts<'_> {
-    /// With no `shared`, no wait for a core was seen, but a higher limit may still bring one.
-    fn on_cores(self, shared: Option<Shared>) -> Discipline {
-        let Measuring { run, at, .. } = self.measuring;
-        if run.cpu.cores == 0 {
-            return Discipline::Queue { places: 1 };
-        }
-        let used = |lane: LaneId| {
-            let own = run.lane(lane).usages(*at).map(|(_, usage)| Amounts::from(usage));
-            let inside = self
-                .measuring
-                .inside(lane)
-                .map(|(id, progress)| run.cpu.of_group(run.group(id), progress.wall));
-            own.chain(inside).fold(Amounts::default(), Amounts::plus)
-        };
-        let (mut cpu, mut computing) = (0.0, 0.0);
-        for (&lane, job) in self.lanes.iter().zip(self.jobs) {
-            let used = used(lane);
-            // The waits of branches inside it ran side by side, so they lengthened it by less than their sum.
-            let width = (self.measuring.work_of(lane, job.free) / job.free.max(1.0)).max(1.0);
-            let starved = if shared.is_some() { micros(used.starved) / width } else { 0.0 };
-            let alone =
-                (job.free - starved).max(job.free.min(micros(used.cpu) / f64::from(run.cpu.cores)));
-            job.service = alone.min(micros(used.cpu));
-            job.free = alone - job.service;
-            (cpu, computing) = (cpu + micros(used.cpu), computing + job.service);
-        }
-        let shared = shared.unwrap_or(Shared::Cores { cores: run.cpu.cores, others: 0.0 });
-        Discipline::Slow { shared, weight: cpu / computing.max(1.0) }
-    }
-
-    /// Returns how many can hold it at once.
-    fn behind_lock(self, at_once: f64) -> usize {
-        let Measuring { run, at, .. } = self.measuring;
-        let mut works = Vec::with_capacity(self.jobs.len());
-        for (&lane, job) in self.lanes.iter().zip(&mut *self.jobs) {
-            let backoff =
-                run.lane(lane).retries(*at).map(|(_, retry)| micros(retry.backoff)).sum::<f64>();
-            let work = (self.measuring.work_of(lane, job.free) - backoff).max(0.0);
-            let waited: f64 = self.measuring.inside(lane).map(|(_, it)| micros(it.contended)).sum();
-            if waited > 0.0 {
-                job.free = (job.free * work / (work + waited)).max(work / at_once.max(1.0));
-            }
-            works.push(work);
-        }
-        let width =
-            works.iter().sum::<f64>() / self.jobs.iter().map(|job| job.free).sum::<f64>().max(1.0);
-        let holders = f64::from(run.group(self.id).timeline.fewest_beside_waiters(*at));
-        let places = (holders.min(at_once + 0.1) / width.max(1.0)).floor().max(1.0);
-        // Each branch that waited had its turn while it was full, which bounds how long a turn is.
-        // That tells more where the rest of the work came before the queue, as in a single wave.
-        let has_waited =
-            |lane: &&LaneId| run.lane(**lane).held_for(&Noted::Contend, *at) > Time::ZERO;
-        let turn = micros(self.measuring.tally(self.id).saturated)
-            / self.lanes.iter().filter(has_waited).count() as f64;
-        let usual = works.iter().sum::<f64>() / works.len() as f64;
-        // A lock is free for a moment at each hand-over, which a lone branch would not wait for.
-        let busy = if (0.75..1.0).contains(&at_once) { 1.0 } else { at_once };
-        let kept_working = if usual > 1.25 * turn * busy { usual / turn } else { busy };
-        for (job, work) in self.jobs.iter_mut().zip(works) {
-            job.service = work * places / kept_working;
-            job.free = (job.free - job.service).max(0.0);
-        }
-        places as usize
-    }
-
-    fn in_queue(self, places: usize, overhead: Time) -> Discipline {
-        let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
-        for (attempt, alone) in lengths_alone(&attempts, places, overhead.secs()) {
-            let (job, service) =
-                (&mut self.jobs[attempt.branch], (alone - overhead.secs()).max(0.0));
-            job.service += service * 1e6;
-            job.free = (job.free - (attempt.length() - alone + service) * 1e6).max(0.0);
-        }
-        Discipline::Queue { places }
-    }
-
-    fn slowed(self, shared: Shared, needed: f64) -> Discipline {
-        for job in self.jobs {
-            (job.service, job.free) = (job.free * needed, 0.0);
-        }
-        Discipline::Slow { shared, weight: 1.0 }
-    }
-
-    /// Takes the refused attempts off, and returns what one usually cost.
-    fn admitted(self) -> f64 {
-        let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
-        let of = |ended| attempts.iter().filter(move |attempt| attempt.ended == ended);
-        let usual =
-            of(Ended::Ok).map(Attempt::length).sum::<f64>() / of(Ended::Ok).count().max(1) as f64;
-        for attempt in of(Ended::Refused) {
-            let instead = if attempt.backoff.is_none() { usual } else { 0.0 };
-            self.jobs[attempt.branch].free += (instead - attempt.cost()) * 1e6;
-        }
-        for job in self.jobs {
-            (job.service, job.free) = (job.free.max(1.0), 0.0);
-        }
-        let mut costs: Vec<_> = of(Ended::Refused).map(Attempt::cost).chain([usual]).collect();
-        quantile(&mut costs, 0.25).max(usual / 4.0).max(1e-6) * 1e6
-    }
+/// How many branches never waited, though others did for most of their time.
+fn unhindered(measuring: &Measuring<'_>, id: GroupId) -> usize {
+    let Measuring { run, at, .. } = measuring;
+    let saturated = |t| run.group(id).tally(t).saturated;
+    let is_unhindered = |lane: &&LaneId| {
+        let (lane, is_leaf) = (run.lane(**lane), run.groups_in(Some(**lane), *at).is_empty());
+        let (from, to) = (lane.started(*at).unwrap_or(*at), lane.end(*at).min(*at));
+        is_leaf
+            && lane.idle(to) == Time::ZERO
+            && saturated(to) - saturated(from) > (to - from).scaled(0.8)
+    };
+    run.members(id, *at).iter().take(MOST_LOOKED_AT).filter(is_unhindered).count()
 }

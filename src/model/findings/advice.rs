@@ -1,0 +1,98 @@
+//! What to change about a fan-out: at most one limit, and then the order.
+
+use super::fan_outs::Family;
+use super::{Advice, FindingKind};
+use crate::event::Time;
+use crate::model::sharing::is_refusal;
+use crate::model::simulate::Change;
+use crate::model::{Basis, Shared, State};
+
+/// Beyond what the evidence speaks for, advice goes at most this many times as far.
+const BOLDEST_STEP: usize = 8;
+/// A limit is advised only if it is this close to the best, so that following it costs nothing.
+const CLOSE_TO_BEST: f64 = 0.01;
+/// This much longer still counts as no slower.
+const NO_SLOWER: f64 = 1.025;
+
+impl Family<'_> {
+    pub(super) fn advise(&mut self, shared: Option<Shared>) {
+        let (first, workload, _) = &self.workloads[0];
+        let (first, estimate, slots) = (*first, workload.estimate.clone(), workload.slots);
+        let (trusted, refuses) = (*estimate.trusted.end(), shared.is_some_and(Shared::refuses));
+        let basis_at =
+            |limit: usize| if limit > trusted.max(slots) { Basis::Assumed } else { first.basis };
+        let most = if refuses || first.took_turns {
+            usize::MAX
+        } else {
+            trusted.max(slots).saturating_mul(BOLDEST_STEP)
+        };
+        let widest = self.workloads.iter().map(|it| it.0.branches).max().unwrap_or(0);
+        let best = workload.best_limit(Change::default(), most, CLOSE_TO_BEST);
+        // Another fan-out of the family may have more branches than the one that was searched.
+        let best =
+            best.map(
+                |best| {
+                    if best == first.branches && best >= slots { widest.min(most) } else { best }
+                },
+            );
+
+        let loses_items = self.loses_items();
+        let (mut limit, mut reached) = (None, self.wall);
+        if let Some(best) = best.filter(|&best| best < slots || best > slots && !loses_items) {
+            let wall = self.wall_with(|_| Change { limit: Some(best), ..Change::default() });
+            let change = if first.took_turns { Advice::Parallel } else { Advice::Limit(best) };
+            let advice = FindingKind::Advice { change, wall, basis: basis_at(best) };
+            // A lower limit that is no slower spares whatever is shared, and one that loses no item is worth waiting for.
+            let spares = shared.is_some()
+                && (refuses || 2 * best <= slots)
+                && estimate.basis != Basis::Assumed;
+            if best < slots
+                && (refuses && loses_items || spares && wall <= self.wall.scaled(NO_SLOWER))
+            {
+                self.found.push((advice, (self.wall - wall).max(self.least)));
+                (limit, reached) = (Some(best), wall);
+            } else if self.tell_if_worth_it(advice, wall) {
+                (limit, reached) = (Some(best), wall);
+            }
+        }
+        // The order changes nothing where every branch has a slot from the start.
+        let has_queue = limit.unwrap_or(slots) < widest;
+        let reordered =
+            || self.wall_with(|_| Change { limit, longest_first: true, ..Change::default() });
+        let wall = if has_queue { reordered() } else { reached };
+        if reached - wall >= self.least && !refuses {
+            let basis = basis_at(limit.unwrap_or(slots));
+            let advice = FindingKind::Advice { change: Advice::LongestFirst, wall, basis };
+            // It builds on the limit, so it comes after that.
+            let worth = (reached - wall)
+                .min(limit.map_or(Time::MAX, |_| (self.wall - reached).max(self.least)));
+            self.found.push((advice, worth));
+        } else if limit.is_none()
+            && shared.is_none()
+            && first.branches > 1
+            && first.on_critical_path
+        {
+            let floor = self.workloads[0]
+                .1
+                .play(Change { limit: Some(usize::MAX), on_time: true, ..Change::default() })
+                .wall;
+            if first.wall - floor < self.least * 2 {
+                self.found.push((
+                    FindingKind::NoGain { floor: (slots < first.branches).then_some(floor) },
+                    Time::ZERO,
+                ));
+            }
+        }
+    }
+
+    /// Whether a refusal was the end of any branch.
+    fn loses_items(&self) -> bool {
+        let (run, at) = (self.measuring.run, self.measuring.at);
+        let with_failures = self
+            .members
+            .iter()
+            .filter(|it| self.measuring.tally(it.group).count(State::Failed) > 0);
+        let mut lanes = with_failures.flat_map(|fan_out| run.members(fan_out.group, at));
+        lanes.any(|&lane| run.lane(lane).error(at).is_some_and(is_refusal))
+    }
+}
