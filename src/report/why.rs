@@ -214,6 +214,8 @@ fn instruction(run: &Run, fan_out: Option<&FanOutFigures>, change: Advice) -> St
         }
         Advice::Limit(limit) => format!("Run {} at once", amount(limit as f64)),
         Advice::Parallel => "Branches took turns. Use ConcurrencyModel::Parallel".into(),
+        Advice::LongestFirst if run.is_of_commands() => "Use --order longest".into(),
+        Advice::LongestFirst if run.is_of_runtime() => "Use .longest_first(cost)".into(),
         Advice::LongestFirst => "Put the longest items first".into(),
     }
 }

@@ -243,7 +243,7 @@ impl Handle {
     }
 }
 
-/// A number that [`count`] takes: any integer or float.
+/// A number for [`count`], or the cost of an item: any integer or float.
 pub trait Amount {
     /// The nearest float.
     fn to_f64(self) -> f64;

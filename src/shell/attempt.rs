@@ -3,6 +3,8 @@
 use std::io::{self, PipeReader, Read};
 use std::time::{Duration, Instant};
 
+use regex::Regex;
+
 use super::collector::{Collector, Fate};
 use super::controls::Process;
 use super::excerpt::Excerpt;
@@ -27,8 +29,12 @@ const MOST_WIDENED: usize = 64;
 
 pub(super) enum Ending {
     Succeeded,
-    /// With its exit status and the reason that it gave.
-    Failed(String),
+    Failed {
+        /// Its exit status and the reason that it gave.
+        why: String,
+        /// Whether another attempt could go better.
+        may_pass: bool,
+    },
     /// It exited with 0, but a process that it left behind still held its stdout.
     Cut,
     /// It was told to end before it began.
@@ -152,8 +158,16 @@ impl Running<'_> {
         let is_killed = self.process.was_told_to_end()
             || unix::was_killed(exit.status, self.runner.template.uses_shell());
         let ending = if !exit.status.success() {
-            let why = reason(&collector.printed()?).map(|why| format!(": {why}"));
-            Ending::Failed(unix::describe(exit.status) + &why.unwrap_or_default())
+            let printed = collector.printed()?;
+            let reason = reason(&printed).map(|line| format!(": {line}"));
+            let why = unix::describe(exit.status) + &reason.unwrap_or_default();
+            let matches = |pattern: &Regex| {
+                pattern.is_match(&why) || printed[1].lines().any(|line| pattern.is_match(line))
+            };
+            Ending::Failed {
+                may_pass: self.runner.rules.retry_on.as_ref().is_none_or(matches),
+                why,
+            }
         } else if held[0] {
             Ending::Cut
         } else {

@@ -136,11 +136,11 @@ impl Delivery {
         self.writing.lock().take().map_or(Ok(()), Err)
     }
 
-    pub(super) fn succeeded(&self, item: &Item, output: Option<Output>) {
+    pub(super) fn succeeded(&self, item: &Item, took: Duration, output: Option<Output>) {
         // Noted before it is delivered, so that no job whose output got out is ever run again.
         // But a job whose lines stdout refused has no output left to deliver, and must run again.
         if !self.has_refused_lines.load(Ordering::Acquire) {
-            self.journal.succeeded(item, output);
+            self.journal.succeeded(item, took, output);
         }
         self.finished(item.number, output);
     }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io::ErrorKind;
 use std::panic::resume_unwind;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -41,9 +41,10 @@ impl From<JobError> for Box<dyn Error + Send + Sync> {
 }
 
 pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobError> {
-    let (result, output) = loop {
+    let (result, output, began) = loop {
+        let began = Instant::now();
         match attempt(runner, &item).await {
-            (Some(result), output) => break (result, output),
+            (Some(result), output) => break (result, output, began),
             (None, output) => {
                 runner.delivery.discard(output);
                 branch::retry("restarted from the dashboard");
@@ -51,7 +52,7 @@ pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobEr
         }
     };
     match &result {
-        Ok(()) => runner.delivery.succeeded(&item, output),
+        Ok(()) => runner.delivery.succeeded(&item, began.elapsed(), output),
         Err(error) if error.is_worth_retrying() && branch::attempt() <= runner.rules.retries => {
             runner.delivery.discard(output);
         }
@@ -138,7 +139,8 @@ fn judge(
 ) -> (Option<Result<(), JobError>>, Option<Output>) {
     let result = match ending {
         Ending::Succeeded => Ok(()),
-        Ending::Failed(why) => Err(JobError::Failed(why)),
+        Ending::Failed { why, may_pass: true } => Err(JobError::Failed(why)),
+        Ending::Failed { why, .. } => Err(JobError::Hopeless(why)),
         Ending::Cut => Err(JobError::Hopeless(
             "its output was cut: it left a process behind that still held its stdout. Wait for that process, redirect its output, or raise --grace".into(),
         )),

@@ -44,11 +44,13 @@ pub(crate) const FAN_OUT: &str = "jobs";
 /// Enough to show the whole of most lists as queued, and still a bound for an endless one.
 const READ_AHEAD: usize = 100_000;
 /// Runs are compared by their first items, as many as the model reads of each.
-const COMPARED: u64 = 1024;
+const COMPARED: usize = 1024;
 
 pub(crate) struct Rules {
     pub jobs: usize,
     pub retries: u32,
+    /// If given, only the failures that match it are retried.
+    pub retry_on: Option<regex::Regex>,
     pub backoff: Duration,
     pub timeout: Option<Duration>,
     /// Between SIGTERM and SIGKILL.
@@ -102,7 +104,7 @@ impl Runner {
             // A job ends itself within the user's grace. This only has to be longer.
             .grace(rules.grace.saturating_add(Duration::from_secs(5)));
         let work = async |item: Item| {
-            let label = (item.number <= COMPARED).then(|| item.label());
+            let label = (self.succeeded.lock().len() < COMPARED).then(|| item.label());
             job::run(self, item).await?;
             self.succeeded.lock().extend(label);
             outstanding.fetch_sub(1, Ordering::Relaxed);

@@ -174,3 +174,19 @@ fn results_are_kept_whole_in_a_folder_for_each_item_and_a_resume_replaces_them()
     assert_eq!(desk.read(r"out/1/a\_b/stderr").lines().count(), 100_000);
     assert_eq!(desk.path("out/1").read_dir().unwrap().count(), 5);
 }
+
+#[test]
+fn only_failures_that_match_the_pattern_are_retried() {
+    let desk = Desk::new();
+    let ran = desk.shell("$F run -j1 --retries 2 --backoff 0 --retry-on '429|status 75' --shell -- 'printf {}. >> ran; echo HTTP {} >&2; exit $(({} % 256))' ::: 404 429 75");
+    assert_eq!((ran.code, desk.read("ran").as_str()), (Some(1), "404.429.429.429.75.75.75."));
+}
+
+#[test]
+fn the_longest_items_of_an_earlier_run_start_first_and_output_keeps_its_order() {
+    const JOBS: &str = "-j1 --shell -- 'printf {}, >> ran; sleep {}; echo {}'";
+    let desk = Desk::new();
+    desk.shell(&format!("$F run {JOBS} ::: 0 0.7; rm -r ran state/fanview/runs"));
+    let ran = desk.shell(&format!("$F run --order longest {JOBS} ::: 0 0.7 0.01"));
+    assert_eq!((desk.read("ran").as_str(), ran.out.as_str()), ("0.01,0.7,0,", "0\n0.7\n0.01\n"));
+}

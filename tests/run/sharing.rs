@@ -21,7 +21,7 @@ fn eight_jobs_on_two_cores_are_not_passed_off_as_an_eightfold_gain() {
     let desk = Desk::new();
     desk.write("log", log.0);
     let report = desk.shell("$F report log --min-speedup 3");
-    assert_has(&report.out, &["competed for 2 cores", "Use -j 2: it would be no slower"]);
+    assert_has(&report.out, &["competed for 2 cores", "2 (enough)"]);
     assert_eq!(report.code, Some(1));
 }
 

@@ -192,3 +192,19 @@ async fn wakers_left_over_from_an_earlier_fan_out_do_no_harm() {
         assert_eq!(fan_out(vec![1; width]).run(waking).await.unwrap().len(), width);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_start_first_and_each_keeps_its_position() {
+    let plan = fan_out([10, 0, 10, 30, 10]).limit(2).longest_first(|millis| *millis).keep_going();
+    let (results, log) = recorded(plan.run(async |millis| {
+        anyhow::ensure!(millis > 0, "too short");
+        nap(millis).await
+    }))
+    .await;
+
+    let results: Vec<_> =
+        results.unwrap().into_iter().map(|it| it.map_err(|error| error.node_id)).collect();
+    assert_eq!(results, [Ok(10), Err(1), Ok(10), Ok(30), Ok(10)]);
+    assert_eq!(log.story("#3"), ["0 start", "30 ok"]);
+    assert_eq!(log.story("#4").last().unwrap(), "30 ok");
+}

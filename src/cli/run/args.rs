@@ -40,6 +40,9 @@ pub(in crate::cli) struct Args {
     /// Give a failed job this many further attempts
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub retries: u32,
+    /// Retry only where the exit status or a line of stderr matches this regular expression
+    #[arg(long, value_name = "PATTERN", requires = "retries")]
+    pub retry_on: Option<regex::Regex>,
     /// Wait about this long before the first retry, and twice as long before each next one
     #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = parse_time)]
     pub backoff: Duration,
@@ -49,6 +52,9 @@ pub(in crate::cli) struct Args {
     /// Give a job this long between SIGTERM and SIGKILL, and wait this long for late output
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_time)]
     pub grace: Duration,
+    /// The order in which jobs start. Output keeps the order of the items
+    #[arg(long, value_enum, default_value_t)]
+    pub order: Order,
     /// Stop the run when a job fails
     #[arg(long)]
     pub fail_fast: bool,
@@ -106,6 +112,15 @@ pub(in crate::cli) struct Args {
     /// The command and then its lists. With no command, each item is a command
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
     pub words: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(in crate::cli) enum Order {
+    /// As the items are listed
+    #[default]
+    Given,
+    /// Those that took longest in earlier runs of the command first
+    Longest,
 }
 
 impl Args {

@@ -1,19 +1,25 @@
-//! What earlier runs of the same command show about load. It goes into the new recording, so that
-//! the log alone gives the same report anywhere.
+//! What earlier runs of the same command show: which items are long, and what load does to them.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::io;
 
 use crate::cli::recordings;
-use crate::event::Kind;
+use crate::event::{Kind, Time};
 use crate::model::Run;
-use crate::shell::{FAN_OUT, Heading};
+use crate::shell::{Account, FAN_OUT, Heading, Identity, Item};
 
 /// A larger recording is not opened just to be compared.
 const LARGEST: u64 = 32 << 20;
 const MOST_COMPARED: usize = 3;
+/// A list must be held whole to be reordered, so an endless one has to be refused.
+const MOST_REORDERED: usize = 1_000_000;
 
-/// An event for the latest run at each of a few other limits, if it had the items with these labels.
-pub(super) fn trials(heading: &Heading, labels: &[String]) -> Vec<Kind> {
+/// Sends an event for the latest run at each of a few other limits, if it had the items with these labels.
+/// They go into the new recording, so that the log alone gives the same report anywhere.
+pub(super) fn report_trials(heading: &Heading, labels: &[String]) {
+    let Some(program) = crate::branch::current() else { return };
     let (labels, mut limits) = (labels.iter().map(String::as_str).collect(), vec![heading.jobs]);
-    let mut events = Vec::new();
     let ledgers = recordings::ledgers().all();
     for ledger in ledgers.iter().rev().filter(|ledger| ledger.identity == heading.identity) {
         let jobs = ledger.read_start().heading.map_or(0, |earlier| earlier.jobs);
@@ -25,11 +31,28 @@ pub(super) fn trials(heading: &Heading, labels: &[String]) -> Vec<Kind> {
             Run::open(path).ok().and_then(|(run, _)| run.trial_of(Some(FAN_OUT), &labels))
         {
             limits.push(jobs);
-            events.push(Kind::Earlier { group: Some(FAN_OUT.into()), trial: trial.into() });
+            program.sink().emit(Kind::Earlier { group: Some(FAN_OUT.into()), trial: trial.into() });
         }
-        if events.len() == MOST_COMPARED {
+        if limits.len() > MOST_COMPARED {
             break;
         }
     }
-    events
+}
+
+/// Reads the whole list. Items that have never succeeded come first, since they may be the longest of all.
+pub(super) fn longest_first(
+    items: impl Iterator<Item = io::Result<Item>>,
+    identity: Identity,
+) -> io::Result<Vec<Item>> {
+    let mut items = items.take(MOST_REORDERED + 1).collect::<io::Result<Vec<_>>>()?;
+    if items.len() > MOST_REORDERED {
+        return Err(io::Error::other("--order longest takes at most 1,000,000 of them"));
+    }
+    let ledgers = recordings::ledgers().all().into_iter().filter(|it| it.identity == identity);
+    // The ledgers are oldest first, so an item's latest length replaces its others.
+    let lengths: HashMap<_, _> =
+        ledgers.filter_map(|ledger| ledger.read().ok()).flat_map(Account::into_lengths).collect();
+    items
+        .sort_by_cached_key(|item| Reverse(lengths.get(&item.bytes).copied().unwrap_or(Time::MAX)));
+    Ok(items)
 }

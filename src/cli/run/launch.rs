@@ -171,10 +171,8 @@ impl Launch {
                 std::fs::remove_dir_all(spool).ok();
             }
             let unsuccessful = runner.run(items.chain(end), earlier).await;
-            if let Some(program) = crate::branch::current().filter(|_| recent.is_some()) {
-                for trial in history::trials(&heading, &runner.succeeded.lock()) {
-                    program.sink().emit(trial);
-                }
+            if recent.is_some() {
+                history::report_trials(&heading, &runner.succeeded.lock());
             }
             match (unsuccessful, unread.get()) {
                 (_, Some(error)) => Err(unreadable_items(error)),
@@ -209,12 +207,8 @@ impl Launch {
         };
         recent.as_deref().and_then(Path::parent).map(recordings::prune);
         let unnoted = runner.delivery.journal.close().inspect_err(|error| {
-            tell(
-                "error",
-                &format!(
-                    "the recording lacks some successes, which --resume would repeat: {error}"
-                ),
-            );
+            let lack = "the recording lacks some successes, which --resume would repeat";
+            tell("error", &format!("{lack}: {error}"));
         });
         let resumes = claims.map(drop).is_some();
         if recent.is_some() {

@@ -15,9 +15,10 @@ use super::failure::{Failure, Outcome, print, tell};
 use super::recordings;
 use crate::cores;
 use crate::shell::{
-    Earlier, Item, Items, Origin, Repeats, Results, Rules, Syntax, Template, keep_exit_statuses,
-    most_jobs,
+    Earlier, Identity, Item, Items, Origin, Repeats, Results, Rules, Syntax, Template,
+    keep_exit_statuses, most_jobs,
 };
+use args::Order;
 pub(super) use args::{Args, EXAMPLES};
 pub(super) use foreign::explain as explain_foreign_flag;
 use launch::Launch;
@@ -38,7 +39,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         let account = resumed.map(|resumed| resumed.account).unwrap_or_default();
         let earlier =
             account.preview(&recordings::folder().unwrap_or_default(), template.uses_number());
-        return dry_run(&template, earlier, checked(items, args, &template), wanted);
+        return dry_run(&template, earlier, in_order(items, args, &template, identity)?, wanted);
     }
     if !template.uses_shell() {
         check(&template, command)?;
@@ -52,6 +53,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let rules = Rules {
         jobs,
         retries: args.retries,
+        retry_on: args.retry_on.clone(),
         backoff: args.backoff,
         timeout: args.timeout,
         grace: args.grace,
@@ -61,7 +63,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let results =
         args.results.as_deref().map(|folder| results_in(folder, &items, args)).transpose()?;
     keep_exit_statuses();
-    let (may_block, items) = (items.may_block, checked(items, args, &template));
+    let (may_block, items) = (items.may_block, in_order(items, args, &template, identity)?);
     Launch::prepare(args, template, rules, results, identity, resumed)?.run(
         &name_of(command),
         items,
@@ -82,6 +84,23 @@ fn open_items(args: &Args) -> Result<Items, Failure> {
         return Err(usage("-n needs a command to give the items to"));
     }
     Items::open(lists, &args.layout(), warn).map_err(|error| unreadable(&error))
+}
+
+/// The items as their jobs are to start.
+fn in_order(
+    items: Items,
+    args: &Args,
+    template: &Template,
+    identity: Identity,
+) -> Result<Box<dyn Iterator<Item = io::Result<Item>> + Send>, Failure> {
+    let items = checked(items, args, template);
+    Ok(match args.order {
+        Order::Given => Box::new(items),
+        Order::Longest => {
+            let sorted = history::longest_first(items, identity);
+            Box::new(sorted.map_err(|error| unreadable(&error))?.into_iter().map(Ok))
+        }
+    })
 }
 
 /// Numbers equal items where that matters, and warns if the first one hints at a wrong `--colsep`.

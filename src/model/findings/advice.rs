@@ -11,6 +11,8 @@ use crate::model::{Basis, Shared, State};
 const BOLDEST_STEP: usize = 8;
 /// A limit is advised only if it is this close to the best, so that following it costs nothing.
 const CLOSE_TO_BEST: f64 = 0.01;
+/// With fewer than this for each core, real cores stand idle now and then while jobs start and end.
+const JOBS_PER_CORE: usize = 4;
 /// This much longer still counts as no slower.
 const NO_SLOWER: f64 = 1.025;
 
@@ -35,6 +37,13 @@ impl Family<'_> {
                     if best == first.branches && best >= slots { widest.min(most) } else { best }
                 },
             );
+
+        let fewest = if let Some(Shared::Cores { cores, .. }) = shared {
+            JOBS_PER_CORE * cores as usize
+        } else {
+            1
+        };
+        let best = best.map(|best| best.max(fewest.min(slots)));
 
         let loses_items = self.loses_items();
         let (mut limit, mut reached) = (None, self.wall);

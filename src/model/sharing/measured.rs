@@ -50,13 +50,12 @@ impl Run {
             used.cpu + used.starved + used.slept >= tally.work.scaled(1.0 - AGREEMENT);
         let is_mostly_starved = used.starved >= tally.work.scaled(0.5);
         if is_starved && (is_all_seen || is_mostly_starved) {
-            // How much other programs would slow a lone branch depends on where the system puts it.
-            let basis = if cores.slowdown(1.0) > 1.0 + AGREEMENT {
-                Basis::Estimated
-            } else {
-                Basis::Measured
+            // What the jobs get beside other programs depends on where the system puts them.
+            let (basis, most) = match cores.slowdown(1.0) {
+                ..=1.1 => (Basis::Measured, usize::MAX),
+                _ => (Basis::Estimated, tally.peak as usize),
             };
-            Some(Estimate::of(cores, basis, needed))
+            Some(Estimate { trusted: 1..=most, ..Estimate::of(cores, basis, needed) })
         } else if is_starved {
             Some(Estimate {
                 trusted: 1..=tally.peak as usize,

@@ -85,7 +85,10 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
         let is_possible =
             8 * services.iter().filter(|&&service| service <= least).count() <= services.len();
         let drifts = [Drift::None, Drift::Level(0.1)];
-        (if is_possible { likelihood(&services, &drifts, precision) } else { f64::MIN }, places)
+        (
+            if is_possible { likelihood(&services, &drifts, precision) } else { f64::NEG_INFINITY },
+            places,
+        )
     };
     let best = |a: (f64, usize), b: (f64, usize)| if b.0 > a.0 { b } else { a };
     let most = (peak * 4 / 5).max(1);
@@ -105,7 +108,7 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
         let drifts = [Drift::None, Drift::Level(0.3), Drift::Level(1.0), Drift::Trend];
         likelihood(&lengths, &drifts, precision).max(likelihood(&as_started, &patterns, precision))
     };
-    if likeliest == f64::MIN
+    if likeliest.is_infinite()
         || likeliest - independent() < CONVINCING.0 + CONVINCING.1 * lengths.len() as f64
     {
         return None;

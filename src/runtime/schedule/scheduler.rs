@@ -24,6 +24,24 @@ pub struct Results<T> {
     pub(in crate::runtime) failures: Vec<(usize, NodeError)>,
 }
 
+impl<T> Results<T> {
+    /// Moves each result to the given position. With none given, they stay.
+    pub(in crate::runtime) fn put_back(mut self, positions: &[usize]) -> Self {
+        if !positions.is_empty() {
+            let mut values: Vec<_> = positions.iter().map(|_| None).collect();
+            for (value, &position) in self.values.into_iter().zip(positions) {
+                values[position] = value;
+            }
+            for (index, _) in &mut self.failures {
+                *index = positions[*index];
+            }
+            self.failures.sort_unstable_by_key(|(index, _)| *index);
+            self.values = values;
+        }
+        self
+    }
+}
+
 pub enum Ending {
     Joined,
     Paused,

@@ -18,6 +18,7 @@ pub use on_failure::{FailFast, KeepGoing};
 use plan::Plan;
 
 use super::Retry;
+use super::branch::Amount;
 use super::error::BoxError;
 use super::schedule::{Launch, Settings};
 
@@ -59,7 +60,14 @@ pub struct FanOut<'a, Item, E, More = Empty<Item>, Mode = FailFast, const SPAWNE
 
 impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mode, SPAWNED> {
     fn new(items: Vec<Item>, more: Option<More>) -> Self {
-        Self::of(Plan { items, more, label: None, copy: None, settings: Settings::default() })
+        Self::of(Plan {
+            items,
+            positions: Vec::new(),
+            more,
+            label: None,
+            copy: None,
+            settings: Settings::default(),
+        })
     }
 
     fn of(plan: Plan<'a, Item, E, More>) -> Self {
@@ -131,6 +139,22 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
     /// Runs each branch as a tokio task, on any core. Dropping the run aborts them.
     pub fn spawned(self) -> FanOut<'a, Item, E, More, Mode, true> {
         FanOut::of(self.plan)
+    }
+}
+
+impl<Item, E, Mode, const SPAWNED: bool> FanOut<'_, Item, E, Empty<Item>, Mode, SPAWNED> {
+    /// Starts the items with the highest `cost` first, so that no long one is left to run alone at
+    /// the end. Any measure that grows with an item's time will do. Results keep the items' order.
+    pub fn longest_first<Cost: Amount>(mut self, cost: impl Fn(&Item) -> Cost) -> Self {
+        let Plan { items, positions, .. } = &mut self.plan;
+        let with_cost = |(index, item): (usize, Item)| {
+            (cost(&item).to_f64(), positions.get(index).copied().unwrap_or(index), item)
+        };
+        let mut costed: Vec<_> = items.drain(..).enumerate().map(with_cost).collect();
+        costed.sort_by(|a, b| b.0.total_cmp(&a.0));
+        (*positions, *items) =
+            costed.into_iter().map(|(_, position, item)| (position, item)).unzip();
+        self
     }
 }
 

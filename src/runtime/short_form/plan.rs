@@ -17,6 +17,8 @@ type Label<'a, Item> = Box<dyn Fn(&Item) -> Text + Send + Sync + 'a>;
 
 pub struct Plan<'a, Item, E, More> {
     pub items: Vec<Item>,
+    /// Where each item stood in the caller's list, if they start in another order.
+    pub positions: Vec<usize>,
     pub more: Option<More>,
     pub label: Option<Label<'a, Item>>,
     /// Set along with the retries, so that only they need items to be `Clone`.
@@ -37,12 +39,15 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
     pub async fn run<T, Mode: OnFailure, F: Future<Output = Leg<T, Item>>>(
         self,
         policy: &Policy<E>,
-        launch: impl FnMut(Launch<Item>) -> F,
+        mut launch: impl FnMut(Launch<Item>) -> F,
     ) -> Mode::Output<T> {
         let settings = &self.settings;
+        // The scheduler numbers branches as they start, but to the caller each is its item's position.
+        let position = |index: usize| self.positions.get(index).copied().unwrap_or(index);
+        let launch = |leg: Launch<Item>| launch(Launch { index: position(leg.index), ..leg });
         let label = |index, item: &Item| match &self.label {
             Some(label) => label(item),
-            None => numbered(index),
+            None => numbered(position(index)),
         };
         let mut scheduler = Scheduler::new(self.items, settings);
         scheduler.report_under(report::current(), settings);
@@ -54,7 +59,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
             Ending::Cancelled(error) | Ending::Failed(TaskError::NodeError(error)) => Some(error),
             Ending::Failed(other) => Some(NodeError::other(other)),
         };
-        Mode::output(scheduler.take_results(), error, settings.name())
+        Mode::output(scheduler.take_results().put_back(&self.positions), error, settings.name())
     }
 }
 

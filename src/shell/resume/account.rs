@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use std::sync::Arc;
 
 use super::record::{Heading, Record};
+use crate::event::Time;
 use crate::shell::Item;
 
 /// What makes two items the same work. The number counts only if the command uses it.
@@ -26,6 +27,7 @@ pub(super) struct Spooled {
 
 pub(super) struct Success {
     pub item: Item,
+    pub took: Option<Time>,
     /// Its output, if stdout never got all of that.
     pub owed: Option<Spooled>,
 }
@@ -57,7 +59,19 @@ pub(crate) struct Account {
     delivered_to: Option<[u64; 2]>,
 }
 
+impl Success {
+    /// Its line for another journal, in whose spool it has this `output`.
+    pub fn record(&self, output: Option<u64>) -> Record {
+        Record::Succeeded { item: (&self.item).into(), took: self.took, output }
+    }
+}
+
 impl Account {
+    /// How long each item that succeeded took, in the order that they did.
+    pub fn into_lengths(self) -> impl Iterator<Item = (Vec<u8>, Time)> {
+        self.succeeded.into_iter().filter_map(|success| Some((success.item.bytes, success.took?)))
+    }
+
     pub fn read(journal: impl BufRead) -> io::Result<Self> {
         let (mut account, mut delivered) = (Self::default(), HashSet::new());
         let mut run: Arc<str> = "".into();
@@ -69,10 +83,12 @@ impl Account {
                     account.runs.extend(heading.run().map(Arc::from));
                     account.heading = Some(heading);
                 }
-                Some(Record::Succeeded { item, output }) => {
-                    account
-                        .succeeded
-                        .push(Success { item: item.into(), owed: output.map(spooled) });
+                Some(Record::Succeeded { item, took, output }) => {
+                    account.succeeded.push(Success {
+                        item: item.into(),
+                        took,
+                        owed: output.map(spooled),
+                    });
                 }
                 Some(Record::Delivering { output, file, length }) => {
                     account.torn = Some(Torn { output: spooled(output), file, length });

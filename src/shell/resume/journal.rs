@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -25,6 +26,7 @@ struct Books {
     ledger: Option<Book>,
     /// Lines for the ledger that can wait, since they count only once the list has ended.
     given: String,
+    has_given: bool,
 }
 
 struct Book {
@@ -70,10 +72,12 @@ impl Journal {
     }
 
     pub fn given(&self, item: &Item) {
-        let Books { ledger: Some(ledger), given, .. } = &mut *self.0.lock() else { return };
+        let Books { ledger: Some(ledger), given, has_given, .. } = &mut *self.0.lock() else {
+            return;
+        };
         *given += &Record::Given(item.into()).line();
         // The first goes at once, since a run that was given nothing changes nothing.
-        if item.number == 1 || given.len() >= GIVEN_AT_ONCE {
+        if !std::mem::replace(has_given, true) || given.len() >= GIVEN_AT_ONCE {
             ledger.add(std::mem::take(given));
         }
     }
@@ -85,9 +89,9 @@ impl Journal {
         }
     }
 
-    pub(in crate::shell) fn succeeded(&self, item: &Item, output: Option<Output>) {
+    pub(in crate::shell) fn succeeded(&self, item: &Item, took: Duration, output: Option<Output>) {
         let output = output.filter(|output| output.printed[0]).map(|output| output.id);
-        self.write(|| Record::Succeeded { item: item.into(), output });
+        self.write(|| Record::Succeeded { item: item.into(), took: Some(took.into()), output });
     }
 
     pub(in crate::shell) fn delivering(&self, output: u64, file: [u64; 2], length: u64) {

@@ -158,9 +158,8 @@ impl Ledgers {
             [all.folder.map(|path| Record::Folder { path }), all.heading.map(Record::Command)];
         // A job whose output is still owed is left out, so it runs again.
         let kept = all.succeeded[all.succeeded.len().saturating_sub(most)..].iter();
-        let successes = kept
-            .filter(|success| success.owed.is_none())
-            .map(|success| Record::Succeeded { item: (&success.item).into(), output: None });
+        let successes =
+            kept.filter(|success| success.owed.is_none()).map(|success| success.record(None));
         let records = start.into_iter().flatten().chain([Record::Merged]).chain(successes);
         self.write(&newest.path, &records.map(|record| record.line()).collect::<String>())?;
         older.iter().try_for_each(|ledger| fs::remove_file(&ledger.path))

@@ -11,7 +11,7 @@ use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 pub(crate) use account::Account;
-use account::{Key, Spooled, Success};
+use account::{Key, Spooled};
 pub(crate) use journal::Journal;
 pub(crate) use ledgers::{Busy, Claim, Ledger, Ledgers};
 use record::Record;
@@ -83,13 +83,12 @@ impl Account {
     ) -> Earlier {
         let mut earlier = Earlier { by_number, ..Earlier::default() };
         earlier.spools.extend(self.runs.iter().map(|run| spool_of(run, spools)));
-        for Success { item, owed } in self.succeeded {
-            let adopted =
-                owed.as_ref().and_then(|Spooled { run, id }| adopt(&spool_of(run, spools), *id));
+        for success in self.succeeded {
+            let owed = success.owed.as_ref();
+            let adopted = owed.and_then(|Spooled { run, id }| adopt(&spool_of(run, spools), *id));
             if owed.is_some() == adopted.is_some() {
-                let output = adopted.map(|output| output.id);
-                earlier.lines += &Record::Succeeded { item: (&item).into(), output }.line();
-                earlier.done.entry(earlier.key(item)).or_default().push_back(adopted);
+                earlier.lines += &success.record(adopted.map(|output| output.id)).line();
+                earlier.done.entry(earlier.key(success.item)).or_default().push_back(adopted);
             }
         }
         earlier

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::Time;
 use crate::shell::Item;
 
 #[derive(Serialize, Deserialize)]
@@ -14,6 +15,9 @@ pub(super) enum Record {
     Succeeded {
         #[serde(flatten)]
         item: Written,
+        /// How long its last attempt ran.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        took: Option<Time>,
         /// Its stdout in the spool, if it printed any.
         #[serde(skip_serializing_if = "Option::is_none")]
         output: Option<u64>,
