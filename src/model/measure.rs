@@ -127,6 +127,19 @@ impl Measuring<'_> {
         (length - wall).max(0.0) + work
     }
 
+    /// When the last of a group's lanes started, or when the group began if none has.
+    pub fn last_start(&self, id: GroupId) -> Time {
+        let started = |&lane: &LaneId| self.run.lane(lane).started(self.at);
+        let starts = self.run.members(id, self.at).iter().filter_map(started);
+        starts.fold(self.run.group(id).began, Time::max)
+    }
+
+    /// When the last of a group's lanes finished, or when the group began if it has none.
+    pub fn last_finish(&self, id: GroupId) -> Time {
+        let finishes = self.run.members(id, self.at).iter().map(|&lane| self.reach.of(lane));
+        finishes.fold(self.run.group(id).began, Time::max)
+    }
+
     /// The most branches that were started and unfinished at once.
     pub fn slots(&self, id: GroupId) -> usize {
         let span =
@@ -219,9 +232,6 @@ impl Measuring<'_> {
             members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
             });
-        let latest = |time: &dyn Fn(LaneId) -> Option<Time>| {
-            members.iter().filter_map(|&lane| time(lane)).fold(group.began, Time::max) - group.began
-        };
         FanOutFigures {
             name: run.group_name(id).map(Text::from),
             parent: group.parent.map(|parent| run.lane(parent).label.clone()),
@@ -251,8 +261,8 @@ impl Measuring<'_> {
             group: id,
             took_turns: self.took_turns(id),
             paused: self.held(id, &Noted::Pause),
-            last_start: latest(&|lane| run.lane(lane).started(at)),
-            last_finish: latest(&|lane| Some(self.reach.of(lane))),
+            last_start: self.last_start(id) - group.began,
+            last_finish: self.last_finish(id) - group.began,
         }
     }
 

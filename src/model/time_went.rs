@@ -108,10 +108,7 @@ impl Measuring<'_> {
     fn of_slots(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
         let (run, at, group) = (self.run, self.at, self.run.group(id));
         let (lanes, estimate) = (run.members(id, at), self.estimate(id));
-        let last_start = lanes
-            .iter()
-            .filter_map(|&lane| run.lane(lane).started(at))
-            .fold(group.began, Time::max);
+        let last_start = self.last_start(id);
         let refuses = estimate.shared.is_some_and(Shared::refuses);
         let (mut parts, mut taken, mut taken_early) = (TimeWent::default(), Time::ZERO, Time::ZERO);
         for &id in lanes {
@@ -147,10 +144,8 @@ impl Measuring<'_> {
             if refuses { Time::ZERO } else { parts.work.scaled((1.0 - estimate.needed).max(0.0)) };
         let slots = self.slots(id).max(1) as i64;
         // After the last finish, a fan-out stays open only to wait for more branches.
-        let last_finish =
-            lanes.iter().map(|&lane| self.reach.of(lane)).fold(group.began, Time::max);
         let awaiting = (last_start - group.began)
-            + (group.began + self.progress(id).wall - last_finish).max(Time::ZERO);
+            + (group.began + self.progress(id).wall - self.last_finish(id)).max(Time::ZERO);
         let late_starts = (awaiting * slots - taken_early).max(Time::ZERO);
         let tail = (self.progress(id).wall * slots - taken - late_starts).max(Time::ZERO);
         TimeWent {

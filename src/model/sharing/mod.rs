@@ -205,7 +205,8 @@ pub(super) fn quantile(values: &mut [f64], share: f64) -> f64 {
     *values.select_nth_unstable_by(position, f64::total_cmp).1
 }
 
-fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+/// Zero if there are none.
+pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) = values.into_iter().fold((0.0, 0), |(sum, count), it| (sum + it, count + 1));
     sum / f64::from(count.max(1))
 }

@@ -5,7 +5,7 @@ use super::workload::micros;
 use crate::event::Time;
 use crate::model::cpu::Amounts;
 use crate::model::measure::Measuring;
-use crate::model::sharing::{Attempt, Ended, attempts_of, lengths_alone, quantile};
+use crate::model::sharing::{Attempt, Ended, attempts_of, lengths_alone, mean, quantile};
 use crate::model::{GroupId, LaneId, Noted, Shared};
 
 /// Splits each job into what needs the shared thing and what does not, and takes its waits off.
@@ -71,7 +71,7 @@ impl Parts<'_> {
             |lane: &&LaneId| run.lane(**lane).held_for(&Noted::Contend, *at) > Time::ZERO;
         let turn = micros(self.measuring.tally(self.id).saturated)
             / self.lanes.iter().filter(has_waited).count() as f64;
-        let usual = works.iter().sum::<f64>() / works.len() as f64;
+        let usual = mean(works.iter().copied());
         // A lock is free for a moment at each hand-over, which a lone branch would not wait for.
         let busy = if (0.75..1.0).contains(&at_once) { 1.0 } else { at_once };
         let kept_working = if usual > 1.25 * turn * busy { usual / turn } else { busy };
@@ -104,8 +104,7 @@ impl Parts<'_> {
     pub fn admitted(self) -> f64 {
         let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
         let of = |ended| attempts.iter().filter(move |attempt| attempt.ended == ended);
-        let usual =
-            of(Ended::Ok).map(Attempt::length).sum::<f64>() / of(Ended::Ok).count().max(1) as f64;
+        let usual = mean(of(Ended::Ok).map(Attempt::length));
         for attempt in of(Ended::Refused) {
             let instead = if attempt.backoff.is_none() { usual } else { 0.0 };
             self.jobs[attempt.branch].free += (instead - attempt.cost()) * 1e6;

@@ -4,7 +4,7 @@ use super::engine::{Discipline, Job};
 use super::parts::Parts;
 use crate::event::Time;
 use crate::model::measure::Measuring;
-use crate::model::sharing::Estimate;
+use crate::model::sharing::{Estimate, mean};
 use crate::model::{GroupId, LaneId, Shared};
 
 /// A start this soon after a slot came free is a hand-over: a share of the usual length, and at least a time.
@@ -140,7 +140,7 @@ fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: 
     let mut finishes: Vec<_> =
         lanes.iter().take_while(|_| slots < lanes.len()).map(|&lane| reach.of(lane)).collect();
     finishes.sort_unstable();
-    let usual = jobs.iter().map(|job| job.free).sum::<f64>() / jobs.len().max(1) as f64;
+    let usual = mean(jobs.iter().map(|job| job.free));
     let hand_over = Time::from_micros((usual * HAND_OVER.0) as i64).max(HAND_OVER.1);
     for (position, (&lane, job)) in lanes.iter().zip(jobs).enumerate() {
         let freed = position.checked_sub(slots).map_or(group.began, |position| finishes[position]);

@@ -113,7 +113,7 @@ pub(in crate::shell) fn is_running(group: Group, age: Duration) -> bool {
         return false;
     }
     let mut reading = READING.lock();
-    reading.take_if(|(read, _)| age.is_zero() || read.elapsed() >= age);
+    reading.take_if(|(read, _)| read.elapsed() >= age);
     let (_, dead) = reading.get_or_insert_with(|| {
         let began = Instant::now();
         let (mut dead, mut living) = (FxHashSet::default(), FxHashSet::default());
