@@ -156,12 +156,7 @@ fn segments_of(run: &Run, id: LaneId) -> Vec<Segment> {
 }
 
 fn ending(status: Option<Status>, error: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
-    let status = match status {
-        Some(Status::Ok) => "ok",
-        Some(Status::Failed) => "failed",
-        Some(Status::Cancelled) => "cancelled",
-        None => "unfinished",
-    };
+    let status = status.map_or("unfinished", Status::word);
     [("status", status)].into_iter().chain(error.map(|error| ("error", error)))
 }
 

@@ -175,6 +175,23 @@ pub enum Status {
     Cancelled,
 }
 
+#[cfg(feature = "dashboard")]
+impl Status {
+    /// How logs and exports spell it.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn from_word(word: &str) -> Option<Self> {
+        [Self::Ok, Self::Failed, Self::Cancelled].into_iter().find(|status| status.word() == word)
+    }
+}
+
 /// Named amounts, such as tokens or tool calls.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Counters(smallvec::SmallVec<[(Text, f64); 1]>);

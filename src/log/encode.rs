@@ -183,12 +183,7 @@ impl Json for Time {
 
 impl Json for Status {
     fn write(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
-        .write(out);
+        self.word().write(out);
     }
 }
 

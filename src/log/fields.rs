@@ -224,12 +224,7 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn status(&self) -> Decoded<Status> {
-        let status = self.optional(Field::Status, |text| match text {
-            "ok" => Some(Status::Ok),
-            "failed" => Some(Status::Failed),
-            "cancelled" => Some(Status::Cancelled),
-            _ => None,
-        });
+        let status = self.optional(Field::Status, Status::from_word);
         // Programs that always write the field put one of these in it when all went well.
         let has_error = || {
             self.json(Field::Error).is_some_and(|error| !["\"\"", "false", "0"].contains(&error))

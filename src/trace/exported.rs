@@ -50,10 +50,7 @@ impl Lanes {
 pub(super) fn apply_status(node: &mut Node, status: &str) {
     let extra: &mut Extra = node.extra.get_or_insert_default();
     match status {
-        "ok" => extra.status = Some(Status::Ok),
-        "failed" => extra.status = Some(Status::Failed),
-        "cancelled" => extra.status = Some(Status::Cancelled),
         "unfinished" => extra.open_until = node.end.take(),
-        _ => {}
+        word => extra.status = Status::from_word(word).or(extra.status),
     }
 }
