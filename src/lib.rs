@@ -27,6 +27,7 @@ extern crate self as fanview;
 
 mod cores;
 pub mod event;
+mod refusal;
 mod runtime;
 
 pub use runtime::*;
@@ -55,7 +56,7 @@ pub use {
     log::{ReadError, RecordError},
     model::{
         Advice, Basis, Branches, Cpu, FailedBranch, FanOutFigures, Figures, Finding, FindingKind,
-        LongBranch, PathEntry, Run, Shared, Source, Straggler, TimeWent, WhatIf,
+        LongBranch, PathEntry, Run, Shared, Source, Straggler, TimeWent, Tuned, WhatIf,
     },
     snapshot::{Snapshot, capture},
     terminal::{Watch, WatchError, WatchOptions, WatchingSpans, ask_to_resume, watch, watch_spans},

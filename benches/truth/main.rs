@@ -4,7 +4,13 @@
 //! words in their name. `SEEDS=20` runs each simulated kind so many times, and prints only the
 //! first and those that miss a target. The real ones need Linux, curl, flock and nginx.
 
+#[path = "../support/loopback.rs"]
+#[allow(dead_code, reason = "another benchmark uses the rest")]
+mod loopback;
 mod real;
+#[path = "../support/servers.rs"]
+#[allow(dead_code, reason = "another benchmark uses the rest")]
+mod servers;
 mod simulated;
 mod verdict;
 

@@ -1,31 +1,12 @@
 //! Real commands under `fanview run`, against locks, cores and servers on loopback.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::Value;
 
+use super::loopback::{Helper, nginx, serve};
 use super::verdict::{FANVIEW, Settings, Verdict, Workload, report};
-
-/// Ends a helper process when it is dropped.
-struct Helper(Child);
-
-impl Helper {
-    fn start(line: &str) -> Self {
-        let mut command = Command::new("sh");
-        Self(command.args(["-c", &format!("exec {line}")]).stderr(Stdio::null()).spawn().unwrap())
-    }
-}
-
-impl Drop for Helper {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
-}
 
 struct Commands<'a> {
     /// What comes before `fanview`.
@@ -66,58 +47,6 @@ impl Workload for Commands<'_> {
     }
 }
 
-/// A server on loopback at which each of so many workers takes this long. Returns its port.
-fn serve(workers: usize, length: Duration) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    let (sender, queue) = mpsc::channel::<TcpStream>();
-    let queue = Arc::new(Mutex::new(queue));
-    for queue in std::iter::repeat_n(queue, workers) {
-        std::thread::spawn(move || {
-            while let Ok(mut client) = { queue.lock().unwrap().recv() } {
-                let _request = client.read(&mut [0; 4096]);
-                std::thread::sleep(length);
-                client.write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n").ok();
-            }
-        });
-    }
-    std::thread::spawn(move || listener.incoming().flatten().try_for_each(|it| sender.send(it)));
-    port
-}
-
-/// nginx in front of a server that takes 450 ms, with `/rate` and `/conn` limited. Returns its port too.
-fn nginx(folder: &Path) -> (Helper, u16) {
-    let backend = serve(128, Duration::from_millis(450));
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|it| format!("{it}_temp_path temp;"))
-        .concat();
-    let configuration = format!(
-        "daemon off; master_process off; pid pid; events {{}}
-        http {{
-            access_log off; {temporary}
-            limit_req_zone $server_port zone=rate:1m rate=40r/s; limit_req_status 429;
-            limit_conn_zone $server_port zone=conn:1m;
-            server {{
-                listen 127.0.0.1:{port};
-                location /rate {{ limit_req zone=rate burst=40 nodelay; proxy_pass http://127.0.0.1:{backend}; }}
-                location /conn {{ limit_conn conn 10; proxy_pass http://127.0.0.1:{backend}; }}
-            }}
-        }}"
-    );
-    std::fs::write(folder.join("nginx.conf"), configuration).unwrap();
-    let helper = Helper::start(&format!(
-        "env PATH=\"$PATH:/usr/sbin\" nginx -e stderr -p {} -c nginx.conf",
-        folder.display()
-    ));
-    let began = Instant::now();
-    while TcpStream::connect(("127.0.0.1", port)).is_err() {
-        assert!(began.elapsed() < Duration::from_secs(5), "nginx did not start. Is it installed?");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    (helper, port)
-}
-
 /// Gives `tell` the verdict on each kind whose name is `wanted`.
 pub fn verdicts(wanted: &dyn Fn(&str) -> bool, tell: &mut dyn FnMut(Verdict)) {
     const SPIN: &str = "sh -c 'while :; do :; done'";
@@ -137,7 +66,7 @@ pub fn verdicts(wanted: &dyn Fn(&str) -> bool, tell: &mut dyn FnMut(Verdict)) {
         format!("--retries 12 -- curl -fsS --noproxy '*' http://127.0.0.1:{port}/{path}{{}}")
     };
     let flaky = "--retries 2 --backoff 0.3 --shell -- 'sleep 0.1; [ $(({} % 2)) = 0 ] || ! (set -C; : > seen-{}) 2> /dev/null'";
-    let (_nginx, port) = nginx(folder.path());
+    let (_nginx, port) = nginx(folder.path(), serve(128, Duration::from_millis(450)));
     let busy = vec![SPIN.to_owned(); cores];
     let elsewhere = vec![format!("taskset -c {} {SPIN}", cores - 1); 4];
 

@@ -1,56 +1,13 @@
 //! Workloads on tokio's paused clock, through the library.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use fanview::{Retry, branch};
+use fanview::Retry;
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
+use super::servers::{Lengths, Server, World};
 use super::verdict::{Settings, Verdict, Workload, report};
-
-#[derive(Clone, Copy)]
-pub enum Lengths {
-    Equal,
-    Uniform,
-    LogNormal,
-    Exponential,
-    TwoSizes,
-    /// Two short and one long, over and over.
-    Periodic,
-    Rising,
-    Falling,
-    /// One late item is twenty times the others.
-    OneLong,
-}
-
-#[derive(Clone, Copy)]
-pub enum Server {
-    None,
-    /// Whatever starts in the first second takes two more.
-    Cold,
-    /// So many are served, for this share of their length. The others wait unseen.
-    Queue(usize, f64),
-    /// The same, with the first call five seconds longer.
-    ColdQueue(usize),
-    /// A semaphore under `branch::waiting`, held for this share of the length.
-    Semaphore(usize, f64),
-    /// Each branch makes three calls at once, under such a semaphore.
-    NestedSemaphore(usize),
-    /// Beyond so many, all are slowed by the excess to this power.
-    Slowing(f64, f64),
-    Refusing(usize),
-    /// So many a second, with a burst.
-    Bucket(f64, f64),
-    /// So many in any one second.
-    Window(usize),
-    /// This share of the attempts fail with this error, whatever the load.
-    Flaky(f64, &'static str),
-}
 
 pub struct Kind {
     pub name: &'static str,
@@ -129,35 +86,6 @@ impl Kind {
         let is_independent = matches!(self.server, Server::None | Server::Cold | Server::Flaky(..));
         Verdict::of(self.name, &mut simulated, self.limit, &others, is_independent)
     }
-
-    fn lengths(&self, seed: u64) -> Vec<f64> {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let length = |item: usize| {
-            let (along, noise) = ((item + 1) as f64 / self.items as f64, random.f64());
-            let normal = (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
-            self.usual
-                * match self.lengths {
-                    Lengths::Equal => 0.99 + 0.02 * noise,
-                    Lengths::OneLong if item == self.items * 3 / 4 => 20.0,
-                    Lengths::Uniform | Lengths::OneLong => 0.5 + noise,
-                    Lengths::LogNormal => (0.5 * normal - 0.125).exp(),
-                    Lengths::Exponential => 0.02 - (1.0 - noise).ln(),
-                    Lengths::TwoSizes => {
-                        if noise < 0.7 {
-                            0.4
-                        } else {
-                            2.4
-                        }
-                    }
-                    Lengths::Periodic => {
-                        (0.99 + 0.02 * noise) * if item % 3 == 2 { 2.0 } else { 1.0 }
-                    }
-                    Lengths::Rising => 2.0 * along,
-                    Lengths::Falling => 2.05 - 2.0 * along,
-                }
-        };
-        (0..self.items).map(length).collect()
-    }
 }
 
 struct Simulated {
@@ -171,7 +99,13 @@ struct Simulated {
 
 impl Workload for Simulated {
     fn run(&mut self, Settings { limit, longest_first }: Settings, remembers: bool) -> Value {
-        let mut items: Vec<_> = self.kind.lengths(self.seed).into_iter().enumerate().collect();
+        let mut items: Vec<_> = self
+            .kind
+            .lengths
+            .of(self.kind.items, self.kind.usual, self.seed)
+            .into_iter()
+            .enumerate()
+            .collect();
         items.sort_by(|a, b| if longest_first { b.1.total_cmp(&a.1) } else { a.0.cmp(&b.0) });
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
@@ -179,8 +113,9 @@ impl Workload for Simulated {
             let world = World::new(self.kind.server, self.seed, limit);
             let fan_out = fanview::fan_out(items).label(|item| item.0).limit(limit).keep_going();
             let fan_out = fan_out.retry(Retry::exponential(self.kind.attempts));
-            let (run, events) =
-                fanview::observe(fan_out.run(|(item, length)| world.call(item, length)));
+            let (run, events) = fanview::observe(
+                fan_out.run(|(item, length)| world.call(item, length, fanview::branch::attempt())),
+            );
             tokio::join!(run, events.map(|event| event.to_string()).collect()).1
         });
         self.runs += 1;
@@ -192,123 +127,5 @@ impl Workload for Simulated {
 
     fn can_reorder(&self) -> bool {
         true
-    }
-}
-
-struct World {
-    server: Server,
-    seed: u64,
-    /// At limit 1, nested calls go one at a time too.
-    inner_limit: usize,
-    began: Instant,
-    permits: Semaphore,
-    active: Cell<usize>,
-    /// How full the bucket was, and when.
-    bucket: Cell<(f64, f64)>,
-    admitted: RefCell<VecDeque<f64>>,
-}
-
-async fn sleep(seconds: f64) {
-    tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
-}
-
-impl World {
-    fn new(server: Server, seed: u64, limit: usize) -> Self {
-        let permits = match server {
-            Server::Queue(count, _)
-            | Server::Semaphore(count, _)
-            | Server::ColdQueue(count)
-            | Server::NestedSemaphore(count)
-            | Server::Refusing(count) => count,
-            _ => 0,
-        };
-        let (active, bucket, admitted) = Default::default();
-        Self {
-            server,
-            seed,
-            inner_limit: usize::from(limit == 1),
-            began: Instant::now(),
-            permits: Semaphore::new(permits),
-            active,
-            bucket,
-            admitted,
-        }
-    }
-
-    async fn call(&self, item: usize, length: f64) -> Result<(), &'static str> {
-        let now = self.began.elapsed().as_secs_f64();
-        let refuse = async |error| {
-            sleep(0.01).await;
-            Err(error)
-        };
-        match self.server {
-            Server::None => sleep(length).await,
-            Server::Cold => sleep(length + if now < 1.0 { 2.0 } else { 0.0 }).await,
-            Server::Queue(_, share) => self.hold(length, share, self.permits.acquire()).await,
-            Server::ColdQueue(_) => {
-                sleep((5.0 - now).max(0.0)).await;
-                self.hold(length, 1.0, self.permits.acquire()).await;
-            }
-            Server::Semaphore(_, share) => {
-                self.hold(length, share, branch::waiting(self.permits.acquire())).await
-            }
-            Server::NestedSemaphore(_) => {
-                let call = async |part: f64| {
-                    self.hold(length * part, 1.0, branch::waiting(self.permits.acquire())).await;
-                    anyhow::Ok(())
-                };
-                fanview::fan_out([0.5, 1.0, 1.5])
-                    .name("calls")
-                    .limit(self.inner_limit)
-                    .run(call)
-                    .await
-                    .unwrap();
-            }
-            Server::Slowing(knee, power) => {
-                self.active.update(|active| active + 1);
-                for _ in 0..10 {
-                    sleep(length / 10.0 * (self.active.get() as f64 / knee).max(1.0).powf(power))
-                        .await;
-                }
-                self.active.update(|active| active - 1);
-            }
-            Server::Refusing(_) => match self.permits.try_acquire() {
-                Ok(_permit) => sleep(length).await,
-                Err(_) => return refuse("HTTP 503").await,
-            },
-            Server::Bucket(..) | Server::Window(_) if self.admits(now) => sleep(length).await,
-            Server::Bucket(..) | Server::Window(_) => return refuse("HTTP 429").await,
-            Server::Flaky(share, error) => {
-                let attempt =
-                    (self.seed << 32) + ((item as u64) << 8) + u64::from(branch::attempt());
-                if fastrand::Rng::with_seed(fastrand::Rng::with_seed(attempt).u64(..)).f64() < share
-                {
-                    return refuse(error).await;
-                }
-                sleep(length).await;
-            }
-        }
-        Ok(())
-    }
-
-    async fn hold(&self, length: f64, share: f64, acquire: impl Future) {
-        sleep(length * (1.0 - share)).await;
-        let _permit = acquire.await;
-        sleep(length * share).await;
-    }
-
-    fn admits(&self, now: f64) -> bool {
-        if let Server::Bucket(rate, burst) = self.server {
-            let (level, then) = self.bucket.get();
-            let level = (level - (now - then) * rate).max(0.0);
-            let admits = level + 1.0 <= burst;
-            self.bucket.set((level + f64::from(admits), now));
-            return admits;
-        }
-        let mut admitted = self.admitted.borrow_mut();
-        admitted.retain(|&then| then > now - 1.0);
-        let admits = matches!(self.server, Server::Window(most) if admitted.len() < most);
-        admitted.extend(admits.then_some(now));
-        admits
     }
 }

@@ -5,6 +5,7 @@
 #[cfg(feature = "dashboard")]
 mod decimal;
 mod id;
+mod limit;
 mod sink;
 mod span;
 mod time;
@@ -12,6 +13,7 @@ mod time;
 #[cfg(feature = "dashboard")]
 pub(crate) use decimal::scale_decimal;
 pub use id::Id;
+pub use limit::{Limit, Reason};
 pub use sink::{Events, Sink, channel};
 pub use span::{Format, Grouping, Span, SpanRetry};
 pub use time::Time;
@@ -42,6 +44,8 @@ pub enum Kind {
         limit: Option<u32>,
         inferred: Option<Grouping>,
     },
+    /// The limit of a fan-out, or of a budget, changes.
+    Limit { group: Option<Text>, parent: Option<Id>, limit: Box<Limit> },
     /// A branch exists and waits for a slot.
     Queue(Branch),
     /// A branch begins to work.
@@ -92,6 +96,8 @@ pub enum Kind {
     Span(Box<Span>),
     /// How the work of the outermost fan-out of this name went in an earlier run.
     Earlier { group: Option<Text>, trial: Box<Trial> },
+    /// By earlier runs of the same work, the run has this much time `left`.
+    Forecast { left: Time },
     /// A fan-out is complete.
     Join { group: Option<Text>, parent: Option<Id> },
     /// The run is over.

@@ -99,6 +99,11 @@ impl Sink {
         self.0.origin.elapsed().into()
     }
 
+    /// Whether both send to the same queue.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Reserves `count` consecutive branch numbers and returns the first.
     pub fn reserve_ids(&self, count: u64) -> u64 {
         self.0.next_id.fetch_add(count, Ordering::Relaxed)

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::event::{
-    Branch, Counters, Event, Grouping, Id, Kind, Span, SpanRetry, Status, Text, Time, Trial, Usage,
+    Branch, Counters, Event, Grouping, Id, Kind, Limit, Reason, Span, SpanRetry, Status, Text,
+    Time, Trial, Usage,
 };
 
 pub(super) trait Json {
@@ -41,6 +42,12 @@ impl Json for Event {
             Kind::FanOut { group, parent, limit, inferred } => {
                 line!(out "fan_out" group parent limit inferred);
             }
+            Kind::Limit { group, parent, limit } => {
+                let Limit { at_once: limit, per_second, auto, held, backoff, budget, reason } =
+                    **limit;
+                let backoff = Some(backoff).filter(|&backoff| backoff != Time::ZERO);
+                line!(out "limit" group parent limit per_second auto held backoff budget reason);
+            }
             Kind::Span(span) => line!(out "span" span),
             Kind::Queue(Branch { id: branch, label, group, parent, main }) => {
                 line!(out "queue" branch label group parent main);
@@ -63,6 +70,7 @@ impl Json for Event {
                 let Trial { slots, at_once, length, cpu, serves, admits } = &**trial;
                 line!(out "earlier" group slots at_once length cpu serves admits);
             }
+            Kind::Forecast { left: length } => line!(out "forecast" length),
             Kind::Resume { branch } => line!(out "resume" branch),
             Kind::Stall { branch, length } => line!(out "stall" branch length),
             Kind::Label { branch, label } => line!(out "label" branch label),
@@ -149,7 +157,7 @@ macro_rules! as_serde_writes {
     )*};
 }
 
-as_serde_writes!(str, u32, u64, i32, f64);
+as_serde_writes!(str, u32, u64, i32, f64, Reason);
 
 impl Json for Text {
     fn write(&self, out: &mut Vec<u8>) {

@@ -35,6 +35,7 @@ fields! {
     Cpu b"cpu" Starved b"starved" Slept b"slept" Busy b"busy" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
     MemoryAtMost b"memory_at_most" Interim b"interim" Inferred b"inferred" Span b"span" Fanview b"fanview"
     Name b"name" Started b"started" Shared b"shared" Slots b"slots" AtOnce b"at_once" Serves b"serves" Admits b"admits"
+    PerSecond b"per_second" Auto b"auto" Held b"held" Budget b"budget"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events
@@ -150,7 +151,7 @@ impl<'a> Fields<'a> {
             Field::Event => "a bare name in lower case",
             Field::Span => "a span as the schema has it",
             Field::Status => "ok, failed or cancelled",
-            Field::AtOnce | Field::Serves => "a positive number",
+            Field::AtOnce | Field::Serves | Field::PerSecond => "a positive number",
             _ => "a whole number",
         };
         match self.json(field) {

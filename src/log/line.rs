@@ -1,7 +1,7 @@
 //! One line of a log, as an event.
 
 use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
-use crate::event::{Event, Format, Grouping, Kind, Text, Time, Trial, Usage};
+use crate::event::{Event, Format, Grouping, Kind, Limit, Reason, Text, Time, Trial, Usage};
 
 pub(crate) enum Line {
     Event(Event),
@@ -64,6 +64,11 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
                 if unquoted(json) == "in_turn" { Grouping::InTurn } else { Grouping::Overlap }
             }),
         },
+        "limit" => Kind::Limit {
+            group: fields.text(Field::Group),
+            parent: fields.id(Field::Parent)?,
+            limit: limit(fields)?.into(),
+        },
         "step" => Kind::Step {
             branch: fields.branch()?,
             node: fields.text(Field::Node).ok_or(Faulty(Field::Node))?,
@@ -100,6 +105,9 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
                 interim: fields.flag(Field::Interim),
             },
         },
+        "forecast" => {
+            Kind::Forecast { left: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))? }
+        }
         "earlier" => {
             Kind::Earlier { group: fields.text(Field::Group), trial: trial(fields)?.into() }
         }
@@ -115,6 +123,18 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
         _ => return Ok(Line::Unknown),
     };
     Ok(Line::Event(Event { t: fields.moment()?, kind }))
+}
+
+fn limit(fields: &Fields<'_>) -> Decoded<Limit> {
+    Ok(Limit {
+        at_once: fields.count(Field::Limit)?,
+        per_second: fields.positive(Field::PerSecond)?,
+        auto: fields.flag(Field::Auto),
+        held: fields.flag(Field::Held),
+        backoff: fields.length(Field::Backoff)?.unwrap_or_default(),
+        budget: fields.count(Field::Budget)?,
+        reason: Reason::from_word(fields.json(Field::Reason).map_or("", unquoted)),
+    })
 }
 
 fn trial(fields: &Fields<'_>) -> Decoded<Trial> {

@@ -4,6 +4,7 @@ use compact_str::ToCompactString;
 
 use super::ids::Key;
 use super::lane::{LaneId, Note, Noted, Retry};
+use super::limits::insert_in_order;
 use super::state::{Hold, Shift};
 use super::sweep::Act;
 use super::{MAX_DEPTH, Outcome, Run, Source};
@@ -33,6 +34,11 @@ impl Run {
                 let key = self.key(group, parent, t);
                 self.sweep.open(t, key, limit, inferred);
             }
+            Kind::Limit { group, parent, limit } => {
+                let is_of_fan_out = limit.budget.is_none() || group.is_some();
+                let key = is_of_fan_out.then(|| self.key(group, parent, t));
+                self.limits.add(key, t, *limit);
+            }
             Kind::Queue(branch) => self.create(t, branch, false)?,
             Kind::Start(branch) => self.create(t, branch, true)?,
             Kind::Step { branch, node } => {
@@ -52,6 +58,7 @@ impl Run {
                 self.hold(self.running(&branch, t)?, t, Some(Hold::Contend))
             }
             Kind::Earlier { group, trial } => self.learn(group, *trial),
+            Kind::Forecast { left } => insert_in_order(&mut self.forecasts, t, t + left),
             Kind::Resume { branch } => self.hold(self.running(&branch, t)?, t, None),
             Kind::Stall { branch, length } => {
                 let lane = self.running(&branch, t)?;

@@ -174,6 +174,7 @@ impl Measuring<'_> {
     fn took_turns(&self, id: GroupId) -> bool {
         let lengths = self.run.members(id, self.at).iter().map(|&lane| self.length(lane));
         self.tally(id).peak <= 1
+            && self.run.own_limits(id, self.at).is_empty()
             && self.held(id, &Noted::Wait) > Time::ZERO
             && lengths.sum::<Time>() <= self.progress(id).wall
     }

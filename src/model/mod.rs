@@ -12,6 +12,7 @@ mod fold;
 mod group;
 mod ids;
 mod lane;
+mod limits;
 mod measure;
 mod output;
 mod phases;
@@ -40,6 +41,7 @@ pub use findings::{Advice, Finding, FindingKind, LongBranch};
 pub(crate) use fold::Impossible;
 pub(crate) use group::GroupId;
 pub(crate) use lane::{Lane, LaneId, Note, Noted};
+pub use limits::Tuned;
 pub(crate) use output::Piece;
 pub(crate) use phases::{Phase, Segment};
 pub(crate) use problems::{Problem, Problems};
@@ -72,6 +74,9 @@ pub struct Run {
     longest_label: usize,
     output: output::Outputs,
     cpu: cpu::CpuLog,
+    limits: limits::Limits,
+    /// When the run was expected to end, and since when.
+    forecasts: Vec<(Time, Time)>,
     /// Earlier runs of the outermost fan-outs, by name.
     earlier: FxHashMap<Option<Text>, Vec<Trial>>,
     inferences: sharing::Cache,

@@ -118,8 +118,13 @@ impl<'a> Problems<'a> {
         stuck.chain(retrying).collect()
     }
 
-    /// When the fan-out will end if what is left takes as long as the latest successes did.
+    /// When the fan-out will end, by a forecast or else if what is left takes as long as the latest successes did.
     pub fn time_left(&self, id: GroupId) -> Option<Time> {
+        if self.run.limits_of(id, self.at).last().is_some_and(|(_, limit)| limit.held) {
+            return None;
+        } else if let Some(left) = self.run.forecast(self.at) {
+            return Some(left);
+        }
         let (usual, tally) = (self.usual(id)?, self.run.group(id).tally(self.at));
         let queued = tally.count(State::Queued);
         let running = tally.unfinished() - queued;

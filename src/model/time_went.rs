@@ -23,7 +23,7 @@ pub struct TimeWent {
     pub tail: Time,
     /// Slots stood empty before that.
     pub late_starts: Time,
-    /// Branches were paused.
+    /// Branches were paused, or their starts were held.
     pub paused: Time,
     /// No fan-out was running.
     pub outside: Time,
@@ -142,15 +142,26 @@ impl Measuring<'_> {
         }
         let hidden =
             if refuses { Time::ZERO } else { parts.work.scaled((1.0 - estimate.needed).max(0.0)) };
-        let slots = self.slots(id).max(1) as i64;
         // After the last finish, a fan-out stays open only to wait for more branches.
         let awaiting = (last_start - group.began)
             + (group.began + self.progress(id).wall - self.last_finish(id)).max(Time::ZERO);
-        let late_starts = (awaiting * slots - taken_early).max(Time::ZERO);
-        let tail = (self.progress(id).wall * slots - taken - late_starts).max(Time::ZERO);
+        // Slots that a changing limit or a budget kept empty were not there to be used.
+        let is_steered = run.limits_of(id, at).len() > 1
+            || matches!(estimate.shared, Some(Shared::Budget { .. }));
+        let (by_hand, asked) = run.time_held(id, at);
+        let in_use = taken_early.ratio(awaiting - by_hand - asked).filter(|_| is_steered);
+        let slots = in_use.unwrap_or(f64::MAX).min(self.slots(id) as f64).max(1.0);
+        let empty = (awaiting.scaled(slots) - taken_early).max(Time::ZERO);
+        let tail = (self.progress(id).wall.scaled(slots) - taken - empty).max(Time::ZERO);
+        let paused = by_hand.scaled(slots).min(empty);
+        let is_paced = run.limits_of(id, at).last().is_some_and(|it| it.1.per_second.is_some());
+        let kept_back = if is_steered && is_paced { Time::MAX } else { asked.scaled(slots) }
+            .min(empty - paused);
+        let late_starts = empty - paused - kept_back;
         TimeWent {
             work: parts.work - hidden,
-            shared: parts.shared + hidden,
+            shared: parts.shared + hidden + kept_back,
+            paused: parts.paused + paused,
             tail: parts.tail + tail,
             late_starts: parts.late_starts + late_starts,
             ..parts

@@ -9,22 +9,25 @@ use crate::event::Time;
 use crate::model::{Baseline, Run};
 
 /// The limit of the first fan-out of each name.
-fn limits(run: &Run, at: Time) -> BTreeMap<Option<&str>, Option<u32>> {
+fn limits(run: &Run, at: Time) -> BTreeMap<Option<&str>, String> {
     let fan_outs = run.groups(at).rev().filter(|(_, group)| group.is_fan_out());
     let mut limits = BTreeMap::new();
-    limits.extend(fan_outs.map(|(id, group)| (run.group_name(id), group.limit)));
-    limits
+    limits.extend(fan_outs.map(|(id, group)| (run.group_name(id), (id, group.limit))));
+    let words = |(id, limit): (_, Option<u32>)| match run.tuned(id, at) {
+        Some(_) => "auto".into(),
+        None => limit.map_or("none".into(), amount),
+    };
+    limits.into_iter().map(|(name, first)| (name, words(first))).collect()
 }
 
 fn changed_limit(run: &Run, at: Time, baseline: Baseline<'_>) -> Option<String> {
     let (limits, earlier) = (limits(run, at), limits(baseline.run, Time::MAX));
     let is_only = limits.len() == 1 && earlier.len() == 1;
-    let words = |limit: Option<u32>| limit.map_or("none".into(), amount);
     limits.into_iter().find_map(|(name, now)| {
         let before = if is_only { earlier.values().next() } else { earlier.get(&name) };
-        let before = *before.filter(|&&before| before != now)?;
+        let before = before.filter(|&before| *before != now)?;
         let of = name.filter(|_| !is_only).map(|name| format!(" of {}:", printable(name, 40)));
-        Some(format!("; limit{} {} against {}", of.unwrap_or_default(), words(now), words(before)))
+        Some(format!("; limit{} {now} against {before}", of.unwrap_or_default()))
     })
 }
 

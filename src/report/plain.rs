@@ -1,4 +1,4 @@
-//! One timestamped line for each start, retry, finish and join, where there is no dashboard.
+//! One timestamped line for each start, retry, finish, join and change of a limit, where there is no dashboard.
 
 use std::fmt::Write;
 
@@ -6,14 +6,17 @@ use rustc_hash::FxHashMap;
 
 use super::history::Entry;
 use super::summary::work_in_wall;
-use super::{duration, plural, printable};
-use crate::event::{Event, Kind, Time};
+use super::{duration, limit_in_words, plural, printable};
+use crate::event::{Event, Kind, Limit, Reason, Time};
 use crate::model::{GroupId, Happened, Run};
 
 /// Whether the event is about a branch's or a fan-out's progress, and not output or a detail.
 pub(crate) fn has_plain_line(event: &Event) -> bool {
-    use Kind::{Finish, Join, Pause, Retry, Start};
-    matches!(event.kind, Start(_) | Retry { .. } | Pause { .. } | Finish { .. } | Join { .. })
+    use Kind::{Finish, Join, Limit, Pause, Retry, Start};
+    matches!(
+        event.kind,
+        Start(_) | Retry { .. } | Pause { .. } | Finish { .. } | Join { .. } | Limit { .. }
+    )
 }
 
 /// The lines for `events`, which the settled `run` must hold.
@@ -53,6 +56,15 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                             .led_by(&run.lane(lane).label, ": ");
                     write(Some(run.place(lane).0), entry.word, &entry.line.text);
                 }
+                continue;
+            }
+            Kind::Limit { group, limit, .. }
+                if is_worth_a_line(run, *t, group.as_deref(), limit) =>
+            {
+                let name =
+                    group.as_ref().map(|name| printable(name, 40) + "  ").unwrap_or_default();
+                let seconds = (*t - run.start()).secs();
+                writeln!(lines, "[{seconds:>7.1}s] {name}{}", limit_in_words(limit)).ok();
                 continue;
             }
             Kind::Pause { branch } => (branch, Happened::Pause),
@@ -106,4 +118,21 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
         }
     }
     lines
+}
+
+/// An automatic limit keeps testing the one that it has found. Of that, only a lasting move is told.
+fn is_worth_a_line(run: &Run, t: Time, group: Option<&str>, limit: &Limit) -> bool {
+    // An event that names a budget and a fan-out only says that one draws on the other.
+    if limit.budget.is_some() && group.is_some() {
+        return false;
+    } else if !matches!(limit.reason, Reason::Refused | Reason::Slower) {
+        return true;
+    }
+    let changes =
+        run.current_fan_out(t).map_or_else(|| run.first_budget(t), |id| run.limits_of(id, t));
+    let size = |limit: &Limit| limit.per_second.or(limit.at_once.map(f64::from)).unwrap_or(1.0);
+    let is_like = |(_, other): &(Time, Limit)| {
+        other.reason == limit.reason && (size(other) / size(limit)).ln().abs() < 0.1
+    };
+    !changes.iter().rev().take(64).filter(|(earlier, _)| *earlier < t).any(is_like)
 }

@@ -1,6 +1,7 @@
 //! The model's findings as sentences.
 
 use super::document::{Block, Tone};
+use super::limits::{rate, what_tuning_found};
 use super::{amount, duration, plural, printable};
 use crate::event::Time;
 use crate::model::{
@@ -32,7 +33,9 @@ fn tone(kind: &FindingKind) -> Tone {
         | FindingKind::Refused { .. }
         | FindingKind::Retries { .. }
         | FindingKind::Stalls { .. } => Tone::Warning,
+        FindingKind::Tuned { .. } => Tone::Good,
         FindingKind::Advice { .. }
+        | FindingKind::StartsHeld { .. }
         | FindingKind::LateStarts { .. }
         | FindingKind::Held { .. }
         | FindingKind::Steps { .. } => Tone::Active,
@@ -82,6 +85,13 @@ fn statement(
         }
         FindingKind::Shared { shared, refused, paced } => {
             sharing(run, *shared, *refused, *paced, &stake)
+        }
+        FindingKind::Tuned { tuned, refused } => what_tuning_found(run, *tuned, *refused),
+        FindingKind::StartsHeld { by_hand: true, .. } => {
+            format!("New starts were held by hand for {stake}.")
+        }
+        FindingKind::StartsHeld { .. } => {
+            format!("A server asked for waits that held all starts for {stake}.")
         }
         FindingKind::Advice { change, wall, basis } => {
             advice(run, figures, fan_out, *change, *wall, *basis)
@@ -172,6 +182,16 @@ fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake
             let what = if run.is_of_commands() { "A file lock" } else { "A lock or a pool" };
             format!("{what} let only {} work at once. {waiting}", roughly(at_once))
         }
+        Shared::Budget { per_second: Some(per_second), .. } => {
+            let what = if run.is_of_commands() { "--rate" } else { "The budget" };
+            format!("{what} kept starts to {}, which set the pace for {stake}.", rate(per_second))
+        }
+        Shared::Budget { at_once, .. } => {
+            format!(
+                "The budget let {} work at once, which set the pace for {stake}.",
+                roughly(at_once)
+            )
+        }
         Shared::Queue { at_once, .. } => {
             format!(
                 "Something that the branches share serves {} at once. {waiting}",
@@ -192,7 +212,12 @@ fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake
         Shared::Refusing { at_once } => format!("{refusals} beyond {} at once.", amount(at_once)),
         Shared::Rate { per_second, .. } => {
             let paced = paced.map(|wall| {
-                format!(" With starts spaced to that, the run would take {}.", duration(wall))
+                let how = match rate(per_second * 0.97) {
+                    rate if run.is_of_commands() => format!("--rate {rate}"),
+                    rate if run.is_of_runtime() => format!("a Budget of {rate}"),
+                    _ => "starts spaced to that".into(),
+                };
+                format!(" With {how}, the run would take about {}.", duration(wall))
             });
             format!(
                 "{refusals} beyond about {} a second.{}",
@@ -205,7 +230,12 @@ fn sharing(run: &Run, shared: Shared, refused: usize, paced: Option<Time>, stake
 
 /// What to type for a piece of advice.
 fn instruction(run: &Run, fan_out: Option<&FanOutFigures>, change: Advice) -> String {
+    let is_tuned = fan_out.is_some_and(|it| run.tuned(it.group, run.end()).is_some());
     match change {
+        Advice::Limit(limit) if is_tuned && run.is_of_commands() => {
+            format!("Use --max-jobs {limit}")
+        }
+        Advice::Limit(limit) if is_tuned => format!("Use .auto_limit({limit})"),
         Advice::Limit(limit) if run.is_of_commands() => format!("Use -j {limit}"),
         Advice::Limit(limit)
             if fan_out.is_some_and(|it| it.limit.is_some()) || run.is_of_runtime() =>

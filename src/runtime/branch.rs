@@ -57,8 +57,13 @@ pub fn write(text: &str) {
     if_watched(|lane| lane.write(text));
 }
 
-/// Adds to one of the branch's counters, such as tokens.
+/// Adds to one of the branch's counters, such as tokens. A [`Budget`](crate::Budget) that the
+/// running call draws on is charged with it too, watched or not.
 pub fn count(name: &str, amount: impl Amount) {
+    let amount = amount.to_f64();
+    if let Some(pass) = Attempt::current_pass().filter(|_| amount.is_finite()) {
+        pass.count(name, amount);
+    }
     if_watched(|lane| lane.count(name, amount));
 }
 
@@ -118,12 +123,20 @@ pub fn cancelled() -> impl Future<Output = ()> + Send + 'static {
 /// # Ok(()) }
 /// ```
 pub async fn waiting<F: Future>(future: F) -> F::Output {
+    waiting_as(|branch| Kind::Contend { branch }, future).await
+}
+
+/// The same, with the event that begins the wait.
+pub(super) async fn waiting_as<F: Future>(kind: fn(Id) -> Kind, future: F) -> F::Output {
     let (mut future, mut wait) = (pin!(future), None);
     poll_fn(|cx| {
         let poll = future.as_mut().poll(cx);
         // What is to be had at once is no wait, and costs no event.
         if poll.is_pending() && wait.is_none() {
-            wait = Some((Attempt::hold_timeout(), report::current().map(Contention::begin)));
+            wait = Some((
+                Attempt::hold_timeout(),
+                report::current().map(|lane| Contention::begin(lane, kind)),
+            ));
         }
         poll
     })
@@ -141,7 +154,7 @@ pub async fn waiting<F: Future>(future: F) -> F::Output {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let stop = Attempt::stop_token().map_or_else(CancellationToken::new, |stop| stop.child_token());
     let _stop_when_dropped = stop.clone().drop_guard();
-    let attempt = Attempt::detached(attempt(), stop);
+    let attempt = Attempt::detached(stop);
     let (span, subscriber) =
         (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
     let work = move || {
@@ -189,7 +202,7 @@ impl Handle {
         self.0.write(text);
     }
 
-    /// See [`count`].
+    /// See [`count`]. Unlike that, it charges no budget.
     pub fn count(&self, name: &str, amount: impl Amount) {
         let amount = amount.to_f64();
         // JSON has no way to write the others.

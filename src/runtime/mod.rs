@@ -1,21 +1,27 @@
 //! Two ways to run a fan-out, the typed graph and the short form, on one scheduler.
 
 pub mod branch;
+mod budget;
 mod error;
 mod graph;
 mod report;
 mod schedule;
 mod short_form;
 
+pub use budget::{Budget, Learned};
 pub use error::{Interruption, NodeError, TaskError};
 pub use graph::{
     AnyJoinInput, AnyJoinTarget, AsyncFn, BlockingFn, ConcurrencyModel, CurrentNodes, DynNodeId,
     FanOutTransition, JoinInput, JoinTarget, MappedJoinTarget, MarkedTransition, NodeArg, NodeId,
     SyncFn, Task, TaskNode, TaskRunOutcome, Transition,
 };
+pub(crate) use report::{Remote, Steer, report_steered};
 pub use report::{observe, report_to};
+pub(crate) use schedule::Attempt;
 pub use schedule::Retry;
-pub use short_form::{FailFast, FanOut, KeepGoing, fan_out, fan_out_stream};
+#[cfg(feature = "checkpoint")]
+pub use short_form::{Checkpoint, CheckpointError};
+pub use short_form::{FailFast, FanOut, KeepGoing, ResultStream, Unsaved, fan_out, fan_out_stream};
 pub use tokio_util::sync::CancellationToken;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

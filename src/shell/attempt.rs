@@ -15,6 +15,7 @@ use super::spool::Output;
 use super::unix::{self, Exit, Group, Signal};
 use super::{Item, Runner};
 use crate::event::{Kind, Usage};
+use crate::refusal::{asked_delay, is_refusal};
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -102,7 +103,9 @@ impl Running<'_> {
                     heard = Instant::now();
                     if read == buffer.len()
                         && read < LARGE_READ
-                        && self.runner.rules.jobs <= MOST_WIDENED
+                        && self.runner.controls.running() <= MOST_WIDENED
+                        && (self.runner.rules.jobs <= MOST_WIDENED
+                            || self.runner.headroom.is_some())
                     {
                         unix::widen(pipe, LARGE_READ);
                         buffer.resize(LARGE_READ, 0);
@@ -145,6 +148,9 @@ impl Running<'_> {
             memory_at_most: exit.memory_at_most,
             ..tree.usage(self.process.since.elapsed(), Some(exit.cpu))
         };
+        if let Some(headroom) = &self.runner.headroom {
+            headroom.note(&usage, self.process.since.elapsed(), self.runner.controls.running() - 1);
+        }
         self.process.tell(|branch| Kind::Usage { branch: Some(branch), usage });
         Ok(exit)
     }
@@ -160,7 +166,12 @@ impl Running<'_> {
         let ending = if !exit.status.success() {
             let printed = collector.printed()?;
             let reason = reason(&printed).map(|line| format!(": {line}"));
-            let why = unix::describe(exit.status) + &reason.unwrap_or_default();
+            let mut why = unix::describe(exit.status) + &reason.unwrap_or_default();
+            // A server names its wait in a header, which is another line than the reason.
+            if is_refusal(&why) && asked_delay(&why).is_none() {
+                let asked = printed.iter().find_map(|printed| asked_delay(printed));
+                why.extend(asked.map(|asked| format!(" (retry after {}s)", asked.as_secs_f64())));
+            }
             let matches = |pattern: &Regex| {
                 pattern.is_match(&why) || printed[1].lines().any(|line| pattern.is_match(line))
             };

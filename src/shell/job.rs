@@ -14,6 +14,8 @@ use super::controls::Order;
 use super::spool::Output;
 use super::unix::Signal;
 use super::{Item, Runner};
+use crate::refusal::is_refusal;
+use crate::runtime::Attempt;
 use crate::{Interruption, branch};
 
 pub(super) enum JobError {
@@ -27,6 +29,13 @@ pub(super) enum JobError {
 impl JobError {
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self, Self::Failed(_) | Self::TimedOut(_))
+    }
+
+    /// Whether the scheduler is about to give the current job another attempt.
+    fn is_retried(&self) -> bool {
+        let attempt = Attempt::current().unwrap_or_default();
+        let is_excused = attempt.is_probing && matches!(self, Self::Failed(why) if is_refusal(why));
+        self.is_worth_retrying() && (attempt.has_retry_left || is_excused)
     }
 }
 
@@ -43,6 +52,7 @@ impl From<JobError> for Box<dyn Error + Send + Sync> {
 pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobError> {
     let (result, output, began) = loop {
         let began = Instant::now();
+        runner.forecast.began(&item);
         match attempt(runner, &item).await {
             (Some(result), output) => break (result, output, began),
             (None, output) => {
@@ -51,9 +61,12 @@ pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobEr
             }
         }
     };
+    if !result.as_ref().is_err_and(JobError::is_retried) {
+        runner.forecast.ended(&item, result.is_ok());
+    }
     match &result {
         Ok(()) => runner.delivery.succeeded(&item, began.elapsed(), output),
-        Err(error) if error.is_worth_retrying() && branch::attempt() <= runner.rules.retries => {
+        Err(error) if error.is_retried() => {
             runner.delivery.discard(output);
         }
         // Half of a job's output would only get in the way of the whole when it runs again.

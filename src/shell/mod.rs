@@ -5,7 +5,9 @@ mod collector;
 mod controls;
 mod delivery;
 mod excerpt;
+mod forecast;
 mod guardian;
+mod headroom;
 mod items;
 mod job;
 mod reason;
@@ -25,7 +27,9 @@ use parking_lot::Mutex;
 
 pub(crate) use controls::Controls;
 pub(crate) use delivery::{Buffering, Delivery};
+pub(crate) use forecast::{Forecast, Lengths};
 pub(crate) use guardian::Guardian;
+pub(crate) use headroom::Headroom;
 pub(crate) use items::{Item, Items, Layout, List, Origin};
 pub(crate) use results::{Repeats, Results};
 pub(crate) use resume::{
@@ -35,7 +39,7 @@ pub(crate) use spool::Spool;
 pub(crate) use template::{Syntax, Template};
 pub(crate) use unix::{keep_exit_statuses, most_jobs};
 
-use crate::{CancellationToken, Retry};
+use crate::{Budget, CancellationToken, Retry};
 use job::JobError;
 use sampler::Sampler;
 
@@ -47,7 +51,10 @@ const READ_AHEAD: usize = 100_000;
 const COMPARED: usize = 1024;
 
 pub(crate) struct Rules {
+    /// With an automatic limit, the most that it may be.
     pub jobs: usize,
+    /// The most starts in a second.
+    pub rate: Option<f64>,
     pub retries: u32,
     /// If given, only the failures that match it are retried.
     pub retry_on: Option<regex::Regex>,
@@ -64,6 +71,9 @@ pub(crate) struct Rules {
 pub(crate) struct Runner {
     pub template: Template,
     pub rules: Rules,
+    /// Present if the limit is automatic.
+    pub headroom: Option<Headroom>,
+    pub forecast: Forecast,
     pub controls: Controls,
     pub delivery: Delivery,
     /// Where output goes instead of stdout and stderr.
@@ -91,18 +101,23 @@ impl Runner {
             let is_wanted =
                 done.map(|output| self.delivery.finished(item.number, output)).is_none();
             outstanding.fetch_add(is_wanted.into(), Ordering::Relaxed);
+            is_wanted.then(|| self.forecast.given(item));
             std::future::ready(is_wanted)
         });
         let retry = Retry::exponential(rules.retries.saturating_add(1)).backoff(rules.backoff);
-        let fan_out = crate::fan_out_stream(wanted)
+        let mut fan_out = crate::fan_out_stream(wanted)
             .read_ahead(READ_AHEAD)
             .name(FAN_OUT)
             .label(Item::label)
             .limit(rules.jobs)
+            .auto_limit_of(self.headroom.as_ref().map(|it| it.limit.clone()))
             .retry(retry.when(|error: &JobError| error.is_worth_retrying()))
             .cancel_on(self.cancel.clone())
             // A job ends itself within the user's grace. This only has to be longer.
             .grace(rules.grace.saturating_add(Duration::from_secs(5)));
+        if let Some(rate) = rules.rate {
+            fan_out = fan_out.budget(&Budget::new().per_second(rate));
+        }
         let work = async |item: Item| {
             let label = (self.succeeded.lock().len() < COMPARED).then(|| item.label());
             job::run(self, item).await?;

@@ -11,7 +11,8 @@ use super::host::Host;
 use super::live::{Live, State};
 use crate::event::Time;
 use crate::model::Baseline;
-use crate::ui::{Effect, Feed, Key, Subject, Theme, View, natural_height};
+use crate::runtime::{Remote, Steer};
+use crate::ui::{Effect, Feed, Key, Steering, Subject, Theme, View, natural_height};
 
 /// How often a live run is drawn when nothing happens in it but time.
 const LIVE_TICK: Duration = Duration::from_millis(100);
@@ -23,8 +24,9 @@ pub(crate) struct Dashboard<'a> {
     pub baseline: Option<Baseline<'a>>,
     /// Otherwise it closes with the run, unless a key has been pressed.
     pub keep_open: bool,
-    /// Returns whether the run is taking its time to stop, so that the dashboard should stay.
-    pub on_quit: Box<dyn FnMut() -> bool + 'a>,
+    /// Returns a notice if the run is taking its time to stop, so that the dashboard should stay.
+    pub on_quit: Box<dyn FnMut() -> Option<&'static str> + 'a>,
+    pub remote: Option<&'a Remote>,
     pub before_frame: Box<dyn FnMut() + 'a>,
     pub host: Option<&'a dyn Host>,
     drawn: Instant,
@@ -43,7 +45,8 @@ impl<'a> Dashboard<'a> {
             view: View::default(),
             baseline: None,
             keep_open: true,
-            on_quit: Box::new(|| false),
+            on_quit: Box::new(|| None),
+            remote: None,
             before_frame: Box::new(|| {}),
             host: None,
             drawn: Instant::now(),
@@ -65,6 +68,7 @@ impl<'a> Dashboard<'a> {
             question,
             blocked_for: self.live.blocked.length().map(Time::from),
             takes_orders: self.host.is_some() && !state.complete,
+            takes_steering: self.remote.is_some() && !state.complete,
             theme: self.theme,
         }
     }
@@ -114,15 +118,31 @@ impl App for Dashboard<'_> {
         match effect? {
             Effect::Copy(text) => return Some(text),
             Effect::Order(lane, order) => self.host?.order(state.run.id_of(lane), order),
+            Effect::Steer(steering) => {
+                let remote = self.remote?;
+                let is_heard = remote.send(match steering {
+                    Steering::Lower => Steer::Lower,
+                    Steering::Raise => Steer::Raise,
+                    Steering::HoldOrRelease => Steer::Hold(!remote.is_held()),
+                });
+                self.view.notice = match steering {
+                    Steering::HoldOrRelease if remote.is_held() => {
+                        Some("Holding new starts. Press H to release them".into())
+                    }
+                    Steering::Lower | Steering::Raise if !is_heard => {
+                        Some("No fan-out is running".into())
+                    }
+                    _ => None,
+                };
+            }
             Effect::Resume => drop(state.questions.remove(0).1.send(())),
             Effect::Quit => {
                 let complete = state.complete;
                 drop(state);
                 self.quitting = true;
-                if complete || !(self.on_quit)() {
+                self.view.notice = if complete { None } else { (self.on_quit)().map(String::from) };
+                if self.view.notice.is_none() {
                     self.live.close();
-                } else {
-                    self.view.notice = Some("Stopping. Press q again to stop at once".into());
                 }
             }
         }

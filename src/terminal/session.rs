@@ -24,6 +24,7 @@ use crate::event::{Event, Events, Kind, Sink, Status, Text, Time, channel};
 use crate::log::{RecordError, Recorder};
 use crate::model::Run;
 use crate::report::{summary, to_text};
+use crate::runtime::{Remote, Steer};
 use crate::trace::SpanSink;
 use crate::ui::Theme;
 
@@ -32,6 +33,7 @@ pub(super) struct Settings {
     pub name: Option<String>,
     pub options: WatchOptions,
     pub quiet: bool,
+    pub drains: bool,
     pub gently: Option<CancellationToken>,
     pub host: Option<Arc<dyn Host>>,
 }
@@ -47,22 +49,39 @@ impl Settings {
 /// The one path that `q`, Ctrl-C and signals share.
 #[derive(Default)]
 pub(super) struct Stop {
-    /// Cancelled first, if the program has asked for time to clean up.
+    /// Told first, if the program lets running branches finish when the user quits.
+    drain: Option<Arc<Remote>>,
+    /// Cancelled next, if the program has asked for time to clean up.
     gently: Option<CancellationToken>,
     /// Cancelled when the future is to be dropped.
     pub now: CancellationToken,
     signal: AtomicI32,
 }
 
+/// How far a request to stop has gone.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Draining,
+    CleaningUp,
+    Dropped,
+}
+
 impl Stop {
-    /// Returns whether the run has been left to stop by itself.
-    fn request(&self, signal: i32) -> bool {
-        let first =
+    fn request(&self, signal: i32) -> Stage {
+        let is_first =
             self.signal.compare_exchange(0, signal, Ordering::AcqRel, Ordering::Acquire).is_ok();
+        // Whoever sends another signal than Ctrl-C's is not waiting for the work.
+        if let Some(remote) = self.drain.as_ref().filter(|_| is_first && signal == libc::SIGINT) {
+            remote.send(Steer::Drain);
+            return Stage::Draining;
+        }
         // A closing terminal sends SIGHUP more than once, which is no sign of impatience.
-        let gently = self.gently.as_ref().filter(|_| first || signal == libc::SIGHUP);
+        let is_patient = |gently: &&CancellationToken| {
+            is_first || signal == libc::SIGHUP || self.drain.is_some() && !gently.is_cancelled()
+        };
+        let gently = self.gently.as_ref().filter(is_patient);
         gently.unwrap_or(&self.now).cancel();
-        gently.is_some()
+        if gently.is_some() { Stage::CleaningUp } else { Stage::Dropped }
     }
 
     pub fn signal(&self) -> Option<i32> {
@@ -74,6 +93,8 @@ pub(super) struct Session {
     pub sink: Sink,
     pub stop: Arc<Stop>,
     pub live: Arc<Live>,
+    /// Present if a key or a signal may steer the run.
+    pub remote: Option<Arc<Remote>>,
     prints: Arc<Mutex<Option<Prints>>>,
     finished: oneshot::Receiver<Result<(), RecordError>>,
     thread: Option<JoinHandle<()>>,
@@ -84,12 +105,18 @@ impl Session {
     pub fn start(settings: &Settings, recorder: Option<Recorder>) -> io::Result<Self> {
         let ((sink, events), (done, finished)) = (channel(), oneshot::channel());
         let live = Live::new(Run::new(&settings.name()));
-        let stop = Arc::new(Stop { gently: settings.gently.clone(), ..Stop::default() });
+        let drain = settings.drains.then(Arc::<Remote>::default);
+        let stop = Arc::new(Stop {
+            drain: drain.clone(),
+            gently: settings.gently.clone(),
+            ..Stop::default()
+        });
         let mut session = Self {
             _spans: SpanSink::claim(&sink),
             sink,
             stop,
             live,
+            remote: drain,
             prints: Arc::default(),
             finished,
             thread: None,
@@ -111,7 +138,7 @@ impl Session {
 
     /// Takes the terminal before the future can print, and returns the rest of the work.
     fn prepare_to_show(
-        &self,
+        &mut self,
         settings: &Settings,
         events: Events,
         recorder: Option<Recorder>,
@@ -126,7 +153,9 @@ impl Session {
         *prints.lock() = screen.as_ref().map(Screen::prints);
         if screen.is_some() {
             live.take_questions();
+            self.remote.get_or_insert_default();
         }
+        let remote = self.remote.clone();
         host.as_ref().map_or(Ok(()), |host| host.opened(screen.is_some()))?;
         live.lock().set_clock(sink.now());
         let pump = Pump::start(
@@ -138,7 +167,12 @@ impl Session {
             if let Some(screen) = screen {
                 let mut dashboard = Dashboard::new(&live, theme);
                 (dashboard.keep_open, dashboard.host) = (keep_open, host.as_deref());
-                dashboard.on_quit = Box::new(|| stop.request(libc::SIGINT));
+                dashboard.on_quit = Box::new(|| match stop.request(libc::SIGINT) {
+                    Stage::Draining => Some("Letting what runs finish. Press q again to stop it"),
+                    Stage::CleaningUp => Some("Stopping. Press q again to stop at once"),
+                    Stage::Dropped => None,
+                });
+                dashboard.remote = remote.as_deref();
                 dashboard.before_frame = Box::new(|| forward(&prints, &sink));
                 // Whatever becomes of the dashboard, the run goes on.
                 catch_unwind(AssertUnwindSafe(|| {
@@ -199,8 +233,9 @@ fn listen(live: Arc<Live>, stop: Arc<Stop>, host: Option<Arc<dyn Host>>) -> io::
             die_of(signal);
         }
         Signal::End(signal) => {
-            stop.request(signal);
-            live.close();
+            if stop.request(signal) != Stage::Draining {
+                live.close();
+            }
         }
     })
 }

@@ -114,6 +114,12 @@ impl<F, T> Watch<F, T> {
         self.set(|settings| settings.host = Some(host))
     }
 
+    /// Makes the first Ctrl-C or `q` let the running branches finish and start no more, so that calls
+    /// which are paid for are not lost. An `Ok` result is still returned. Quitting again goes on as without this.
+    pub fn drain_on_quit(self) -> Self {
+        self.set(|settings| settings.drains = true)
+    }
+
     /// Makes quitting cancel `token` and wait for the future, so that branches can clean up and
     /// an `Ok` result is still returned. Quitting again drops the future, as quitting does at
     /// once without this.
@@ -150,8 +156,11 @@ async fn supervise<T, E: Display>(
 ) -> Result<T, WatchError<E>> {
     let mut session = start(&settings)?;
     let result = {
-        let mut work =
-            pin!(crate::report_to(session.sink.clone(), crate::trace::with_branch_logs(future)));
+        let mut work = pin!(crate::report_steered(
+            session.sink.clone(),
+            session.remote.clone(),
+            crate::trace::with_branch_logs(future)
+        ));
         let timed =
             std::future::poll_fn(|cx| session.live.blocked.during(|| work.as_mut().poll(cx)));
         session.stop.now.run_until_cancelled(timed).await
@@ -163,7 +172,9 @@ async fn supervise<T, E: Display>(
     };
     let recorded = session.finish(status, error).await;
     let error = match (result, session.stop.signal(), &recorded) {
-        (Some(Ok(output)), signal, _) if signal.is_none() || settings.gently.is_some() => {
+        (Some(Ok(output)), signal, _)
+            if signal.is_none() || settings.drains || settings.gently.is_some() =>
+        {
             return match recorded {
                 Ok(()) => Ok(output),
                 Err(error) => Err(WatchError::Record { error, output: keep(output) }),

@@ -71,6 +71,7 @@ pub(super) enum Action {
     Fit,
     Copy,
     Order(Order),
+    Steer(Steering),
     Help,
     Quit,
 }
@@ -80,6 +81,14 @@ pub(super) enum Action {
 pub(crate) enum Order {
     Stop,
     Restart,
+}
+
+/// What the user can ask of the running fan-outs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Steering {
+    Lower,
+    Raise,
+    HoldOrRelease,
 }
 
 pub(super) struct Binding {
@@ -122,6 +131,8 @@ pub(super) const BINDINGS: &[Binding] = {
         bind("x r", "stop, restart a command", &[(Char('x'), Order(self::Order::Stop)), (Char('r'), Order(self::Order::Restart))])
             .lanes("x r", "stop, restart").pages("x r", "stop, restart"),
         bind("w", "why it took this long", &[(Char('w'), Why)]).lanes("w", "why"),
+        bind("< >", "lower, raise the limit", &[(Char('<'), Steer(Steering::Lower)), (Char('>'), Steer(Steering::Raise))]).lanes("<>", "limit"),
+        bind("H", "hold, release new starts", &[(Char('H'), Steer(Steering::HoldOrRelease))]).lanes("H", "hold"),
         bind("Space", "pause or play", &[(Char(' '), Play)]).lanes("space", "pause"),
         bind("← →", "seek", &[(Left, Seek(-1)), (Right, Seek(1))]).lanes("←→", "seek"),
         bind("/", "filter, or search output", &[(Char('/'), Find)]).lanes("/", "filter").pages("/", "search"),

@@ -6,6 +6,7 @@ use super::Scene;
 use super::axis::Axis;
 use super::rows::Rows;
 use super::window::Window;
+use crate::event::Reason;
 use crate::model::{GroupId, Problems, Run};
 use crate::report::width;
 
@@ -103,6 +104,8 @@ pub(super) struct Board<'a> {
     pub columns: Columns,
     pub axis: Rect,
     pub lanes: Rect,
+    /// It has no height unless a limit has changed.
+    pub limits: Rect,
     pub concurrency: Rect,
     pub pane: Rect,
 }
@@ -119,7 +122,9 @@ impl<'a> Board<'a> {
         let pane = if with_pane { pane } else { 0 };
         let axis_height = u16::from(body.height > 2);
         let axis = take_top(&mut body, axis_height);
-        let room = body.height - chart - pane;
+        let limits =
+            u16::from(chart > 0 && scene.limits().iter().any(|(_, it)| it.reason != Reason::Set));
+        let room = body.height - limits - chart - pane;
         let (rows, problems) = (Rows::new(scene, room), Problems::new(scene.run, scene.at));
         let window = Window::new(&rows, &problems, room.into());
         let lanes = take_top(
@@ -128,6 +133,7 @@ impl<'a> Board<'a> {
         );
         let spare = room.saturating_sub(lanes.height);
         take_top(&mut body, u16::from(spare >= 4 && chart > 0));
+        let limits = take_top(&mut body, limits);
         let concurrency = take_top(&mut body, chart + (spare / 6).min(2));
         take_top(&mut body, u16::from(spare >= 4));
         let pane = if pane > 0 { body } else { Rect::ZERO };
@@ -138,6 +144,7 @@ impl<'a> Board<'a> {
             columns: Columns::new(&scene, body.width),
             axis,
             lanes,
+            limits,
             concurrency,
             pane,
         }

@@ -19,11 +19,11 @@ mod window;
 
 use std::sync::Arc;
 
-use crate::event::Time;
+use crate::event::{Limit, Time};
 use crate::model::{Baseline, GroupId, LaneId, Progress, Run};
 use crate::report::{Block, against, details, why};
 
-pub(crate) use keys::{Key, Order};
+pub(crate) use keys::{Key, Order, Steering};
 pub(crate) use layout::natural_height;
 pub(crate) use picker::{Choice, Picked, Picker, draw_loading};
 pub(crate) use playhead::Playhead;
@@ -56,6 +56,8 @@ pub(crate) struct Subject<'a> {
     pub blocked_for: Option<Time>,
     /// Whether the branches are commands that can be stopped and restarted.
     pub takes_orders: bool,
+    /// Whether keys can change the limit of the running fan-outs.
+    pub takes_steering: bool,
     pub theme: Theme,
 }
 
@@ -68,6 +70,7 @@ impl<'a> Subject<'a> {
             question: None,
             blocked_for: None,
             takes_orders: false,
+            takes_steering: false,
             theme,
         }
     }
@@ -104,7 +107,14 @@ struct Explanation {
     critical_path: Vec<LaneId>,
 }
 
-impl Scene<'_> {
+impl<'a> Scene<'a> {
+    /// The changes of the limit that is drawn: that of the latest fan-out, or else of a budget.
+    fn limits(&self) -> &'a [(Time, Limit)] {
+        let (run, at) = (self.run, self.at);
+        let of_fan_out = run.current_fan_out(at).map(|id| run.limits_of(id, at));
+        of_fan_out.filter(|it| !it.is_empty()).unwrap_or_else(|| run.first_budget(at))
+    }
+
     /// Whether this is the last moment of a run that is over.
     fn is_final(&self) -> bool {
         self.subject.feed == Feed::Complete && self.at == self.run.end()

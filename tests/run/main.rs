@@ -1,5 +1,6 @@
 //! `fanview run`, with real processes.
 
+mod control;
 mod gnu_parallel;
 mod items;
 mod lists;

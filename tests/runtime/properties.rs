@@ -236,12 +236,12 @@ impl Trial {
     }
 }
 
-fn on_a_paused_clock<T>(future: impl Future<Output = T>) -> T {
+pub fn on_a_paused_clock<T>(future: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_time().start_paused(true).build().unwrap().block_on(future)
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),

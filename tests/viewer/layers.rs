@@ -3,14 +3,15 @@
 use std::path::Path;
 
 /// Each module, and those of the crate that it may name.
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("event", &[]),
     ("cores", &[]),
-    ("runtime", &["event", "cores"]),
+    ("refusal", &[]),
+    ("runtime", &["event", "cores", "refusal"]),
     ("log", &["event", "cores"]),
-    ("model", &["event"]),
+    ("model", &["event", "refusal"]),
     ("trace", &["event", "runtime"]),
-    ("shell", &["event", "cores", "runtime"]),
+    ("shell", &["event", "cores", "refusal", "runtime"]),
     ("report", &["event", "model"]),
     ("assemble", &["event", "model", "trace"]),
     ("load", &["event", "log", "model", "trace", "report", "assemble"]),

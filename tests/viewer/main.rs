@@ -4,6 +4,7 @@ mod commands;
 mod figures;
 mod keys;
 mod layers;
+mod limits;
 mod listen;
 mod live;
 mod logs;
@@ -13,6 +14,9 @@ mod pty;
 mod reports;
 mod screens;
 mod screenshots;
+#[path = "../../benches/support/servers.rs"]
+#[allow(dead_code, reason = "the benchmarks use the rest")]
+mod servers;
 mod spans;
 mod support;
 mod terminal;

@@ -18,7 +18,8 @@ fn the_screenshots_are_current() {
     let pictures = [
         ("temporal", Snapshot::new(&temporal).size(120, 31)),
         ("agents", Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j")),
-        ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(5.2))),
+        ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(8.2))),
+        ("limit", Snapshot::new(&flaky).size(110, 24).at(secs(9.0))),
         ("slots", Snapshot::new(&flaky).size(110, 24).keys("v")),
         ("why", Snapshot::new(&flaky).size(110, 40).keys("w")),
         ("branch", Snapshot::new(&agents).size(110, 14).keys("j Enter / a n s w e r Enter")),

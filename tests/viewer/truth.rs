@@ -5,7 +5,9 @@ mod simulated;
 #[path = "../../benches/truth/verdict.rs"]
 mod verdict;
 
-use simulated::{KINDS, Server};
+use simulated::KINDS;
+
+use crate::servers::{self, Server};
 
 #[test]
 fn speedups_and_advice_come_true_in_a_rerun() {

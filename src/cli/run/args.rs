@@ -1,6 +1,7 @@
 //! The options of `fanview run`, and the lists among its words.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +11,8 @@ use regex::bytes::{Regex, RegexBuilder};
 use crate::cli::input::parse_time;
 use crate::shell::{Buffering, Identity, Layout, List, Origin};
 use crate::{WatchOptions, cores};
+
+const USUAL_MAX_JOBS: usize = 256;
 
 pub(in crate::cli) const EXAMPLES: &str = "\
 Placeholders:
@@ -25,6 +28,7 @@ Lists:
 
 Examples:
   fanview run -j 8 --retries 2 -- curl -fsSO {} < urls.txt
+  fanview run -j auto --retries 2 -- curl -fsSO {} < urls.txt
   fanview run -- cargo test -p {} ::: core cli web
   find . -name '*.log' -print0 | fanview run -0 --shell -- 'gzip -c {} > {}.gz'
   fanview run -- ./train --rate {1} --seed {2} ::: 0.1 0.01 ::: 1 2 3
@@ -34,9 +38,15 @@ Examples:
 #[derive(clap::Args)]
 #[allow(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(in crate::cli) struct Args {
-    /// Run this many jobs at once: 8, 200% of the cores, or 0 for as many as possible [default: 100%]
+    /// Run this many jobs at once: 8, 200% of the cores, 0 for as many as possible, or auto to find it out [default: 100%]
     #[arg(short, long, value_name = "N", value_parser = parse_jobs, allow_negative_numbers = true)]
-    pub jobs: Option<usize>,
+    pub jobs: Option<Jobs>,
+    /// The most jobs that -j auto may run at once. It implies -j auto [default: 256]
+    #[arg(long, value_name = "N")]
+    pub max_jobs: Option<NonZeroUsize>,
+    /// Start at most this many jobs, evenly spaced and retries included: 25/s, 500/min or 1000/h
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    pub rate: Option<f64>,
     /// Give a failed job this many further attempts
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub retries: u32,
@@ -58,6 +68,9 @@ pub(in crate::cli) struct Args {
     /// Stop the run when a job fails
     #[arg(long)]
     pub fail_fast: bool,
+    /// Let the first Ctrl-C or q finish the running jobs and start no more. The second stops them
+    #[arg(long)]
+    pub drain: bool,
     /// Run the command as a script of /bin/sh; items are only ever data
     #[arg(long)]
     pub shell: bool,
@@ -123,7 +136,26 @@ pub(in crate::cli) enum Order {
     Longest,
 }
 
+#[derive(Clone, Copy)]
+pub(in crate::cli) enum Jobs {
+    /// As many as possible is `usize::MAX`.
+    Fixed(usize),
+    Auto,
+}
+
 impl Args {
+    /// The most jobs at once, and whether the limit below that is automatic.
+    pub fn limit(&self) -> Result<(usize, bool), &'static str> {
+        match (self.jobs, self.max_jobs) {
+            (Some(Jobs::Fixed(_)), Some(_)) => {
+                Err("--max-jobs bounds -j auto, but -j gives a fixed number. Leave one of them out")
+            }
+            (Some(Jobs::Fixed(jobs)), None) => Ok((jobs, false)),
+            (None, None) => Ok((cores::count() as usize, false)),
+            (_, most) => Ok((most.map_or(USUAL_MAX_JOBS, usize::from), true)),
+        }
+    }
+
     /// The words before the first list.
     pub fn command(&self) -> &[OsString] {
         self.words.split(|word| separator(word).is_some()).next().unwrap_or_default()
@@ -220,8 +252,21 @@ fn separator(word: &OsString) -> Option<Separator> {
         .then_some(Separator { files: colons.len() == 4, linked: colons != word })
 }
 
-/// As many as possible is `usize::MAX`.
-fn parse_jobs(text: &str) -> Result<usize, &'static str> {
+/// In starts a second.
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.split_once('/').and_then(|(count, period)| {
+        let one = if period.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+        let period = humantime::parse_duration(&format!("{one}{}", period.trim())).ok()?;
+        Some(count.trim().parse::<f64>().ok()? / period.as_secs_f64())
+    });
+    rate.filter(|rate| (1e-6..1e9).contains(rate))
+        .ok_or("give a number above zero for each stretch of time, such as 25/s, 500/min or 3/10s")
+}
+
+fn parse_jobs(text: &str) -> Result<Jobs, &'static str> {
+    if text == "auto" {
+        return Ok(Jobs::Auto);
+    }
     let cores = cores::count() as usize;
     let jobs = if let Some(share) = text.strip_suffix('%') {
         let share = share.parse().ok().filter(|share: &f64| *share > 0.0);
@@ -231,8 +276,8 @@ fn parse_jobs(text: &str) -> Result<usize, &'static str> {
     } else {
         text.parse().ok().map(|jobs| if jobs == 0 { usize::MAX } else { jobs })
     };
-    jobs.map(|jobs| jobs.max(1))
-        .ok_or("give a number such as 8, a share of the cores such as 200%, or +2 or -1 for more or fewer than the cores")
+    jobs.map(|jobs| Jobs::Fixed(jobs.max(1)))
+        .ok_or("give auto, a number such as 8, a share of the cores such as 200%, or +2 or -1 for more or fewer than the cores")
 }
 
 fn parse_separator(pattern: &str) -> Result<Regex, String> {

@@ -45,7 +45,11 @@ const INSTEAD: &[(&str, &str)] = &[
     ),
     ("--resume-failed --retry-failed", "Write --resume, with the same command and items"),
     ("--termseq --term-seq", "Set the time between SIGTERM and SIGKILL with --grace"),
-    ("--delay --load --memfree --memsuspend --limit", "Lower the load with -j N"),
+    ("--delay", "Space the starts with --rate, as in --rate 5/s"),
+    (
+        "--load --memfree --memsuspend --limit",
+        "Write -j auto, which keeps within the cores and the free memory",
+    ),
     (
         "--process-slot-var --slotreplace --seqreplace",
         "Write {%} for the slot and {#} for the item's number",

@@ -1,13 +1,13 @@
-//! What earlier runs of the same command show: which items are long, and what load does to them.
+//! What earlier runs of the same command show: which items are long, what load does to them, and what limit suits them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::io;
 
+use crate::Learned;
 use crate::cli::recordings;
 use crate::event::{Kind, Time};
 use crate::model::Run;
-use crate::shell::{Account, FAN_OUT, Heading, Identity, Item};
+use crate::shell::{Account, FAN_OUT, Heading, Identity, Item, Lengths};
 
 /// A larger recording is not opened just to be compared.
 const LARGEST: u64 = 32 << 20;
@@ -48,11 +48,25 @@ pub(super) fn longest_first(
     if items.len() > MOST_REORDERED {
         return Err(io::Error::other("--order longest takes at most 1,000,000 of them"));
     }
-    let ledgers = recordings::ledgers().all().into_iter().filter(|it| it.identity == identity);
-    // The ledgers are oldest first, so an item's latest length replaces its others.
-    let lengths: HashMap<_, _> =
-        ledgers.filter_map(|ledger| ledger.read().ok()).flat_map(Account::into_lengths).collect();
+    let lengths = lengths(identity);
     items
         .sort_by_cached_key(|item| Reverse(lengths.get(&item.bytes).copied().unwrap_or(Time::MAX)));
     Ok(items)
+}
+
+/// How long each item took when it last succeeded.
+pub(super) fn lengths(identity: Identity) -> Lengths {
+    // The ledgers are oldest first, so an item's latest length replaces its others.
+    accounts(identity).flat_map(Account::into_lengths).collect()
+}
+
+/// Where the automatic limit stood at the end of the latest run that had one.
+pub(super) fn learned(identity: Identity) -> Option<Learned> {
+    accounts(identity).rev().find_map(|account| account.learned)
+}
+
+/// Oldest first.
+fn accounts(identity: Identity) -> impl DoubleEndedIterator<Item = Account> {
+    let ledgers = recordings::ledgers().all().into_iter().filter(move |it| it.identity == identity);
+    ledgers.filter_map(|ledger| ledger.read().ok())
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
-use futures::StreamExt;
 use futures::stream::LocalBoxStream;
+use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 
 use super::resuming::{Resumed, fingerprint};
@@ -20,8 +20,8 @@ use crate::cli::recordings;
 use crate::event::Id;
 use crate::report::{plural, printable};
 use crate::shell::{
-    Claim, Controls, Delivery, Earlier, Guardian, Heading, Identity, Item, Results, Rules, Runner,
-    Spool, Template,
+    Claim, Controls, Delivery, Earlier, Forecast, Guardian, Heading, Headroom, Identity, Item,
+    Results, Rules, Runner, Spool, Template,
 };
 use crate::terminal::Host;
 use crate::ui::Order;
@@ -37,6 +37,7 @@ pub(super) struct Launch {
     recent: Option<PathBuf>,
     /// The default recording could not be made.
     unrecorded: bool,
+    drains: bool,
     /// If it resumes, its hold on the runs that it takes over.
     claims: Option<Vec<Claim>>,
 }
@@ -85,9 +86,11 @@ impl Launch {
 
         let delivery = Delivery::new(spool, args.buffering())?;
         let file = resumed.as_ref().and_then(|resumed| resumed.file.as_ref()?.file_name());
+        let is_automatic = matches!(args.limit(), Ok((_, true)));
+        let headroom = is_automatic.then(|| Headroom::new(rules.jobs, history::learned(identity)));
         let heading = Heading {
             identity,
-            jobs: rules.jobs,
+            jobs: if headroom.is_some() { 0 } else { rules.jobs },
             words: fingerprint(args.command()),
             spool: format!("{name}.spool"),
             resumes: file.map(|name| name.to_string_lossy().into()),
@@ -111,6 +114,8 @@ impl Launch {
         }
         let runner = Runner {
             template,
+            headroom,
+            forecast: Forecast::default(),
             controls: Controls::new(Guardian::start(delivery.spool.folder(), rules.grace).ok()),
             rules,
             any_failed: false.into(),
@@ -127,6 +132,7 @@ impl Launch {
             heading,
             recent,
             unrecorded,
+            drains: args.drain,
             claims,
         })
     }
@@ -137,7 +143,8 @@ impl Launch {
         items: impl Iterator<Item = io::Result<Item>> + Send + 'static,
         may_block: bool,
     ) -> Outcome {
-        let Self { runner, options, mut earlier, heading, recent, unrecorded, claims } = self;
+        let Self { runner, options, mut earlier, heading, recent, unrecorded, drains, claims } =
+            self;
         let (record, unread) = (options.record.clone(), OnceLock::new());
         let host = Arc::new(Jobs {
             runner,
@@ -154,6 +161,7 @@ impl Launch {
         let end = futures::stream::poll_fn(|_| {
             if unread.get().is_none() {
                 runner.delivery.journal.listed();
+                runner.forecast.listed();
             }
             Poll::Ready(None)
         });
@@ -170,13 +178,13 @@ impl Launch {
             for spool in std::mem::take(&mut earlier.spools) {
                 std::fs::remove_dir_all(spool).ok();
             }
-            let unsuccessful = runner.run(items.chain(end), earlier).await;
+            let unsuccessful = run_with_history(runner, &heading, items.chain(end), earlier).await;
             if recent.is_some() {
                 history::report_trials(&heading, &runner.succeeded.lock());
             }
             match (unsuccessful, unread.get()) {
                 (_, Some(error)) => Err(unreadable_items(error)),
-                (0, _) if !runner.cancel.is_cancelled() => Ok(()),
+                (0, _) if runner.forecast.is_listed() && !runner.cancel.is_cancelled() => Ok(()),
                 (0, _) => Err("it was stopped".into()),
                 (unsuccessful, _) => {
                     Err(format!("{} did not succeed", plural(unsuccessful, "job")))
@@ -188,9 +196,11 @@ impl Launch {
             .options(options)
             .cancel_on_quit(runner.cancel.clone())
             .hosted_by(host.clone());
+        let watched = if drains { watched.drain_on_quit() } else { watched };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
-            .max_blocking_threads(runner.rules.jobs + 1)
+            // Each job has a thread, and keys can raise the limit.
+            .max_blocking_threads(usize::MAX >> 1)
             .thread_stack_size(256 << 10)
             .build()?;
         let result = runtime.block_on(watched);
@@ -236,6 +246,31 @@ impl Launch {
             (Ok(()), ..) => Ok(u8::from(unrecorded || unnoted.is_err()).into()),
         }
     }
+}
+
+/// Runs the jobs, tells the time left from earlier runs, and notes what this one has learned for the next.
+async fn run_with_history(
+    runner: &'static Runner,
+    heading: &Heading,
+    items: impl Stream<Item = Item>,
+    earlier: Earlier,
+) -> usize {
+    let (identity, watcher) = (heading.identity, crate::branch::current());
+    let forecasting = async {
+        if let Some(program) = watcher {
+            runner.keep_forecasting(program.sink(), move || history::lengths(identity)).await;
+        }
+        std::future::pending().await
+    };
+    let unsuccessful = tokio::select! {
+        biased;
+        unsuccessful = runner.run(items, earlier) => unsuccessful,
+        never = forecasting => never,
+    };
+    if let Some(learned) = runner.headroom.as_ref().and_then(|it| it.limit.learned()) {
+        runner.delivery.journal.learned(learned);
+    }
+    unsuccessful
 }
 
 /// A list that is read has a thread of its own, since a read of a pipe cannot be called off.

@@ -13,7 +13,6 @@ use std::process::ExitCode;
 
 use super::failure::{Failure, Outcome, print, tell};
 use super::recordings;
-use crate::cores;
 use crate::shell::{
     Earlier, Identity, Item, Items, Origin, Repeats, Results, Rules, Syntax, Template,
     keep_exit_statuses, most_jobs,
@@ -30,7 +29,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let syntax = Syntax { replaced: args.replaced(), names: &items.names, width: items.width };
     let template = Template::new(command, args.shell, &syntax, args.batch != Some(0))
         .map_err(Failure::Input)?;
-    let wanted = args.jobs.unwrap_or(cores::count() as usize);
+    let (wanted, is_automatic) = args.limit().map_err(|why| Failure::Input(why.into()))?;
     let identity = args.identity(&items.names);
     let resuming = Resuming { args, identity, by_number: template.uses_number() };
     let find = |named: &Option<_>| resuming.find(named.as_deref());
@@ -45,13 +44,19 @@ pub(super) fn run(args: &Args) -> Outcome {
         check(&template, command)?;
     }
     let jobs = most_jobs(wanted);
-    if jobs < wanted && wanted != usize::MAX {
+    if jobs < wanted && wanted != usize::MAX && (!is_automatic || args.max_jobs.is_some()) {
         warn(&format!(
             "the system's limits allow {jobs} jobs at once, and the others will wait. See `ulimit -n`"
         ));
     }
+    if is_automatic && args.retries == 0 {
+        warn(
+            "-j auto climbs until something holds it back. Without --retries, a job that a server refuses on the way stays failed",
+        );
+    }
     let rules = Rules {
         jobs,
+        rate: args.rate,
         retries: args.retries,
         retry_on: args.retry_on.clone(),
         backoff: args.backoff,

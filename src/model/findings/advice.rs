@@ -2,10 +2,10 @@
 
 use super::fan_outs::Family;
 use super::{Advice, FindingKind};
-use crate::event::Time;
-use crate::model::sharing::is_refusal;
+use crate::event::{Reason, Time};
 use crate::model::simulate::Change;
-use crate::model::{Basis, Shared, State};
+use crate::model::{Basis, Shared, State, Tuned};
+use crate::refusal::is_refusal;
 
 /// Beyond what the evidence speaks for, advice goes at most this many times as far.
 const BOLDEST_STEP: usize = 8;
@@ -45,6 +45,14 @@ impl Family<'_> {
         };
         let best = best.map(|best| best.max(fewest.min(slots)));
 
+        // A budget or an automatic limit has the say, unless that was stopped by its own upper bound.
+        let is_free =
+            |tuned: Tuned| tuned.reason == Reason::Most && best > Some(tuned.limit as usize);
+        let tuned = self.measuring.run.tuned(first.group, self.measuring.at);
+        let best = best.filter(|_| {
+            tuned.is_none_or(is_free) && !matches!(shared, Some(Shared::Budget { .. }))
+        });
+
         let loses_items = self.loses_items();
         let (mut limit, mut reached) = (None, self.wall);
         if let Some(best) = best.filter(|&best| best < slots || best > slots && !loses_items) {
@@ -78,6 +86,7 @@ impl Family<'_> {
             self.found.push((advice, worth));
         } else if limit.is_none()
             && shared.is_none()
+            && tuned.is_none()
             && first.branches > 1
             && first.on_critical_path
         {

@@ -140,7 +140,22 @@ impl<'a> Family<'a> {
             self.members.iter().copied().map(part).sum::<Time>().min(self.wall)
         };
         let (waited, retries) = (lost(|it| it.time_went.shared), lost(|it| it.time_went.retries));
+        let (by_hand, asked) = run.time_held(first.group, at);
+        for (by_hand, time) in
+            [(true, by_hand), (false, asked)].into_iter().filter(|it| it.1 >= self.least)
+        {
+            self.found.push((FindingKind::StartsHeld { by_hand, time }, time));
+        }
+        let tuned = run.tuned(first.group, at);
+        self.found.extend(tuned.map(|tuned| (FindingKind::Tuned { tuned, refused }, first.wall)));
         match shared {
+            Some(shared @ Shared::Budget { .. }) => {
+                let saturated = self.measuring.tally(first.group).saturated;
+                self.found.push((FindingKind::Shared { shared, refused, paced: None }, saturated));
+            }
+            // The automatic limit has told of these.
+            Some(Shared::Refusing { .. } | Shared::Rate { .. } | Shared::Slowing { .. })
+                if tuned.is_some() => {}
             Some(shared) if shared.refuses() || waited >= self.least => {
                 let paced = match shared {
                     Shared::Rate { per_second, .. } if !self.workloads.is_empty() => Some(

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::measure::Measuring;
-use super::{Basis, Figures, Shared};
+use super::{Basis, Figures, Shared, Tuned};
 use crate::event::{Text, Time};
 
 /// What is worth less than this share of the run's wall time is not told.
@@ -51,6 +51,14 @@ pub enum FindingKind {
         /// For a rate: the `wall` with the starts spaced to keep under it.
         paced: Option<Time>,
     },
+    /// An automatic limit settled, having caused so many `refused` attempts.
+    Tuned {
+        #[serde(flatten)]
+        tuned: Tuned,
+        refused: usize,
+    },
+    /// New starts were held for this `time`, `by_hand` or else because a server asked for it.
+    StartsHeld { by_hand: bool, time: Time },
     /// Something to change. With an assumed `basis`, the `wall` is the best that can happen.
     Advice { change: Advice, wall: Time, basis: Basis },
     /// Attempts were refused, but not as a limit or a rate would refuse them.
@@ -111,7 +119,7 @@ impl Finding {
             FindingKind::Failed { .. }
             | FindingKind::Unfinished { .. }
             | FindingKind::Cancelled { .. } => 0,
-            FindingKind::Shared { .. } => 1,
+            FindingKind::Shared { .. } | FindingKind::Tuned { .. } => 1,
             FindingKind::Advice { .. } => 2,
             FindingKind::NoGain { .. } => 4,
             _ => 3,
@@ -126,6 +134,15 @@ impl Measuring<'_> {
         let mut findings = self.about_run(figures, least);
         findings.extend(self.about_fan_outs(figures, least));
         findings.sort_by_key(Finding::rank);
+        // A pace or a hold is the reason that no branch worked, and has been told as that.
+        let holds_starts = |it: &&Finding| match it.kind {
+            FindingKind::Tuned { tuned, .. } => tuned.per_second.is_some(),
+            FindingKind::Shared { shared: Shared::Budget { .. }, .. }
+            | FindingKind::StartsHeld { .. } => true,
+            _ => false,
+        };
+        let held: Time = findings.iter().filter(holds_starts).map(|it| it.at_stake).sum();
+        findings.retain(|it| it.kind != FindingKind::Idle || it.at_stake >= held + least);
         // That there is nothing to gain is worth saying once, and only where no advice says otherwise.
         let mut said = findings.iter().any(|it| matches!(it.kind, FindingKind::Advice { .. }));
         findings.retain(|it| {

@@ -5,6 +5,7 @@
 
 mod attempts;
 mod correction;
+mod limits;
 mod measured;
 mod queue;
 mod refusals;
@@ -18,7 +19,6 @@ use serde::Serialize;
 
 pub(super) use attempts::{Attempt, Ended, attempts_of};
 pub(super) use queue::lengths_alone;
-pub(super) use refusals::is_refusal;
 
 use super::{GroupId, Run, Tally};
 use crate::event::Time;
@@ -51,6 +51,9 @@ pub enum Shared {
     /// A lock or a pool that they were seen to wait for. It keeps `at_once` of them working.
     #[non_exhaustive]
     Lock { at_once: f64 },
+    /// A [`Budget`](crate::Budget) that kept `at_once` of them working, or let so many start `per_second`.
+    #[non_exhaustive]
+    Budget { at_once: f64, per_second: Option<f64> },
     /// A server that queues what it cannot serve `at_once`. A branch also spends `overhead` away from it.
     #[non_exhaustive]
     Queue { at_once: u32, overhead: Time },
@@ -109,6 +112,7 @@ struct Inferred {
     queue: Option<Estimate>,
     refusals: Option<Estimate>,
     trial: Option<crate::event::Trial>,
+    summary: Option<limits::Summary>,
 }
 
 /// The latest inference for each large fan-out, with the end and the work of its window. It saves
@@ -136,7 +140,25 @@ impl Run {
     /// `tally` is the group's at that moment.
     pub(super) fn estimate_from(&self, id: GroupId, tally: &Tally, at: Time) -> Estimate {
         let measured = self.measured(id, tally, at);
-        let Inferred { compared, queue, refusals, trial } = self.inferred(id, tally, at);
+        let Inferred { compared, queue, refusals, trial, summary } = self.inferred(id, tally, at);
+        let by_cores =
+            measured.as_ref().filter(|it| matches!(it.shared, Some(Shared::Cores { .. })));
+        let slowed = by_cores.map_or(1.0, |measured| measured.needed);
+        // A limit that was set or found says more than what timing suggests, but less than a measured wait.
+        match self.found_by_tuning(id, tally, at, summary) {
+            Some(found) if found.shared.is_some_and(Shared::refuses) => {
+                return Estimate { needed: found.needed * slowed, ..found };
+            }
+            Some(found)
+                if by_cores.is_none() && (self.has_budget(id, at) || measured.is_none()) =>
+            {
+                return found;
+            }
+            _ => {}
+        }
+        if let Some(held) = self.held_by_budget(id, tally, at).filter(|_| refusals.is_none()) {
+            return Estimate { needed: held.needed * slowed, ..held };
+        }
         let earlier = trial.and_then(|here| trials::compare(here, self.earlier_trials(id)));
         if let Some(refusals) = refusals {
             let slowed = measured.map_or(1.0, |measured| measured.needed.min(1.0));
@@ -191,6 +213,7 @@ impl Run {
             queue: queue::infer(&attempts, crowd.peak),
             refusals: refusals::infer(&attempts, window.limit),
             trial: trials::of(attempts.iter(), &crowd),
+            summary: self.tuned(id, at).and_then(|_| limits::Summary::of(&attempts, &crowd)),
         };
         if window.is_worth_keeping() {
             cache().insert(id, (key, inferred.clone()));

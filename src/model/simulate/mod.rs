@@ -45,7 +45,7 @@ pub(super) struct Prediction {
 impl Workload {
     pub fn play(&self, change: Change) -> Prediction {
         let count = self.jobs.len();
-        let limit = change.limit.unwrap_or(self.slots).clamp(1, count.max(1));
+        let limit = change.limit.unwrap_or(self.slots).min(self.budget.0).clamp(1, count.max(1));
         let stride = count.div_ceil(MOST_PLAYED).max(1);
         let changed = |position: usize| self.changed(position, change);
         let mut jobs: Vec<_> = (0..count).step_by(stride).map(changed).collect();
@@ -78,7 +78,8 @@ impl Workload {
         for job in &mut jobs {
             job.ready /= shorter;
         }
-        let gap = change.rate.map_or(0.0, |rate| 1e6 / rate * narrower);
+        let rate = change.rate.into_iter().chain(self.budget.1).reduce(f64::min);
+        let gap = rate.map_or(0.0, |rate| 1e6 / rate * narrower);
         let played = play(&jobs, narrowed, gap, self.discipline.narrowed(narrower));
         let starts = played.last_start * shorter;
         // A limit wider than the sample leaves more to do after the last start than the sample has.

@@ -28,6 +28,8 @@ pub(in crate::model) struct Workload {
     pub(super) discipline: Discipline,
     /// The concurrency that the fan-out had.
     pub slots: usize,
+    /// The most that its budget lets run at once, and start in a second, under any limit.
+    pub(super) budget: (usize, Option<f64>),
     /// No change gets the program's own CPU time done sooner.
     pub(super) least_wall: Time,
     /// When it was known that no more branches would come, if that was after the last had finished.
@@ -54,6 +56,13 @@ impl Workload {
         let slots = measuring.slots(id).max(1);
         note_late_starts(measuring, id, slots, &mut jobs);
         let parts = Parts { measuring, id, lanes, jobs: &mut jobs };
+        let budget = run
+            .budget_limits(id, *at)
+            .last()
+            .map(|it| it.1)
+            .filter(|it| !it.auto)
+            .unwrap_or_default();
+        let mut most = budget.at_once.map_or(usize::MAX, |most| most.max(1) as usize);
         let discipline = match estimate.shared {
             None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
             Some(Shared::Lock { at_once }) => {
@@ -63,6 +72,10 @@ impl Workload {
                     estimate.trusted = slots..=*estimate.trusted.end();
                 }
                 Discipline::Queue { places }
+            }
+            Some(Shared::Budget { at_once, per_second }) => {
+                most = if per_second.is_some() { most } else { at_once.round().max(1.0) as usize };
+                parts.on_cores(None)
             }
             Some(Shared::Queue { at_once, overhead }) => parts.in_queue(at_once as usize, overhead),
             Some(shared @ Shared::Slowing { .. }) => parts.slowed(shared, estimate.needed),
@@ -102,6 +115,7 @@ impl Workload {
             longest,
             discipline,
             slots,
+            budget: (most, budget.per_second),
             least_wall,
             list_ended,
         }

@@ -22,6 +22,9 @@ pub enum Interruption {
     /// The run was stopped from outside.
     #[error("cancelled")]
     Cancelled,
+    /// A budget was closed or the run was drained before this work could start. It holds the reason.
+    #[error("was not started: {0}")]
+    NotStarted(String),
     /// The work panicked with this message.
     #[error("panicked: {0}")]
     Panicked(String),

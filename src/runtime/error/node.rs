@@ -38,6 +38,11 @@ impl NodeError {
         Self::new(cause, node_id, Some(Transition::error(place)))
     }
 
+    /// The error of a plain call on a budget.
+    pub(in crate::runtime) fn of_call(cause: impl Into<BoxError>) -> Self {
+        Self::at(Place("a call".into()), 0, cause.into())
+    }
+
     /// The first cause of type `E`, also from inside nested runs and among sources.
     ///
     /// An `anyhow::Error` hides the type of its outermost error once it is boxed.
@@ -54,9 +59,9 @@ impl NodeError {
         matches!(self.downcast_ref(), Some(Interruption::TimedOut(_)))
     }
 
-    /// Whether the work was stopped from outside.
+    /// Whether the work was stopped from outside, or was not allowed to start.
     pub fn is_cancelled(&self) -> bool {
-        matches!(self.downcast_ref(), Some(Interruption::Cancelled))
+        matches!(self.downcast_ref(), Some(Interruption::Cancelled | Interruption::NotStarted(_)))
     }
 
     /// Whether the work panicked.

@@ -16,7 +16,9 @@ use super::{ConcurrencyModel, Transition, Value};
 use crate::event::Text;
 use crate::runtime::error::Place;
 use crate::runtime::report::{self, Lane, numbered};
-use crate::runtime::schedule::{Ending, Launch, Leg, Piece, Policy, Scheduler, Settings};
+use crate::runtime::schedule::{
+    Admission, Describe, Ending, Launch, Leg, Piece, Policy, Results, Scheduler, Settings,
+};
 use crate::runtime::{NodeError, TaskError};
 
 /// Steps that never wait give way after this many, so that a loop of them starves nobody.
@@ -24,7 +26,7 @@ pub const STEPS_IN_A_ROW: u16 = 1024;
 
 /// A fan-out that has begun and not joined.
 pub struct OpenFanOut {
-    scheduler: Scheduler<Cursor, Value>,
+    scheduler: Scheduler<Cursor, Results<Value>>,
     settings: Settings<NodeError>,
     spawned: bool,
     /// The branches do not all start at one node.
@@ -35,9 +37,10 @@ pub struct OpenFanOut {
 impl OpenFanOut {
     pub fn new(plan: Plan, join: Join) -> Self {
         let mut starts = plan.branches.iter().map(|cursor| cursor.node);
+        let results = Results::with_capacity(plan.branches.len());
         Self {
             mixed: starts.any(|node| node != plan.first_node),
-            scheduler: Scheduler::new(plan.branches, &plan.settings),
+            scheduler: Scheduler::new(plan.branches, results, &plan.settings),
             settings: plan.settings,
             spawned: plan.spawned,
             join,
@@ -55,9 +58,10 @@ impl OpenFanOut {
     /// Gives the join node's input, or `None` if the run pauses.
     pub async fn run(&mut self, table: &Arc<Table>) -> Result<Option<Value>, TaskError> {
         let settings = &self.settings;
+        let admission = Admission::of(settings, self.scheduler.parent());
         let shared = Shared {
             table: table.clone(),
-            policy: Policy::new(settings),
+            policy: Policy::new(settings, admission, |error| error.node_error),
             name: settings.name().into(),
             mixed: self.mixed,
             join: self.join.node,
@@ -78,14 +82,17 @@ impl OpenFanOut {
         match ending {
             Ending::Joined => self.join_input(table).map(Some),
             Ending::Paused => Ok(None),
-            Ending::Cancelled(error) => Err(error.into()),
+            Ending::Stopped(why) => {
+                Err(NodeError::at(Place::fan_out(settings.name()), 0, why.into()).into())
+            }
             Ending::Failed(error) => Err(error),
         }
     }
 
     fn join_input(&mut self, table: &Table) -> Result<Value, TaskError> {
         let join = &table.get(self.join.node)?.label;
-        let gathered = (self.join.gather)(self.scheduler.take_results());
+        let gathered =
+            (self.join.gather)(self.scheduler.results.complete(self.scheduler.queue.given));
         gathered.map_err(|WrongPayload { branch, expected }| {
             let place = Place::branch(&numbered(branch), self.settings.name());
             TaskError::InvalidState(format!(
@@ -110,13 +117,12 @@ struct Shared {
 impl Shared {
     fn schedule<F: Future<Output = Leg<Value, Cursor>>>(
         &self,
-        scheduler: &mut Scheduler<Cursor, Value>,
+        scheduler: &mut Scheduler<Cursor, Results<Value>>,
         settings: &Settings<NodeError>,
         launch: impl FnMut(Launch<Cursor>) -> F,
     ) -> impl Future<Output = Ending> {
-        let label = |index, cursor: &Cursor| self.label(index, cursor);
         let no_more = None::<Pin<&mut Empty<Cursor>>>;
-        scheduler.run(settings, self.policy.stop.as_ref(), no_more, label, launch)
+        scheduler.run(settings, &self.policy, no_more, self, launch)
     }
 
     fn takes_turns(&self, cursor: &Cursor) -> bool {
@@ -186,7 +192,9 @@ impl Shared {
             )),
         }
     }
+}
 
+impl Describe<Cursor> for Shared {
     /// With no label of its own, a branch goes by its node if that sets it apart.
     fn label(&self, index: usize, cursor: &Cursor) -> Text {
         let (node, input) = cursor.origin();

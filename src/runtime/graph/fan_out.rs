@@ -8,7 +8,7 @@ use super::join::JoinDestination;
 use super::transition::Action;
 use super::{ConcurrencyModel, NodeId, TaskNode, Transition};
 use crate::runtime::schedule::Settings;
-use crate::runtime::{NodeError, Retry};
+use crate::runtime::{Budget, NodeError, Retry};
 
 /// A fan-out that still needs its join. Only [`join_with`](Self::join_with) makes it a
 /// [`Transition`].
@@ -89,7 +89,19 @@ impl FanOutTransition {
     ///
     /// This does not make them overlap; [`ConcurrencyModel::Parallel`] does.
     pub fn limit(mut self, limit: usize) -> Self {
-        self.plan.settings.limit = limit;
+        self.plan.settings.set_limit(limit, false);
+        self
+    }
+
+    /// Finds how many steps to run at once, up to `most`. See [`FanOut::auto_limit`](crate::FanOut::auto_limit).
+    pub fn auto_limit(mut self, most: usize) -> Self {
+        self.plan.settings.set_limit(most, true);
+        self
+    }
+
+    /// Makes each attempt at each step of a branch a call on `budget`.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        self.plan.settings.budget = Some(budget.clone());
         self
     }
 

@@ -108,7 +108,7 @@ impl Progress {
         run_input: &AnyValue,
         parent: Option<&Arc<Lane>>,
     ) -> Result<TaskRunOutcome<Output>, TaskError> {
-        let policy = Policy::new(&graph.settings);
+        let policy = Policy::new(&graph.settings, None, |error| error.node_error);
         if self.fan_out.is_some() {
             self.send(|branch| Kind::Wait { branch });
         }

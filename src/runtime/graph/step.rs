@@ -63,10 +63,11 @@ impl<'a> Step<'a> {
                 _ => Ok(transition),
             })
         };
-        self.rest = Some(Box::pin(policy.run(&entry.label, piece, attempt).map(|result| {
-            result
-                .unwrap_or_else(|failure| Transition::error(failure.into_cause(|it| it.node_error)))
-        })));
+        self.rest = Some(Box::pin(
+            policy
+                .run(&entry.label, piece, attempt)
+                .map(|result| result.unwrap_or_else(Transition::error)),
+        ));
         self
     }
 }

@@ -56,6 +56,15 @@ impl Group {
         }
     }
 
+    pub fn parent(&self) -> &Lane {
+        &self.parent
+    }
+
+    /// Its name among the fan-outs of its parent.
+    pub fn name(&self) -> &Text {
+        &self.name
+    }
+
     pub fn now(&self) -> Time {
         self.parent.sink.now()
     }

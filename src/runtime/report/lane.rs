@@ -11,7 +11,7 @@ use futures::task::{ArcWake, AtomicWaker};
 
 use super::names::Names;
 use super::stall::{self, Readiness, Stall, Unreported};
-use super::{Outcome, scope};
+use super::{Outcome, Remote, scope};
 use crate::event::{Branch, Counters, Event, Id, Kind, Sink, Status, Text, Time};
 use crate::runtime::lock;
 
@@ -25,6 +25,8 @@ pub struct Lane {
     number: Option<u64>,
     /// Not set directly under the root, which keeps no list of children.
     parent: Option<Arc<Lane>>,
+    /// Only the root has one, so only the outermost fan-outs are steered.
+    pub remote: Option<Arc<Remote>>,
     pub(super) readiness: Readiness,
     pub(super) waker: AtomicWaker,
     state: Mutex<State>,
@@ -53,10 +55,10 @@ enum Phase {
 }
 
 impl Lane {
-    pub(super) fn root(sink: Sink) -> Arc<Self> {
+    pub(super) fn root(sink: Sink, remote: Option<Arc<Remote>>) -> Arc<Self> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let run = RUNS.fetch_add(1, Ordering::Relaxed);
-        Self::new(sink, run, None, None, Text::default())
+        Arc::new(Self { remote, ..Self::new(sink, run, None, None, Text::default()) })
     }
 
     fn new(
@@ -65,8 +67,9 @@ impl Lane {
         number: Option<u64>,
         parent: Option<Arc<Self>>,
         label: Text,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+    ) -> Self {
+        Self {
+            remote: None,
             sink,
             run,
             number,
@@ -74,7 +77,7 @@ impl Lane {
             readiness: Readiness::new(),
             waker: AtomicWaker::new(),
             state: Mutex::new(State { label, ..State::default() }),
-        })
+        }
     }
 
     /// Opens a lane under this one, whose `first` event is at `t`. With no group it is a main lane.
@@ -93,7 +96,7 @@ impl Lane {
         branch.parent = self.id();
 
         let parent = self.number.map(|_| self.clone());
-        let child = Self::new(self.sink.clone(), self.run, Some(number), parent, label);
+        let child = Arc::new(Self::new(self.sink.clone(), self.run, Some(number), parent, label));
         let mut family = child.parent.as_ref().map(|parent| lock(&parent.state));
         let mut state = lock(&child.state);
         match &mut family {
@@ -272,13 +275,13 @@ impl ArcWake for Lane {
     }
 }
 
-/// A branch's wait for something shared. Several at once show as one.
+/// A branch's wait for something shared, or for its fan-out's limit. Several at once show as one.
 pub struct Contention(Arc<Lane>);
 
 impl Contention {
-    pub fn begin(lane: Arc<Lane>) -> Self {
+    pub fn begin(lane: Arc<Lane>, kind: fn(Id) -> Kind) -> Self {
         let contention = Self(lane);
-        contention.count(1, |branch| Kind::Contend { branch });
+        contention.count(1, kind);
         contention
     }
 

@@ -5,6 +5,7 @@ mod group;
 mod lane;
 mod names;
 mod outcome;
+mod remote;
 mod scope;
 mod stall;
 mod thread_meter;
@@ -13,7 +14,10 @@ pub(super) use blocking::BlockingWork;
 pub(super) use group::{Group, numbered};
 pub(super) use lane::{Contention, Lane, OwnedLane};
 pub(super) use outcome::Outcome;
+pub use remote::{Remote, Steer};
 pub(super) use scope::{Scoped, current, within};
+
+use std::sync::Arc;
 
 use crate::event::{Events, Sink, channel};
 
@@ -22,7 +26,16 @@ use crate::event::{Events, Sink, channel};
 /// It sends nothing itself and leaves the sink open. If it is dropped early, the open branches
 /// are reported as cancelled.
 pub fn report_to<F: Future>(sink: Sink, future: F) -> impl Future<Output = F::Output> {
-    Scoped::new(Some(Lane::root(sink)), future)
+    report_steered(sink, None, future)
+}
+
+/// The same for a watcher that can also steer.
+pub fn report_steered<F: Future>(
+    sink: Sink,
+    remote: Option<Arc<Remote>>,
+    future: F,
+) -> impl Future<Output = F::Output> {
+    Scoped::new(Some(Lane::root(sink, remote)), future)
 }
 
 /// Gives `future` with a stream of its events, which ends when the future ends or is dropped.

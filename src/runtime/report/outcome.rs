@@ -28,7 +28,7 @@ impl Outcome {
 
     fn of(error: &NodeError, shown: &(dyn Error + 'static)) -> Self {
         match error.cause().downcast_ref() {
-            Some(Interruption::Cancelled) => Self::CANCELLED,
+            Some(Interruption::Cancelled | Interruption::NotStarted(_)) => Self::CANCELLED,
             _ => Self(Status::Failed, Some(describe(shown))),
         }
     }

@@ -1,8 +1,12 @@
 //! The scheduler under both the graph and the short form.
 
+mod admission;
 mod attempt;
+mod door;
+mod policy;
 mod pool;
 mod queue;
+mod results;
 mod retry;
 mod running;
 mod scheduler;
@@ -20,15 +24,18 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
-pub(super) use attempt::{Attempt, Failure, Piece, Policy, attempt_once, catch_panic};
+pub(super) use admission::Admission;
+pub(crate) use attempt::Attempt;
+pub(super) use attempt::{Failure, attempt_once, catch_panic};
+pub(super) use policy::{Piece, Policy};
+pub use results::{Collect, Results};
 pub use retry::Retry;
-pub use scheduler::Results;
-pub(super) use scheduler::{Ending, Scheduler};
+pub(super) use scheduler::{Describe, Ending, Scheduler};
 pub(super) use spawned::Spawned;
 use stop::Stop;
 
 use super::report::{Lane, Outcome, Scoped};
-use super::{Interruption, NodeError, TaskError};
+use super::{Budget, Interruption, NodeError, TaskError};
 use crate::event::Text;
 
 /// What a caller can ask of a fan-out. `E` is the error that its retries look at.
@@ -37,6 +44,9 @@ pub(super) struct Settings<E> {
     pub name: Option<Text>,
     /// Zero is no limit.
     pub limit: usize,
+    /// Present if the limit finds itself, and then `limit` is the most that it may be.
+    pub own_limit: Option<Budget>,
+    pub budget: Option<Budget>,
     pub sequential: bool,
     pub keep_going: bool,
     pub retry: Option<Arc<Retry<E>>>,
@@ -52,6 +62,8 @@ impl<E> Default for Settings<E> {
         Self {
             name: None,
             limit: 0,
+            own_limit: None,
+            budget: None,
             sequential: false,
             keep_going: false,
             retry: None,
@@ -64,6 +76,11 @@ impl<E> Default for Settings<E> {
 }
 
 impl<E> Settings<E> {
+    pub fn set_limit(&mut self, limit: usize, is_automatic: bool) {
+        self.limit = limit;
+        self.own_limit = is_automatic.then(|| Budget::new().auto_limit(limit));
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("fan-out")
     }

@@ -9,6 +9,7 @@ const LONG_LIST: usize = 1 << 16;
 
 /// A started branch's place in its fan-out. It counts against the limit until the branch ends.
 pub struct Seat {
+    /// Its item's position in the caller's list.
     pub index: usize,
     pub lane: Option<OwnedLane>,
 }
@@ -30,8 +31,13 @@ struct Paused<Item> {
 /// The branches that are not running. Each is plain data until its turn comes.
 pub struct Queue<Item> {
     pub unstarted: VecDeque<Item>,
-    pub started: usize,
-    free_seats: usize,
+    /// The position of each unstarted item in the caller's list. It is empty while they are the last ones, in order.
+    positions: VecDeque<usize>,
+    /// How many items the caller has given, with those that need no branch.
+    pub given: usize,
+    /// The most branches that may have a seat.
+    pub limit: usize,
+    pub seated: usize,
     sequential: bool,
     /// The branch that runs, of those that take turns.
     turn: Option<usize>,
@@ -47,9 +53,11 @@ pub struct Queue<Item> {
 impl<Item> Queue<Item> {
     pub fn new(items: Vec<Item>, limit: Option<usize>, sequential: bool) -> Self {
         Self {
+            given: items.len(),
             unstarted: items.into(),
-            started: 0,
-            free_seats: limit.unwrap_or(usize::MAX),
+            positions: VecDeque::new(),
+            limit: limit.unwrap_or(usize::MAX),
+            seated: 0,
             sequential,
             turn: None,
             awaiting_turn: VecDeque::new(),
@@ -57,6 +65,45 @@ impl<Item> Queue<Item> {
             paused: Vec::new(),
             in_flight_unpolled: 0,
         }
+    }
+
+    /// Says where each item stood in the caller's list, which had this many.
+    pub fn number(&mut self, positions: Vec<usize>, given: usize) {
+        (self.positions, self.given) = (positions.into(), given);
+    }
+
+    /// The position in the caller's list of the unstarted item that has so many `ahead` of it.
+    #[inline]
+    pub fn position(&self, ahead: usize) -> usize {
+        self.positions
+            .get(ahead)
+            .copied()
+            .unwrap_or_else(|| self.given - self.unstarted.len() + ahead)
+    }
+
+    /// Adds the caller's next item.
+    #[inline]
+    pub fn push(&mut self, item: Item) {
+        if !self.positions.is_empty() {
+            self.positions.push_back(self.given);
+        }
+        self.unstarted.push_back(item);
+        self.given += 1;
+    }
+
+    /// Counts the caller's next item, which needs no branch.
+    pub fn skip(&mut self) {
+        if self.positions.is_empty() {
+            self.positions = (self.given - self.unstarted.len()..self.given).collect();
+        }
+        self.given += 1;
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<(usize, Item)> {
+        let index = self.position(0);
+        self.positions.pop_front();
+        Some((index, self.unstarted.pop_front()?))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +120,7 @@ impl<Item> Queue<Item> {
     /// Whether one more branch could start now.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.free_seats > 0
+        self.seated < self.limit
             && !(self.sequential && self.turn.is_some())
             && (!self.is_pausing() || self.in_flight_unpolled > 0)
     }
@@ -84,10 +131,9 @@ impl<Item> Queue<Item> {
         if !self.has_room() {
             return None;
         }
-        let item = self.unstarted.pop_front()?;
-        let seat = Seat { index: self.started, lane: None };
-        self.started += 1;
-        self.free_seats -= 1;
+        let (index, item) = self.pop()?;
+        let seat = Seat { index, lane: None };
+        self.seated += 1;
         self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
         if self.sequential {
             self.turn = Some(seat.index);
@@ -123,7 +169,7 @@ impl<Item> Queue<Item> {
     #[inline]
     pub fn release(&mut self, seat: &Seat) {
         self.end_turn(seat);
-        self.free_seats += 1;
+        self.seated -= 1;
     }
 
     /// Takes a branch back between two steps.
@@ -149,7 +195,8 @@ impl<Item> Queue<Item> {
     pub fn pause(&mut self, seat: Seat, item: Item) {
         let takes_turns = self.end_turn(&seat);
         if !self.is_pausing() {
-            self.in_flight_unpolled = if self.sequential { 0 } else { self.free_seats };
+            self.in_flight_unpolled =
+                if self.sequential { 0 } else { self.limit.saturating_sub(self.seated) };
         }
         seat.send(|branch| Kind::Pause { branch });
         self.paused.push(Paused { seat, item, takes_turns });

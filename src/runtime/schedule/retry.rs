@@ -106,26 +106,27 @@ impl<E> Retry<E> {
         self
     }
 
-    /// The wait after a branch's attempt failed, or `None` to give up.
-    pub(super) fn delay(
-        &self,
-        failure: &Failure<E>,
-        branch: usize,
-        attempt: u32,
-    ) -> Option<Duration> {
-        if attempt >= self.schedule.attempts {
-            return None;
+    pub(super) fn attempts(&self) -> u32 {
+        self.schedule.attempts
+    }
+
+    /// Whether this failure is of a kind to retry.
+    pub(super) fn wants(&self, failure: &Failure<E>) -> bool {
+        match failure {
+            Failure::Error(error) => self.worth_retrying.as_ref().is_none_or(|test| test(error)),
+            Failure::Interrupted(Interruption::TimedOut(_)) => self.schedule.after_timeout,
+            Failure::Interrupted(_) => false,
         }
-        let asked = match failure {
-            Failure::Error(error)
-                if self.worth_retrying.as_ref().is_none_or(|test| test(error)) =>
-            {
-                self.asked_delay.as_ref().and_then(|delay| delay(error))
-            }
-            Failure::Interrupted(Interruption::TimedOut(_)) if self.schedule.after_timeout => None,
-            _ => return None,
-        };
-        Some(asked.unwrap_or_else(|| self.schedule.backoff(branch, attempt)))
+    }
+
+    pub(super) fn asked_delay(&self, failure: &Failure<E>) -> Option<Duration> {
+        let Failure::Error(error) = failure else { return None };
+        self.asked_delay.as_ref()?(error)
+    }
+
+    /// A branch's wait after so many failures.
+    pub(super) fn backoff_after(&self, branch: usize, failures: u32) -> Duration {
+        if failures == 0 { Duration::ZERO } else { self.schedule.backoff(branch, failures) }
     }
 }
 

@@ -6,13 +6,14 @@ use std::task::{Context, Poll};
 use futures::Stream;
 use tokio_util::sync::CancellationToken;
 
+use super::door::Door;
 use super::pool::Pool;
 use super::queue::Seat;
 use super::slice::Slice;
-use super::{Ending, Launch, Leg, LegLane, Scheduler, Settings};
-use crate::event::Text;
-use crate::runtime::TaskError;
+use super::{Collect, Describe, Ending, Launch, Leg, LegLane, Scheduler, Settings};
+use crate::runtime::budget::Demand;
 use crate::runtime::report::{Group, OwnedLane};
+use crate::runtime::{Interruption, TaskError};
 
 /// Starts and woken branches alternate in rounds, so that neither starves the other.
 const STARTS_PER_ROUND: u32 = 128;
@@ -23,32 +24,39 @@ pub enum Halt {
 }
 
 /// A fan-out while it runs.
-pub struct Running<'a, Item, T, F, More, Label, Launcher> {
+pub struct Running<'a, Item, Collector, F, More, Describer, Launcher> {
     pool: Pool<F, Seat>,
-    fan_out: &'a mut Scheduler<Item, T>,
+    /// Present if the fan-out has an admission.
+    door: Option<Box<Door<Item>>>,
+    fan_out: &'a mut Scheduler<Item, Collector>,
     more: Option<Pin<&'a mut More>>,
-    label: Label,
+    describe: &'a Describer,
     launch: Launcher,
     cancel: Option<&'a CancellationToken>,
     keep_going: bool,
     most_ahead: usize,
     starts_left: u32,
+    /// Why some branches will never start. Those that have started go on.
+    closed: Option<Interruption>,
     /// The fan-out has failed or was cancelled, and its branches have their grace.
     stopping: bool,
 }
 
-impl<'a, Item, T, F, More, Label, Launcher> Running<'a, Item, T, F, More, Label, Launcher>
+impl<'a, Item, T, Collector, F, More, Describer, Launcher>
+    Running<'a, Item, Collector, F, More, Describer, Launcher>
 where
+    Collector: Collect<Item, T>,
     F: Future<Output = Leg<T, Item>>,
     More: Stream<Item = Item>,
-    Label: Fn(usize, &Item) -> Text,
+    Describer: Describe<Item>,
     Launcher: FnMut(Launch<Item>) -> F,
 {
     pub fn new<E>(
-        fan_out: &'a mut Scheduler<Item, T>,
+        fan_out: &'a mut Scheduler<Item, Collector>,
         settings: &'a Settings<E>,
+        door: Option<Box<Door<Item>>>,
         more: Option<Pin<&'a mut More>>,
-        label: Label,
+        describe: &'a Describer,
         launch: Launcher,
     ) -> Self {
         let first_round = fan_out.queue.unstarted.len().min(STARTS_PER_ROUND as usize);
@@ -56,7 +64,9 @@ where
             pool: Pool::with_capacity(first_round),
             fan_out,
             more,
-            label,
+            describe,
+            door,
+            closed: None,
             launch,
             cancel: settings.cancel.as_ref(),
             keep_going: settings.keep_going,
@@ -68,6 +78,11 @@ where
 
     /// Ready when no branch runs and none can start, or when the fan-out must halt.
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Halt>> {
+        if let Some(Err(why)) = self.door.as_mut().map(|it| it.obey(cx, &mut self.fan_out.queue))
+            && (self.more.is_some() || self.has_next())
+        {
+            self.close(why);
+        }
         let mut slice = Slice::begin(self.fan_out.group.as_ref());
         loop {
             let Some(slot) = self.next_slot(cx) else {
@@ -75,7 +90,7 @@ where
                     return Poll::Ready(Err(Halt::Cancelled));
                 }
                 self.announce_if(|_| true);
-                let done = self.pool.is_empty() && self.more.is_none();
+                let done = self.pool.is_empty() && self.more.is_none() && !self.has_next();
                 return if done { Poll::Ready(Ok(())) } else { Poll::Pending };
             };
             if let Poll::Ready(leg) = self.pool.poll(slot) {
@@ -90,7 +105,17 @@ where
     }
 
     fn has_work_left(&self) -> bool {
-        !self.pool.is_empty() || self.more.is_some() || !self.fan_out.queue.is_empty()
+        !self.pool.is_empty()
+            || self.more.is_some()
+            || !self.fan_out.queue.is_empty()
+            || self.has_next()
+    }
+
+    /// Whether a branch is yet to be launched before the fan-out ends or pauses.
+    fn has_next(&self) -> bool {
+        let queue = &self.fan_out.queue;
+        self.door.as_ref().is_some_and(|door| door.has_branch())
+            || self.closed.is_none() && !queue.unstarted.is_empty() && !queue.is_pausing()
     }
 
     fn is_cancelled(&self) -> bool {
@@ -127,38 +152,78 @@ where
             return None;
         }
         self.read_ahead(cx);
-        let Scheduler { queue, group, results } = &mut *self.fan_out;
-        let Some((mut seat, item)) = queue.start() else {
-            let (mut seat, item) = queue.proceed()?;
-            if let (Some(group), None) = (group, &seat.lane) {
-                // The run was paused under another watcher, or none.
-                seat.lane = Some(group.start_unannounced((self.label)(seat.index, &item)));
-            }
-            return Some((seat, item));
+        let started = match self.door {
+            None if self.closed.is_none() && self.fan_out.results.has_room(cx) => self.start(),
+            None => None,
+            Some(_) => self.start_through_door(cx),
         };
-        results.values.push(None);
+        started.or_else(|| self.proceed())
+    }
+
+    /// Gives the first unstarted branch a seat and a lane, if there is room.
+    #[inline]
+    fn start(&mut self) -> Option<(Seat, Item)> {
+        let Scheduler { queue, group, results } = &mut *self.fan_out;
+        let (mut seat, item) = queue.start()?;
+        results.expect(seat.index, &item);
         if let Some(group) = group {
-            seat.lane = Some(group.start_next(|| (self.label)(seat.index, &item)));
+            seat.lane = Some(group.start_next(|| self.describe.label(seat.index, &item)));
             let full = !queue.has_room();
             self.announce_if(|_| full);
         }
         Some((seat, item))
     }
 
+    #[inline(never)]
+    fn start_through_door(&mut self, cx: &mut Context<'_>) -> Option<(Seat, Item)> {
+        let mut door = self.door.take()?;
+        let Scheduler { queue, results, .. } = &mut *self.fan_out;
+        let is_wanted = !door.has_branch()
+            && self.closed.is_none()
+            && queue.has_room()
+            && !queue.unstarted.is_empty()
+            && results.has_room(cx);
+        let passed = door.poll_limit(cx, is_wanted).map_ok(|own| {
+            if let Some((seat, item)) = self.start() {
+                let backlog = self.fan_out.queue.unstarted.len();
+                let demand = Demand { weights: self.describe.weights(&item), backlog };
+                door.await_budget(own, demand, seat, item);
+            }
+        });
+        let passed = match passed {
+            Poll::Ready(Err(why)) => Poll::Ready(Err(why)),
+            _ => door.poll_budget(cx),
+        };
+        self.door = Some(door);
+        let Poll::Ready(passed) = passed else { return None };
+        passed.map_err(|why| self.close(why)).ok()
+    }
+
+    /// Lets a started branch take its next step.
+    fn proceed(&mut self) -> Option<(Seat, Item)> {
+        let (mut seat, item) = self.fan_out.queue.proceed()?;
+        if let (Some(group), None) = (&mut self.fan_out.group, &seat.lane) {
+            // The run was paused under another watcher, or none.
+            seat.lane = Some(group.start_unannounced(self.describe.label(seat.index, &item)));
+        }
+        Some((seat, item))
+    }
+
     #[inline]
     fn read_ahead(&mut self, cx: &mut Context<'_>) {
-        let Scheduler { queue, group, .. } = &mut *self.fan_out;
+        let Scheduler { queue, group, results } = &mut *self.fan_out;
         while let Some(more) = &mut self.more
             && queue.unstarted.len() < self.most_ahead
             && let Poll::Ready(next) = more.as_mut().poll_next(cx)
         {
             match (next, &mut *group) {
                 (None, _) => self.more = None,
+                (Some(item), _) if results.knows(queue.given, &item) => queue.skip(),
                 (Some(item), group) => {
                     if let Some(group) = group {
                         group.note_arrival(queue.unstarted.len());
                     }
-                    queue.unstarted.push_back(item);
+                    queue.push(item);
                 }
             }
         }
@@ -168,11 +233,11 @@ where
     fn announce_if(&mut self, condition: impl FnOnce(&Group) -> bool) {
         let Scheduler { queue, group, .. } = &mut *self.fan_out;
         if let Some(group) = group
-            && !self.stopping
+            && self.closed.is_none()
             && condition(group)
         {
-            for position in group.announced()..queue.unstarted.len() {
-                group.queue((self.label)(queue.started + position, &queue.unstarted[position]));
+            for ahead in group.announced()..queue.unstarted.len() {
+                group.queue(self.describe.label(queue.position(ahead), &queue.unstarted[ahead]));
             }
         }
     }
@@ -183,13 +248,19 @@ where
         match leg {
             Leg::Done(value) => {
                 queue.release(&seat);
-                results.values[seat.index] = Some(value);
+                results.succeeded(seat.index, value);
             }
             Leg::Failed(error) => {
                 queue.release(&seat);
                 match *error {
                     TaskError::NodeError(error) if self.keep_going => {
-                        results.failures.push((seat.index, error));
+                        results.failed(seat.index, error)
+                    }
+                    // A budget that has run out is no reason to drop the calls that it has paid for.
+                    TaskError::NodeError(ref error)
+                        if let Some(why @ Interruption::NotStarted(_)) = error.downcast_ref() =>
+                    {
+                        self.close(why.clone());
                     }
                     _ if self.stopping => {}
                     _ => return Err(Halt::Failed(error)),
@@ -202,19 +273,30 @@ where
         Ok(())
     }
 
-    /// Cancels the branches that are not running. Each gets a lane, so that none goes missing.
-    pub fn start_no_more(&mut self) {
+    /// Cancels the branches that have not started. Each gets a lane, so that none goes missing.
+    fn close(&mut self, why: Interruption) {
         self.announce_if(|_| true);
-        self.stopping = true;
+        self.closed.get_or_insert(why);
         self.more = None;
-        self.cancel = None;
-        self.fan_out.queue.forget_lanes();
+        if let Some(seat) = self.door.as_mut().and_then(|door| door.clear()) {
+            self.fan_out.queue.release(&seat);
+        }
         if let Some(group) = &mut self.fan_out.group {
             group.cancel_queued();
         }
     }
 
+    /// Also cancels the branches that are between steps.
+    pub fn stop(&mut self) {
+        self.fan_out.queue.forget_lanes();
+        self.close(Interruption::Cancelled);
+        (self.stopping, self.cancel) = (true, None);
+    }
+
     pub fn conclude(&mut self) -> Ending {
+        if let Some(why) = self.closed.take() {
+            return Ending::Stopped(why);
+        }
         if self.fan_out.queue.is_pausing() {
             self.fan_out.queue.complete_pause();
             return Ending::Paused;

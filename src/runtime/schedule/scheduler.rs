@@ -9,58 +9,43 @@ use futures::Stream;
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::door::Door;
 use super::queue::Queue;
 use super::running::{Halt, Running};
-use super::{Launch, Leg, Settings, Stop};
-use crate::event::Text;
-use crate::runtime::error::Place;
+use super::{Collect, Launch, Leg, Policy, Settings};
+use crate::event::{Counters, Text};
 use crate::runtime::report::{Group, Lane};
-use crate::runtime::{Interruption, NodeError, TaskError};
+use crate::runtime::{Interruption, TaskError};
 
-/// What the branches gave, by position.
-pub struct Results<T> {
-    pub(in crate::runtime) values: Vec<Option<T>>,
-    /// Those that a fan-out which keeps going set aside, in order.
-    pub(in crate::runtime) failures: Vec<(usize, NodeError)>,
-}
+/// What the caller can tell of a branch before it starts.
+pub trait Describe<Item> {
+    fn label(&self, index: usize, item: &Item) -> Text;
 
-impl<T> Results<T> {
-    /// Moves each result to the given position. With none given, they stay.
-    pub(in crate::runtime) fn put_back(mut self, positions: &[usize]) -> Self {
-        if !positions.is_empty() {
-            let mut values: Vec<_> = positions.iter().map(|_| None).collect();
-            for (value, &position) in self.values.into_iter().zip(positions) {
-                values[position] = value;
-            }
-            for (index, _) in &mut self.failures {
-                *index = positions[*index];
-            }
-            self.failures.sort_unstable_by_key(|(index, _)| *index);
-            self.values = values;
-        }
-        self
+    /// How much of each of a budget's counters it is expected to use.
+    fn weights(&self, _item: &Item) -> Counters {
+        Counters::default()
     }
 }
 
 pub enum Ending {
     Joined,
     Paused,
-    /// The outside token was cancelled. Branches with no result have neither value nor failure.
-    Cancelled(NodeError),
+    /// It was cancelled or drained. Branches with no result have neither value nor failure.
+    Stopped(Interruption),
     Failed(TaskError),
 }
 
 /// A fan-out. Between runs, which is while it is paused, it holds no future.
-pub struct Scheduler<Item, T> {
-    pub(super) queue: Queue<Item>,
-    pub(super) results: Results<T>,
+pub struct Scheduler<Item, Collector> {
+    pub queue: Queue<Item>,
+    pub results: Collector,
     pub(super) group: Option<Group>,
 }
 
-impl<Item, T> Scheduler<Item, T> {
-    pub fn new<E>(items: Vec<Item>, settings: &Settings<E>) -> Self {
+impl<Item, Collector> Scheduler<Item, Collector> {
+    pub fn new<E>(items: Vec<Item>, results: Collector, settings: &Settings<E>) -> Self {
         Self {
-            results: Results { values: Vec::with_capacity(items.len()), failures: Vec::new() },
+            results,
             queue: Queue::new(items, limit(settings), settings.sequential),
             group: None,
         }
@@ -77,25 +62,33 @@ impl<Item, T> Scheduler<Item, T> {
         self.queue.paused()
     }
 
-    pub fn take_results(&mut self) -> Results<T> {
-        let mut failures = std::mem::take(&mut self.results.failures);
-        failures.sort_unstable_by_key(|(index, _)| *index);
-        let mut values = std::mem::take(&mut self.results.values);
-        values.resize_with(self.queue.started + self.queue.unstarted.len(), || None);
-        Results { values, failures }
+    pub fn map_results<Other>(
+        self,
+        change: impl FnOnce(Collector) -> Other,
+    ) -> Scheduler<Item, Other> {
+        Scheduler { queue: self.queue, results: change(self.results), group: self.group }
+    }
+
+    /// The lane under which it is shown.
+    pub fn parent(&self) -> Option<&Lane> {
+        self.group.as_ref().map(Group::parent)
     }
 
     /// Runs the waiting branches and those that `more` brings, until the join or a pause.
-    pub async fn run<E, F: Future<Output = Leg<T, Item>>>(
+    pub async fn run<T, E, F: Future<Output = Leg<T, Item>>>(
         &mut self,
         settings: &Settings<E>,
-        stop: Option<&Stop>,
+        policy: &Policy<E>,
         more: Option<Pin<&mut impl Stream<Item = Item>>>,
-        label: impl Fn(usize, &Item) -> Text,
+        describe: &impl Describe<Item>,
         launch: impl FnMut(Launch<Item>) -> F,
-    ) -> Ending {
+    ) -> Ending
+    where
+        Collector: Collect<Item, T>,
+    {
         self.queue.resume();
-        let mut running = Running::new(self, settings, more, label, launch);
+        let door = policy.admission.clone().map(|it| Box::new(Door::new(it, self.group.as_ref())));
+        let mut running = Running::new(self, settings, door, more, describe, launch);
         let cancel = settings.cancel.as_ref();
         let cancelled = OptionFuture::from(cancel.map(CancellationToken::cancelled));
         let mut cancelled = pin!(cancelled);
@@ -108,13 +101,10 @@ impl<Item, T> Scheduler<Item, T> {
         let ending = match halt.await {
             Ok(()) => return running.conclude(),
             Err(Halt::Failed(error)) => Ending::Failed(*error),
-            Err(Halt::Cancelled) => {
-                let place = Place::fan_out(settings.name());
-                Ending::Cancelled(NodeError::at(place, 0, Interruption::Cancelled.into()))
-            }
+            Err(Halt::Cancelled) => Ending::Stopped(Interruption::Cancelled),
         };
-        running.start_no_more();
-        if let Some(stop) = stop {
+        running.stop();
+        if let Some(stop) = &policy.stop {
             Box::pin(stop.wind_down(poll_fn(|cx| running.poll(cx)))).await;
         }
         ending

@@ -1,11 +1,15 @@
 //! A fan-out in one expression: items in, an async closure, results in order.
 
+#[cfg(feature = "checkpoint")]
+mod checkpoint;
 mod on_failure;
 mod plan;
+mod running;
+mod saving;
+mod stream;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::time::Duration;
 
 use compact_str::ToCompactString;
@@ -13,14 +17,16 @@ use futures::Stream;
 use futures::stream::Empty;
 use tokio_util::sync::CancellationToken;
 
-use on_failure::OnFailure;
+#[cfg(feature = "checkpoint")]
+pub use checkpoint::{Checkpoint, CheckpointError};
 pub use on_failure::{FailFast, KeepGoing};
-use plan::Plan;
+use plan::{About, Plan};
+pub use saving::Unsaved;
+pub use stream::ResultStream;
 
-use super::Retry;
 use super::branch::Amount;
-use super::error::BoxError;
-use super::schedule::{Launch, Settings};
+use super::schedule::Settings;
+use super::{Budget, Retry};
 
 /// Prepares a branch for each item. All run at once unless there is a [limit](FanOut::limit).
 ///
@@ -53,25 +59,32 @@ pub fn fan_out_stream<'a, S: Stream, E>(items: S) -> FanOut<'a, S::Item, E, S> {
 /// `E` is the error that the work returns: anything that converts into a boxed error, such as
 /// `anyhow::Error` or a string.
 #[must_use = "a fan-out does nothing until it is run"]
-pub struct FanOut<'a, Item, E, More = Empty<Item>, Mode = FailFast, const SPAWNED: bool = false> {
+pub struct FanOut<
+    'a,
+    Item,
+    E,
+    More = Empty<Item>,
+    Mode = FailFast,
+    const SPAWNED: bool = false,
+    Saved = Unsaved,
+> {
     plan: Plan<'a, Item, E, More>,
+    saved: Saved,
     mode: PhantomData<Mode>,
 }
 
-impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mode, SPAWNED> {
+impl<Item, E, More> FanOut<'_, Item, E, More> {
     fn new(items: Vec<Item>, more: Option<More>) -> Self {
-        Self::of(Plan {
-            items,
-            positions: Vec::new(),
-            more,
-            label: None,
-            copy: None,
-            settings: Settings::default(),
-        })
+        let (about, settings) = (About { label: None, weights: Vec::new() }, Settings::default());
+        Self::of(Plan { items, positions: Vec::new(), more, about, copy: None, settings }, Unsaved)
     }
+}
 
-    fn of(plan: Plan<'a, Item, E, More>) -> Self {
-        Self { plan, mode: PhantomData }
+impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
+    FanOut<'a, Item, E, More, Mode, SPAWNED, Saved>
+{
+    fn of(plan: Plan<'a, Item, E, More>, saved: Saved) -> Self {
+        Self { plan, saved, mode: PhantomData }
     }
 
     /// Names the fan-out on the screen and in errors.
@@ -82,17 +95,68 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
 
     /// Labels each branch, if anybody watches. The default is the item's position: `#0`, `#1`.
     pub fn label<L: Display>(mut self, label: impl Fn(&Item) -> L + Send + Sync + 'a) -> Self {
-        self.plan.label = Some(Box::new(move |item| label(item).to_compact_string()));
+        self.plan.about.label = Some(Box::new(move |item| label(item).to_compact_string()));
         self
     }
 
     /// Runs at most this many branches at once. Zero is no limit.
     pub fn limit(mut self, limit: usize) -> Self {
-        self.plan.settings.limit = limit;
+        self.plan.settings.set_limit(limit, false);
         self
     }
 
+    /// Finds how many branches to run at once, up to `most`.
+    ///
+    /// The limit starts at four and climbs. It falls when errors say that a server refuses calls, as an
+    /// HTTP 429 or 503 does, and it stops where more at once only makes each call slower. Against a rate
+    /// it spaces the starts, and a `Retry-After` holds all of them.
+    ///
+    /// Give the fan-out a [`retry`](Self::retry) too. A refusal that the search has caused then uses
+    /// up no attempt, but without one it fails its item.
+    pub fn auto_limit(mut self, most: usize) -> Self {
+        self.plan.settings.set_limit(most, true);
+        self
+    }
+
+    /// The same for a caller that keeps hold of the automatic limit.
+    pub(crate) fn auto_limit_of(mut self, own: Option<Budget>) -> Self {
+        self.plan.settings.own_limit = own;
+        self
+    }
+
+    /// Makes each attempt a call on `budget`, which other fan-outs and calls may share.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        self.plan.settings.budget = Some(budget.clone());
+        self
+    }
+
+    /// Says how much of the budget's counter `unit` an item is expected to use, such as its tokens.
+    ///
+    /// That much is reserved when an attempt starts, and then corrected by what it [counts](crate::branch::count).
+    pub fn weight<W: Amount>(
+        mut self,
+        unit: &str,
+        weight: impl Fn(&Item) -> W + Send + Sync + 'a,
+    ) -> Self {
+        self.plan.about.weights.push((unit.into(), Box::new(move |item| weight(item).to_f64())));
+        self
+    }
+
+    /// Saves each success as it comes, and skips the items that the checkpoint has. Their results are returned too.
+    #[cfg(feature = "checkpoint")]
+    pub fn checkpoint<T>(
+        self,
+        checkpoint: Checkpoint<T>,
+    ) -> FanOut<'a, Item, E, More, Mode, SPAWNED, Checkpoint<T>>
+    where
+        Item: serde::Serialize,
+    {
+        FanOut::of(self.plan, checkpoint)
+    }
+
     /// Lets this many items of a [stream](fan_out_stream) wait for a slot, and show as queued.
+    ///
+    /// As many [results](Self::stream) may wait for their reader.
     pub fn read_ahead(mut self, items: usize) -> Self {
         self.plan.settings.read_ahead = items.max(1);
         self
@@ -131,18 +195,20 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool> FanOut<'a, Item, E, More, Mod
     }
 
     /// Lets the other branches go on when one fails, and gives every branch's own result.
-    pub fn keep_going(mut self) -> FanOut<'a, Item, E, More, KeepGoing, SPAWNED> {
+    pub fn keep_going(mut self) -> FanOut<'a, Item, E, More, KeepGoing, SPAWNED, Saved> {
         self.plan.settings.keep_going = true;
-        FanOut::of(self.plan)
+        FanOut::of(self.plan, self.saved)
     }
 
     /// Runs each branch as a tokio task, on any core. Dropping the run aborts them.
-    pub fn spawned(self) -> FanOut<'a, Item, E, More, Mode, true> {
-        FanOut::of(self.plan)
+    pub fn spawned(self) -> FanOut<'a, Item, E, More, Mode, true, Saved> {
+        FanOut::of(self.plan, self.saved)
     }
 }
 
-impl<Item, E, Mode, const SPAWNED: bool> FanOut<'_, Item, E, Empty<Item>, Mode, SPAWNED> {
+impl<Item, E, Mode, const SPAWNED: bool, Saved>
+    FanOut<'_, Item, E, Empty<Item>, Mode, SPAWNED, Saved>
+{
     /// Starts the items with the highest `cost` first, so that no long one is left to run alone at
     /// the end. Any measure that grows with an item's time will do. Results keep the items' order.
     pub fn longest_first<Cost: Amount>(mut self, cost: impl Fn(&Item) -> Cost) -> Self {
@@ -158,54 +224,8 @@ impl<Item, E, Mode, const SPAWNED: bool> FanOut<'_, Item, E, Empty<Item>, Mode, 
     }
 }
 
-impl<Item, E, More, Mode> FanOut<'_, Item, E, More, Mode, false>
-where
-    E: Into<BoxError>,
-    More: Stream<Item = Item>,
-    Mode: OnFailure,
-{
-    /// Runs `work` on each item, inside the returned future, so `work` may borrow.
-    ///
-    /// The results are in the items' order. See [`FailFast`] and [`KeepGoing`] for their type.
-    pub async fn run<T, Fut>(self, work: impl Fn(Item) -> Fut) -> Mode::Output<T>
-    where
-        Fut: Future<Output = Result<T, E>>,
-    {
-        let job = self.plan.job(work);
-        let launch = |leg: Launch<Item>| leg.lane.run(job.branch(leg.index, leg.item));
-        self.plan.run::<T, Mode, _>(&job.policy, launch).await
-    }
-}
-
-impl<Item, E, More, Mode> FanOut<'_, Item, E, More, Mode, true>
-where
-    Item: Send + 'static,
-    E: Into<BoxError> + Send + 'static,
-    More: Stream<Item = Item>,
-    Mode: OnFailure,
-{
-    /// Runs `work` on each item, in tokio tasks.
-    ///
-    /// The results are in the items' order. See [`FailFast`] and [`KeepGoing`] for their type.
-    pub async fn run<T, Fut>(
-        self,
-        work: impl Fn(Item) -> Fut + Send + Sync + 'static,
-    ) -> Mode::Output<T>
-    where
-        T: Send + 'static,
-        Fut: Future<Output = Result<T, E>> + Send + 'static,
-    {
-        let job = Arc::new(self.plan.job(work));
-        let launch = |Launch { index, item, lane }| {
-            let job = job.clone();
-            lane.spawn(async move { job.branch(index, item).await })
-        };
-        self.plan.run::<T, Mode, _>(&job.policy, launch).await
-    }
-}
-
-impl<Item, E, More, Mode, const SPAWNED: bool> fmt::Debug
-    for FanOut<'_, Item, E, More, Mode, SPAWNED>
+impl<Item, E, More, Mode, const SPAWNED: bool, Saved> fmt::Debug
+    for FanOut<'_, Item, E, More, Mode, SPAWNED, Saved>
 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FanOut")

@@ -2,8 +2,8 @@ use std::convert::Infallible;
 
 use crate::runtime::error::Place;
 use crate::runtime::report::numbered;
-use crate::runtime::schedule::Results;
-use crate::runtime::{Interruption, NodeError};
+use crate::runtime::schedule::{Ending, Results};
+use crate::runtime::{Interruption, NodeError, TaskError};
 
 /// What a [`FanOut`](crate::FanOut) gives, which depends on what it does about a failed branch.
 pub trait OnFailure {
@@ -11,7 +11,7 @@ pub trait OnFailure {
     type Output<T>;
 
     #[doc(hidden)]
-    fn output<T>(results: Results<T>, error: Option<NodeError>, name: &str) -> Self::Output<T>;
+    fn output<T>(results: Results<T>, ending: Ending, name: &str) -> Self::Output<T>;
 }
 
 /// The default: the first failure drops the other branches. A run gives
@@ -22,12 +22,15 @@ pub struct FailFast;
 impl OnFailure for FailFast {
     type Output<T> = Result<Vec<T>, NodeError>;
 
-    fn output<T>(results: Results<T>, error: Option<NodeError>, _: &str) -> Self::Output<T> {
-        let values = results.values.into_iter();
-        match error {
-            Some(error) => Err(error),
+    fn output<T>(results: Results<T>, ending: Ending, name: &str) -> Self::Output<T> {
+        match ending {
             // Unlike `flatten`, this reuses the allocation.
-            None => Ok(values.map_while(|value| value).collect()),
+            Ending::Joined | Ending::Paused => {
+                Ok(results.values.into_iter().map_while(|value| value).collect())
+            }
+            Ending::Stopped(why) => Err(NodeError::at(Place::fan_out(name), 0, why.into())),
+            Ending::Failed(TaskError::NodeError(error)) => Err(error),
+            Ending::Failed(other) => Err(NodeError::other(other)),
         }
     }
 }
@@ -42,17 +45,19 @@ pub struct KeepGoing;
 impl OnFailure for KeepGoing {
     type Output<T> = Result<Vec<Result<T, NodeError>>, Infallible>;
 
-    fn output<T>(results: Results<T>, _: Option<NodeError>, name: &str) -> Self::Output<T> {
+    fn output<T>(results: Results<T>, ending: Ending, name: &str) -> Self::Output<T> {
         let mut failures = results.failures.into_iter().peekable();
-        let cancelled = |index| {
-            let place = Place::branch(&numbered(index), name);
-            NodeError::at(place, index, Interruption::Cancelled.into())
-        };
         let mut failure = |index| {
             let own = failures.next_if(|(failed, _)| *failed == index);
-            own.map_or_else(|| cancelled(index), |(_, error)| error)
+            own.map_or_else(|| no_result(index, &ending, name), |(_, error)| error)
         };
         let values = results.values.into_iter().enumerate();
         Ok(values.map(|(index, value)| value.ok_or_else(|| failure(index))).collect())
     }
+}
+
+/// The error of an item that got no result before its fan-out came to this `ending`.
+pub(super) fn no_result(index: usize, ending: &Ending, name: &str) -> NodeError {
+    let why = if let Ending::Stopped(why) = ending { why.clone() } else { Interruption::Cancelled };
+    NodeError::at(Place::branch(&numbered(index), name), index, why.into())
 }

@@ -1,91 +1,180 @@
 //! Puts a caller's items and closure on the scheduler.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures::Stream;
 
-use super::OnFailure;
-use crate::event::Text;
+use super::saving::{Recalling, Saves};
+use crate::event::{Counters, Text};
 use crate::runtime::error::{BoxError, Place};
 use crate::runtime::report::{self, numbered};
 use crate::runtime::schedule::{
-    Ending, Failure, Launch, Leg, Piece, Policy, Scheduler, Settings, attempt_once,
+    Admission, Collect, Describe, Ending, Launch, Leg, Piece, Policy, Scheduler, Settings,
+    attempt_once,
 };
-use crate::runtime::{NodeError, TaskError};
+use crate::runtime::{Budget, NodeError};
 
-type Label<'a, Item> = Box<dyn Fn(&Item) -> Text + Send + Sync + 'a>;
+pub type Ask<'a, Item, Answer> = Box<dyn Fn(&Item) -> Answer + Send + Sync + 'a>;
 
 pub struct Plan<'a, Item, E, More> {
     pub items: Vec<Item>,
     /// Where each item stood in the caller's list, if they start in another order.
     pub positions: Vec<usize>,
     pub more: Option<More>,
-    pub label: Option<Label<'a, Item>>,
+    pub about: About<'a, Item>,
     /// Set along with the retries, so that only they need items to be `Clone`.
     pub copy: Option<fn(&Item) -> Item>,
     pub settings: Settings<E>,
 }
 
+/// What the caller can tell of each item.
+pub struct About<'a, Item> {
+    pub label: Option<Ask<'a, Item, Text>>,
+    pub weights: Vec<(Text, Ask<'a, Item, f64>)>,
+}
+
+impl<Item> Describe<Item> for About<'_, Item> {
+    fn label(&self, index: usize, item: &Item) -> Text {
+        self.label.as_ref().map_or_else(|| numbered(index), |label| label(item))
+    }
+
+    fn weights(&self, item: &Item) -> Counters {
+        self.weights.iter().map(|(unit, weight)| (unit.clone(), weight(item))).collect()
+    }
+}
+
+/// A fan-out that is over: how it ended, its results, and the items that never started.
+pub type Over<Item, Collector> = (Ending, Scheduler<Item, Collector>);
+
 impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More> {
-    pub fn job<Work>(&self, work: Work) -> Job<Item, E, Work> {
+    #[inline]
+    pub fn job<T, Work, Saved: Saves<Item, T>>(
+        &mut self,
+        work: Work,
+        saved: Saved,
+    ) -> Job<Item, E, Work, Saved> {
+        if Saved::KEEPS_RESULTS {
+            // A result that cannot be saved drains the fan-out, which takes a limit of its own.
+            let limit = self.settings.limit;
+            self.settings.own_limit.get_or_insert_with(|| Budget::new().limit(limit));
+        }
+        let admission = Admission::of(&self.settings, report::current().as_deref());
         Job {
             work,
+            saved,
             copy: self.copy,
-            policy: Policy::new(&self.settings),
+            policy: Policy::new(&self.settings, admission, E::into),
             name: self.settings.name().into(),
         }
     }
 
-    pub async fn run<T, Mode: OnFailure, F: Future<Output = Leg<T, Item>>>(
+    /// Runs the branches inside the returned future.
+    pub async fn run_inline<T, Fut, Collector: Collect<Item, T>, Saved: Saves<Item, T>>(
+        mut self,
+        work: impl Fn(Item) -> Fut,
+        saved: Saved,
+        results: Collector,
+    ) -> Over<Item, Collector>
+    where
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let job = self.job(work, saved);
+        let launch = |leg: Launch<Item>| leg.lane.run(job.branch(leg.index, leg.item));
+        self.run(&job.policy, &job.saved, results, launch).await
+    }
+
+    /// Runs the branches as tokio tasks.
+    pub async fn run_spawned<T, Fut, Collector: Collect<Item, T>, Saved>(
+        mut self,
+        work: impl Fn(Item) -> Fut + Send + Sync + 'static,
+        saved: Saved,
+        results: Collector,
+    ) -> Over<Item, Collector>
+    where
+        Item: Send + 'static,
+        E: Send + 'static,
+        T: Send + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+        Saved: Saves<Item, T> + Send + Sync + 'static,
+    {
+        let job = Arc::new(self.job(work, saved));
+        let launch = |Launch { index, item, lane }| {
+            let job = job.clone();
+            lane.spawn(async move { job.branch(index, item).await })
+        };
+        self.run(&job.policy, &job.saved, results, launch).await
+    }
+
+    async fn run<
+        T,
+        Collector: Collect<Item, T>,
+        Saved: Saves<Item, T>,
+        F: Future<Output = Leg<T, Item>>,
+    >(
         self,
         policy: &Policy<E>,
-        mut launch: impl FnMut(Launch<Item>) -> F,
-    ) -> Mode::Output<T> {
-        let settings = &self.settings;
-        // The scheduler numbers branches as they start, but to the caller each is its item's position.
-        let position = |index: usize| self.positions.get(index).copied().unwrap_or(index);
-        let launch = |leg: Launch<Item>| launch(Launch { index: position(leg.index), ..leg });
-        let label = |index, item: &Item| match &self.label {
-            Some(label) => label(item),
-            None => numbered(position(index)),
-        };
-        let mut scheduler = Scheduler::new(self.items, settings);
-        scheduler.report_under(report::current(), settings);
-        let more = pin!(self.more);
-        let stop = policy.stop.as_ref();
-        let running = scheduler.run(settings, stop, more.as_pin_mut(), label, launch);
-        let error = match running.await {
-            Ending::Joined | Ending::Paused => None,
-            Ending::Cancelled(error) | Ending::Failed(TaskError::NodeError(error)) => Some(error),
-            Ending::Failed(other) => Some(NodeError::other(other)),
-        };
-        Mode::output(scheduler.take_results().put_back(&self.positions), error, settings.name())
+        saved: &Saved,
+        results: Collector,
+        launch: impl FnMut(Launch<Item>) -> F,
+    ) -> Over<Item, Collector> {
+        let Self { mut items, mut positions, more, about, settings, .. } = self;
+        let (given, mut results) = (items.len(), Recalling { saved, results });
+        if Saved::KEEPS_RESULTS {
+            let position = |(index, item)| (positions.get(index).copied().unwrap_or(index), item);
+            let numbered = items.into_iter().enumerate().map(position);
+            (positions, items) =
+                numbered.filter(|(index, item)| !results.knows(*index, item)).unzip();
+            tuned(&settings).for_each(|budget| saved.teach(budget));
+        }
+        let mut scheduler = Scheduler::new(items, results, &settings);
+        scheduler.queue.number(positions, given);
+        scheduler.report_under(report::current(), &settings);
+        let ending =
+            scheduler.run(&settings, policy, pin!(more).as_pin_mut(), &about, launch).await;
+        if Saved::KEEPS_RESULTS {
+            tuned(&settings).for_each(|budget| saved.learn_from(budget));
+        }
+        (ending, scheduler.map_results(|recalling| recalling.results))
     }
 }
 
+/// The automatic limit that the fan-out runs under: its own, or else that of its budget.
+fn tuned<E>(settings: &Settings<E>) -> impl Iterator<Item = &Budget> {
+    settings.own_limit.iter().chain(&settings.budget).filter(|budget| budget.is_tuned()).take(1)
+}
+
 /// What the branches of one run share.
-pub struct Job<Item, E, Work> {
+pub struct Job<Item, E, Work, Saved> {
     work: Work,
+    saved: Saved,
     copy: Option<fn(&Item) -> Item>,
-    pub policy: Policy<E>,
+    policy: Policy<E>,
     name: Text,
 }
 
-impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
-    pub async fn branch<T, Fut>(&self, index: usize, item: Item) -> Leg<T, Item>
+impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
+    async fn branch<T, Fut>(&self, index: usize, item: Item) -> Leg<T, Item>
     where
         Work: Fn(Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
+        Saved: Saves<Item, T>,
     {
         let result = if self.policy.is_plain() {
-            attempt_once(async { (self.work)(item).await }).await
+            let result = attempt_once(async { (self.work)(item).await }).await;
+            result.map_err(|failure| failure.into_cause(E::into))
         } else {
             // Boxed, so that plain branches do not carry timers around.
             Box::pin(self.attempts(index, item)).await
         };
         match result {
-            Ok(value) => Leg::Done(value),
-            Err(failure) => Leg::failed(self.error(index, failure)),
+            Ok(value) => {
+                if let Err(why) = self.saved.save(index, &value) {
+                    self.start_no_more(&why);
+                }
+                Leg::Done(value)
+            }
+            Err(cause) => Leg::failed(self.error(index, cause)),
         }
     }
 
@@ -93,7 +182,7 @@ impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
         &self,
         index: usize,
         item: Item,
-    ) -> impl Future<Output = Result<T, Failure<E>>>
+    ) -> impl Future<Output = Result<T, BoxError>>
     where
         Work: Fn(Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -110,11 +199,18 @@ impl<Item, E: Into<BoxError>, Work> Job<Item, E, Work> {
         self.policy.run(&self.name, Some(piece), attempt)
     }
 
+    /// The results so far are still returned, but more would be paid for and then lost in a crash.
     #[cold]
-    fn error(&self, index: usize, failure: Failure<E>) -> NodeError {
+    fn start_no_more(&self, why: &str) {
+        crate::branch::log(why);
+        tracing::error!("{why}");
+        self.policy.admission.as_ref().inspect(|admission| admission.own.close_because(why));
+    }
+
+    #[cold]
+    fn error(&self, index: usize, cause: BoxError) -> NodeError {
         // The item is gone by now, so only a lane knows its label.
         let label = report::current().map_or_else(|| numbered(index), |lane| lane.label());
-        let place = Place::branch(&label, &self.name);
-        NodeError::at(place, index, failure.into_cause(E::into))
+        NodeError::at(Place::branch(&label, &self.name), index, cause)
     }
 }

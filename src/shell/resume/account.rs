@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use std::sync::Arc;
 
 use super::record::{Heading, Record};
+use crate::Learned;
 use crate::event::Time;
 use crate::shell::Item;
 
@@ -46,6 +47,7 @@ pub(crate) struct Account {
     pub heading: Option<Heading>,
     /// Where that run was made, which only its ledger tells.
     pub folder: Option<String>,
+    pub learned: Option<Learned>,
     /// Whether earlier runs were passed over for one that never saw the end of its list.
     pub replaced_earlier: bool,
     pub(super) succeeded: Vec<Success>,
@@ -98,6 +100,7 @@ impl Account {
                 Some(Record::Folder { path }) => account.folder = Some(path),
                 Some(Record::Given(item)) => account.given.push(item.into()),
                 Some(Record::Listed) => account.listed = true,
+                Some(Record::Learned(learned)) => account.learned = Some(learned),
                 Some(Record::Merged) => account.merged = true,
                 None => {}
             }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::record::Record;
+use crate::Learned;
 use crate::shell::Item;
 use crate::shell::spool::Output;
 
@@ -86,6 +87,12 @@ impl Journal {
     pub fn listed(&self) {
         if let Books { ledger: Some(ledger), given, .. } = &mut *self.0.lock() {
             ledger.add(std::mem::take(given) + &Record::Listed.line());
+        }
+    }
+
+    pub fn learned(&self, learned: Learned) {
+        if let Some(ledger) = &mut self.0.lock().ledger {
+            ledger.add(Record::Learned(learned).line());
         }
     }
 

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Learned;
 use crate::event::Time;
 use crate::shell::Item;
 
@@ -40,6 +41,8 @@ pub(super) enum Record {
     Given(Written),
     /// The run has read its list to the end.
     Listed,
+    /// Where the run's automatic limit stood at the end.
+    Learned(Learned),
     /// This ledger holds all that earlier runs of the command have left.
     Merged,
 }
@@ -53,7 +56,7 @@ pub(crate) struct Heading {
     /// little to tell what it was.
     #[serde(default)]
     pub words: Vec<u8>,
-    /// The limit that it ran with.
+    /// The limit that it ran with, or zero for an automatic one.
     #[serde(default)]
     pub jobs: usize,
     /// The folder's name among the user's recordings.

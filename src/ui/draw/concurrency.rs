@@ -44,12 +44,24 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
                 (eighths.round() as usize).max(usize::from(mean > 0.0))
             })
             .collect();
+    // Where the work falls short of the limit, the limit shows as a faint line above it.
+    let limits = super::limits::by_column(board);
+    let line_at = |column: usize| {
+        let at_once = limits.get(column).copied()??.1.at_once.filter(|&it| it <= tally.peak)?;
+        Some(
+            (f64::from(at_once) / f64::from(tally.peak.max(1)) * f64::from(area.height * 8)).round()
+                as usize,
+        )
+    };
     for row in 0..area.height {
         let (mut pen, floor) =
             (Pen::new(buffer, area, row), usize::from(area.height - 1 - row) * 8);
         pen.go_to(board.columns.bars);
-        for height in &heights {
+        for (column, height) in heights.iter().enumerate() {
+            let has_line =
+                line_at(column).is_some_and(|line| (floor + 1..=floor + 8).contains(&line));
             match height.saturating_sub(floor).min(8) {
+                0 if has_line && board.limits.height > 0 => pen.glyph("╌", Tone::Faint.into()),
                 0 => pen.skip(1),
                 eighths => pen.glyph(EIGHTHS[eighths - 1], Tone::Accent.into()),
             };

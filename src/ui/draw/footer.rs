@@ -50,10 +50,14 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
             BINDINGS.iter().filter_map(|binding| binding.footer[usize::from(rows.is_none())]);
         let keys = keys
             .filter(|(keys, _)| orderable || *keys != "x r")
+            .filter(|(keys, _)| scene.subject.takes_steering || !matches!(*keys, "<>" | "H"))
             .filter(|(_, word)| searchable || !matches!(*word, "search" | "next"))
             .map(|hint| match hint {
                 ("space", _) if scene.is_final() => ("space", "replay"),
                 ("space", _) if !view.playhead.playing => ("space", "play"),
+                ("H", _) if scene.limits().last().is_some_and(|(_, it)| it.held) => {
+                    ("H", "release")
+                }
                 ("v", _) if view.slots => ("v", "lanes"),
                 hint => hint,
             });

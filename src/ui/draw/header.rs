@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{Pen, digits};
-use crate::event::{Status, Time};
+use crate::event::{Reason, Status, Time};
 use crate::model::{GroupId, Problems, Progress, State, Tally};
 use crate::report::{Spans, Tone, amount, basis, duration, plural, printable, speedup, width};
 use crate::ui::theme::{badge, bold};
@@ -87,7 +87,13 @@ fn title(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
             _ => (Tone::Good, "✓ finished".into()),
         },
         None if subject.question.is_some() => (Tone::Accent, "‖ paused".into()),
-        None => (Tone::Active, "● live".into()),
+        None => match scene.limits().last().filter(|(_, limit)| limit.held) {
+            Some((_, limit)) if limit.reason == Reason::Closed => {
+                (Tone::Accent, "● draining".into())
+            }
+            Some(_) => (Tone::Accent, "‖ held".into()),
+            None => (Tone::Active, "● live".into()),
+        },
         Some(_) if view.playhead.playing => {
             (Tone::Active, format!("▶ replay {}x", amount(view.playhead.speed)))
         }

@@ -8,6 +8,7 @@ mod header;
 mod help;
 mod labels;
 mod lanes;
+mod limits;
 mod pages;
 mod pane;
 mod pen;
@@ -42,6 +43,7 @@ impl Widget for &Scene<'_> {
 
 pub(super) fn board(board: &Board<'_>, buffer: &mut Buffer) {
     lanes::draw(board, buffer);
+    limits::draw(board, buffer);
     concurrency::draw(board, buffer);
     pane::draw(board, buffer);
 }

@@ -7,7 +7,7 @@ mod time;
 use ratatui::layout::Rect;
 
 use super::Subject;
-use super::keys::{Action, Key, Order};
+use super::keys::{Action, Key, Order, Steering};
 use super::layout::Frame;
 use super::view::{Page, Topic, View};
 use crate::model::{LaneId, State};
@@ -22,6 +22,7 @@ pub(crate) enum Effect {
     Quit,
     Copy(String),
     Order(LaneId, Order),
+    Steer(Steering),
     /// The user has said yes to the program's question.
     Resume,
 }
@@ -42,6 +43,12 @@ impl View {
             }
             Action::Copy => return self.copy(subject, body),
             Action::Order(order) => return self.order(order, subject, body),
+            Action::Steer(steering) if subject.takes_steering => {
+                return Some(Effect::Steer(steering));
+            }
+            Action::Steer(_) => {
+                self.notice = Some("That works while a watched run is going on".into())
+            }
             Action::Help => self.toggle(Topic::Help),
             Action::Printed => self.toggle(Topic::History(None)),
             Action::Why => {

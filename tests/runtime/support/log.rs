@@ -54,6 +54,15 @@ impl Log {
         unowned.map(in_words).collect()
     }
 
+    /// The changes of limits, each with its millisecond.
+    pub fn limits(&self) -> Vec<(i64, fanview::event::Limit)> {
+        let change = |event: &Event| match &event.kind {
+            Kind::Limit { limit, .. } => Some((event.t.micros() / 1000, **limit)),
+            _ => None,
+        };
+        self.events.iter().filter_map(change).collect()
+    }
+
     pub fn count(&self, which: impl Fn(&Kind) -> bool) -> usize {
         self.events.iter().filter(|event| which(&event.kind)).count()
     }

@@ -3,7 +3,7 @@
 use super::Painter;
 use crate::model::{GroupId, State};
 use crate::report::{
-    Tone, amount, basis, duration, plural, printable, speedup, width, work_in_wall,
+    Tone, amount, basis, duration, limit_in_words, plural, printable, speedup, width, work_in_wall,
 };
 use crate::ui::Scene;
 use crate::ui::draw::Pen;
@@ -44,7 +44,10 @@ impl Painter<'_> {
             self.counters(pen, || run.counters_within(run.members(id, at), at));
         } else {
             let mut facts = vec![plural(tally.total() as usize, "branch")];
-            facts.extend(group.limit.map(|limit| format!("limit {}", amount(limit))));
+            let [own, budget] = [run.own_limits(id, at), run.budget_limits(id, at)]
+                .map(|it| it.last().map(|it| limit_in_words(&it.1)));
+            facts.extend(own.or(group.limit.map(|limit| format!("limit {}", amount(limit)))));
+            facts.extend(budget);
             facts.extend(group.inferred.map(|_| "inferred".into()));
             let mut shown = window
                 .rows

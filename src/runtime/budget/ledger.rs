@@ -1,0 +1,188 @@
+//! A budget's state, and the one decision of whether a call may start now.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::Demand;
+use super::quota::{Delay, LONGEST_WAIT, Quota, Share};
+use super::tuner::{Ticket, Tuner, Verdict};
+use crate::event::{Id, Kind, Limit, Reason, Sink, Text, Time};
+use crate::runtime::Interruption;
+
+/// A pace is reported again once it has changed by this share.
+const NOTICEABLE: f64 = 0.05;
+
+/// How many calls may run at once.
+#[derive(Default)]
+pub(super) enum Places {
+    #[default]
+    Any,
+    Fixed(usize),
+    Tuned(Box<Tuner>),
+}
+
+/// Who hears of a budget's changes.
+struct Audience {
+    sink: Sink,
+    subject: Subject,
+}
+
+/// What the events are about.
+enum Subject {
+    /// The fan-out with this name and parent, whose own limit it is.
+    FanOut(Text, Option<Id>),
+    Budget(u64),
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub places: Places,
+    /// How many places are taken.
+    pub taken: usize,
+    pub quotas: Vec<Quota>,
+    held: bool,
+    /// The end of the longest wait that a server has asked for.
+    asked_until: Option<Instant>,
+    closed_because: Option<String>,
+    /// Why it last changed, other than by tuning.
+    reason: Reason,
+    audience: Option<Audience>,
+    reported: Limit,
+}
+
+impl Ledger {
+    pub fn tuner(&mut self) -> Option<&mut Tuner> {
+        match &mut self.places {
+            Places::Tuned(tuner) => Some(tuner),
+            _ => None,
+        }
+    }
+
+    pub fn limit(&self) -> Option<usize> {
+        match &self.places {
+            Places::Any => None,
+            Places::Fixed(limit) => Some(*limit),
+            Places::Tuned(tuner) => Some(tuner.limit()),
+        }
+    }
+
+    pub fn fix_limit(&mut self, limit: usize, reason: Reason) {
+        self.places = if limit == 0 { Places::Any } else { Places::Fixed(limit) };
+        self.reason = reason;
+    }
+
+    pub fn set_held(&mut self, held: bool) {
+        (self.held, self.reason) = (held, Reason::ByHand);
+    }
+
+    pub fn close(&mut self, why: &str) {
+        self.closed_because.get_or_insert_with(|| why.into());
+    }
+
+    pub fn closure(&self) -> Option<Interruption> {
+        self.closed_because.clone().map(Interruption::NotStarted)
+    }
+
+    /// Learns from how a call went. A server's `Retry-After` holds every start.
+    pub fn end(&mut self, ticket: Option<Ticket>, verdict: Verdict, is_retried: bool) {
+        let now = Instant::now();
+        if let Verdict::Refused { asked: Some(asked) } = verdict {
+            self.asked_until = self.asked_until.max(Some(now + asked.min(LONGEST_WAIT)));
+        }
+        if let (Some(tuner), Some(ticket)) = (self.tuner(), ticket) {
+            tuner.end(now, &ticket, verdict, is_retried);
+        }
+    }
+
+    /// Takes all that a call needs, or nothing. One that `borrows` has a place already.
+    pub fn try_start(
+        &mut self,
+        now: Instant,
+        demand: &Demand,
+        borrows: bool,
+    ) -> Result<SmallVec<[Share; 2]>, Delay> {
+        if let Some(why) = &self.closed_because {
+            return Err(Delay::ForGood(why.clone()));
+        } else if self.held || !borrows && self.limit().is_some_and(|limit| self.taken >= limit) {
+            return Err(Delay::UntilChange);
+        } else if let Some(until) = self.asked_until.filter(|&until| until > now) {
+            return Err(Delay::Until(until));
+        }
+        for quota in &mut self.quotas {
+            quota.check(now, &demand.weights, borrows)?;
+        }
+        self.tuner().map_or(Ok(()), |tuner| tuner.take_turn(now))?;
+        self.taken += usize::from(!borrows);
+        Ok(self.quotas.iter_mut().map(|quota| quota.take(now, &demand.weights)).collect())
+    }
+
+    /// From now on its changes are those of this fan-out's own limit.
+    pub fn report_as_limit_of(&mut self, sink: &Sink, name: Text, parent: Option<Id>) {
+        self.audience =
+            Some(Audience { sink: sink.clone(), subject: Subject::FanOut(name, parent) });
+        // The event that opens a fan-out has given its limit, if that is fixed.
+        self.reported =
+            if self.tuner().is_none() { self.describe(Instant::now()) } else { Limit::default() };
+        self.report(Instant::now());
+    }
+
+    /// From now on its changes are events of a budget. Returns how it stands, with its number there.
+    pub fn report_as_budget(&mut self, sink: &Sink) -> Limit {
+        let number = match &self.audience {
+            Some(Audience { sink: known, subject: Subject::Budget(number) }) if known.is(sink) => {
+                *number
+            }
+            _ => {
+                let number = sink.reserve_ids(1);
+                self.audience =
+                    Some(Audience { sink: sink.clone(), subject: Subject::Budget(number) });
+                self.reported = Limit::default();
+                self.report(Instant::now());
+                number
+            }
+        };
+        Limit { budget: Some(number), ..self.reported }
+    }
+
+    /// Sends an event if the limit is no longer as it was last reported.
+    pub fn report(&mut self, now: Instant) {
+        let Some(Audience { sink, subject }) = &self.audience else { return };
+        let (limit, before) = (self.describe(now), &self.reported);
+        let has_same_pace = match (limit.per_second, before.per_second) {
+            (Some(pace), Some(before)) => (pace / before - 1.0).abs() < NOTICEABLE,
+            (pace, before) => pace.is_none() && before.is_none(),
+        };
+        let is_same = Limit { per_second: before.per_second, backoff: before.backoff, ..limit };
+        if is_same != *before || !has_same_pace {
+            self.reported = limit;
+            let (group, parent, budget) = match subject {
+                Subject::FanOut(name, parent) => (Some(name.clone()), parent.clone(), None),
+                Subject::Budget(number) => (None, None, Some(*number)),
+            };
+            sink.emit(Kind::Limit { group, parent, limit: Limit { budget, ..limit }.into() });
+        }
+    }
+
+    fn describe(&self, now: Instant) -> Limit {
+        let tuner = if let Places::Tuned(tuner) = &self.places { Some(tuner) } else { None };
+        let backoff = Time::from(self.asked_until.map_or(Duration::ZERO, |until| until - now));
+        let rates = self.quotas.iter().filter_map(Quota::calls_per_second);
+        Limit {
+            at_once: self.limit().map(|limit| limit.try_into().unwrap_or(u32::MAX)),
+            per_second: rates.chain(tuner.and_then(|tuner| tuner.pace())).reduce(f64::min),
+            auto: tuner.is_some(),
+            held: self.held || self.closed_because.is_some(),
+            backoff,
+            budget: None,
+            reason: match tuner {
+                _ if self.closed_because.is_some() => Reason::Closed,
+                _ if self.held => Reason::ByHand,
+                _ if backoff > Time::ZERO => Reason::RetryAfter,
+                Some(tuner) => tuner.reason(),
+                None => self.reason,
+            },
+        }
+    }
+}

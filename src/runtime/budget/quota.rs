@@ -1,0 +1,195 @@
+//! So many calls, or so much of a counter, in any stretch of some length or in all.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::event::{Counters, Text};
+
+/// Timers fire late. Starts that were due within this time may make up for it, or fast rates would not be reached.
+const CATCH_UP: Duration = Duration::from_millis(5);
+/// Sums of floats may be off by this share, which must not cost the last call that fits.
+const ROUNDING: f64 = 1e-9;
+/// No timer can be set much further ahead.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Why a call cannot start now.
+pub(super) enum Delay {
+    Until(Instant),
+    /// Only the end of a running call, or a change of the budget, can let it start.
+    UntilChange,
+    /// It never can, for this reason.
+    ForGood(String),
+}
+
+/// Keeps starts evenly apart.
+#[derive(Default)]
+pub(super) struct Spacing {
+    next: Option<Instant>,
+}
+
+impl Spacing {
+    pub fn check(&self, now: Instant) -> Result<(), Delay> {
+        self.next.filter(|&next| next > now).map_or(Ok(()), |next| Err(Delay::Until(next)))
+    }
+
+    pub fn note_start(&mut self, now: Instant, gap: Duration) {
+        let late = self.next.map_or(Duration::ZERO, |next| (now - next).min(CATCH_UP));
+        self.next = Some(now + gap - late);
+    }
+}
+
+pub(super) struct Quota {
+    /// The counter, or `None` for calls.
+    pub unit: Option<Text>,
+    most: f64,
+    /// With none it is a cap, of which nothing comes back.
+    period: Option<Duration>,
+    spacing: Spacing,
+    /// What is charged to the latest period, oldest first.
+    charges: VecDeque<(Instant, f64)>,
+    /// How many charges have left that list, so that each keeps its number.
+    expired: u64,
+    total: f64,
+    /// How many running calls have a share.
+    running: usize,
+    /// What the calls that succeeded have used, and how many they are.
+    history: (f64, u32),
+}
+
+/// What one running call has taken from a quota.
+pub(super) struct Share {
+    /// The number of its first charge.
+    charge: u64,
+    charged: f64,
+    /// `None` until the call counts some of the unit.
+    counted: Option<f64>,
+}
+
+impl Quota {
+    pub fn of_calls(calls: f64, period: Duration) -> Self {
+        assert!(calls > 0.0, "a budget's rate must be above zero, but it is {calls}");
+        // Calls are whole, so 2.5 a second is kept as 3 in 1.2 seconds.
+        let whole = calls.min(1e15).ceil();
+        let seconds = period.as_secs_f64() * (whole / calls).max(1.0);
+        let period = Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
+        Self::new(None, whole, Some(period))
+    }
+
+    pub fn of_units(unit: &str, most: f64, period: Option<Duration>) -> Self {
+        let is_valid = most > 0.0 || most == 0.0 && period.is_none();
+        assert!(is_valid, "a budget for {unit} must be above zero, but it is {most}");
+        Self::new(Some(unit.into()), most, period)
+    }
+
+    fn new(unit: Option<Text>, most: f64, period: Option<Duration>) -> Self {
+        let (spacing, charges, expired, total, running, history) = Default::default();
+        Self { unit, most, period, spacing, charges, expired, total, running, history }
+    }
+
+    /// How many calls it allows in a second, if it is a rate of calls.
+    pub fn calls_per_second(&self) -> Option<f64> {
+        Some(self.most / self.period.filter(|_| self.unit.is_none())?.as_secs_f64())
+    }
+
+    /// What a call will take, unless nothing tells that yet.
+    fn weight(&self, weights: &Counters) -> Option<f64> {
+        let Some(unit) = &self.unit else { return Some(1.0) };
+        let given =
+            weights.iter().find(|(name, _)| name == unit).map(|(_, weight)| weight.max(0.0));
+        let (used, calls) = self.history;
+        given.or((calls > 0).then(|| used / f64::from(calls)))
+    }
+
+    /// A call that `is_nested` must never wait for others to end, since the one around it cannot.
+    pub fn check(
+        &mut self,
+        now: Instant,
+        weights: &Counters,
+        is_nested: bool,
+    ) -> Result<(), Delay> {
+        self.expire(now);
+        self.spacing.check(now)?;
+        let (weight, may_wait) = (self.weight(weights), self.running > 0 && !is_nested);
+        // The first call goes alone, to show how much one takes.
+        if weight.is_none() && may_wait {
+            return Err(Delay::UntilChange);
+        }
+        let wanted = self.total + weight.unwrap_or(0.0);
+        let fits = wanted <= self.most * (1.0 + ROUNDING) && self.total < self.most;
+        match (self.period, self.charges.front()) {
+            _ if fits => Ok(()),
+            (Some(period), Some(&(oldest, _))) => Err(Delay::Until(oldest + period)),
+            // A call that is larger than the whole quota gets a period to itself.
+            (Some(_), None) => Ok(()),
+            // Running calls may use less than they have reserved.
+            (None, _) if may_wait => Err(Delay::UntilChange),
+            (None, _) => {
+                let unit = self.unit.as_deref().unwrap_or_default();
+                Err(Delay::ForGood(format!("the cap of {} on {unit} was reached", self.most)))
+            }
+        }
+    }
+
+    pub fn take(&mut self, now: Instant, weights: &Counters) -> Share {
+        if let Some(period) = self.period.filter(|_| self.unit.is_none()) {
+            self.spacing.note_start(now, period.div_f64(self.most));
+        }
+        let (charge, charged) =
+            (self.expired + self.charges.len() as u64, self.weight(weights).unwrap_or(0.0));
+        self.running += 1;
+        self.charge(now, charged);
+        Share { charge, charged, counted: None }
+    }
+
+    /// Use beyond the call's reservation is charged at once.
+    pub fn count(&mut self, now: Instant, share: &mut Share, amount: f64) {
+        let counted = *share.counted.insert(share.counted.unwrap_or(0.0) + amount);
+        if counted > share.charged {
+            self.charge(now, counted - std::mem::replace(&mut share.charged, counted));
+        }
+    }
+
+    /// Gives back what the call has reserved and not counted. Only units come back, never a call.
+    pub fn refund(&mut self, share: &mut Share) {
+        let unused = share.charged - share.counted.unwrap_or(0.0).max(0.0);
+        if self.unit.is_none() || unused <= 0.0 {
+            return;
+        }
+        share.charged -= unused;
+        let position = share.charge.checked_sub(self.expired);
+        match position.and_then(|position| self.charges.get_mut(position as usize)) {
+            Some((_, amount)) => {
+                self.total -= unused.min(*amount);
+                *amount -= unused.min(*amount);
+            }
+            None if self.period.is_none() => self.total -= unused,
+            None => {}
+        }
+    }
+
+    /// A call that counted nothing keeps its reservation, unless it `was_refused`.
+    pub fn settle(&mut self, mut share: Share, succeeded: bool, was_refused: bool) {
+        if share.counted.is_some() || was_refused {
+            self.refund(&mut share);
+        }
+        if succeeded {
+            self.history = (self.history.0 + share.charged, self.history.1.saturating_add(1));
+        }
+        self.running -= 1;
+    }
+
+    fn charge(&mut self, now: Instant, amount: f64) {
+        self.total += amount;
+        self.charges.extend(self.period.map(|_| (now, amount)));
+    }
+
+    fn expire(&mut self, now: Instant) {
+        let Some(period) = self.period else { return };
+        while let Some((_, amount)) = self.charges.pop_front_if(|(at, _)| *at + period <= now) {
+            self.total = if self.charges.is_empty() { 0.0 } else { self.total - amount };
+            self.expired += 1;
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The one step that every attempt passes before it starts: its fan-out's own limit, then its budget.
+//!
+//! The scheduler takes a branch through it for the first attempt, so that the branches behind stay plain
+//! data. Retries and a graph's later steps come by themselves. A fan-out that has no budget, no
+//! automatic limit and nobody to steer it has no admission, and needs only its seats.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures::future::OptionFuture;
+
+use super::{Attempt, Settings};
+use crate::event::Kind;
+use crate::runtime::budget::{Demand, Pass, Permit, Verdict};
+use crate::runtime::report::{Group, Lane};
+use crate::runtime::{Budget, Interruption, branch, lock};
+
+pub struct Admission {
+    /// The limit that belongs to this fan-out alone. It is also what holds and drains it.
+    pub own: Budget,
+    shared: Option<Budget>,
+    /// That of the call inside which the fan-out runs.
+    around: Option<Arc<Pass>>,
+    /// By branch, what the scheduler has got for a first attempt that is about to begin.
+    prepared: Mutex<HashMap<usize, Admitted>>,
+}
+
+/// An attempt that has passed the admission.
+pub struct Admitted {
+    own: Option<Permit>,
+    pub shared: Option<Arc<Pass>>,
+    pub demand: Demand,
+    /// Whether a refusal of it would be an automatic limit's doing.
+    pub is_probing: bool,
+}
+
+impl Admission {
+    /// `parent` is the lane under which the fan-out is shown.
+    #[inline]
+    pub fn of<E>(settings: &Settings<E>, parent: Option<&Lane>) -> Option<Arc<Self>> {
+        let is_steered = parent.is_some_and(|parent| parent.remote.is_some());
+        (is_steered || settings.own_limit.is_some() || settings.budget.is_some()).then(|| {
+            Arc::new(Self {
+                own: settings
+                    .own_limit
+                    .clone()
+                    .unwrap_or_else(|| Budget::new().limit(settings.limit)),
+                shared: settings.budget.clone(),
+                around: Attempt::current_pass(),
+                prepared: Mutex::default(),
+            })
+        })
+    }
+
+    pub fn report_to(&self, group: &Group) {
+        self.own.report_as_limit_of(group);
+        self.shared.as_ref().inspect(|shared| shared.report_as_budget_of(group));
+    }
+
+    /// The first half of the step.
+    pub async fn pass_own_limit(&self) -> Result<Permit, Interruption> {
+        self.own.acquire(&Demand::default(), None).await
+    }
+
+    /// The second half, which is a wait of the current lane.
+    pub async fn pass_budget(
+        &self,
+        own: Option<Permit>,
+        demand: Demand,
+    ) -> Result<Admitted, Interruption> {
+        let shared = match &self.shared {
+            Some(budget) => {
+                let permit = tokio::select! {
+                    biased;
+                    permit = branch::waiting(budget.acquire(&demand, self.around.as_deref())) => permit?,
+                    why = self.own.closed(), if own.is_some() => return Err(why),
+                };
+                Some(Arc::new(Pass { permit, around: self.around.clone() }))
+            }
+            None => None,
+        };
+        let permits = own.iter().chain(shared.as_ref().map(|pass| &pass.permit));
+        let is_probing = permits.fold(false, |any, permit| permit.begin(&demand) | any);
+        Ok(Admitted { own, shared, demand, is_probing })
+    }
+
+    pub fn prepare(&self, branch: usize, admitted: Admitted) {
+        lock(&self.prepared).insert(branch, admitted);
+    }
+
+    /// For an attempt of this branch. A retry brings the `demand` of the attempt before it.
+    pub async fn enter(
+        &self,
+        branch: usize,
+        demand: Option<Demand>,
+    ) -> Result<Admitted, Interruption> {
+        if let Some(admitted) = lock(&self.prepared).remove(&branch) {
+            return Ok(admitted);
+        }
+        let own =
+            match branch::waiting_as(|branch| Kind::Wait { branch }, self.pass_own_limit()).await {
+                // A branch that is under way takes its remaining steps, even in a fan-out that is drained.
+                Err(_) if demand.is_none() => None,
+                own => Some(own?),
+            };
+        self.pass_budget(own, demand.unwrap_or_default()).await
+    }
+
+    /// Completes when no retry could start any more.
+    pub async fn closed(&self) -> Interruption {
+        tokio::select! {
+            biased;
+            why = self.own.closed() => why,
+            Some(why) = OptionFuture::from(self.shared.as_ref().map(Budget::closed)) => why,
+        }
+    }
+}
+
+impl Admitted {
+    /// `is_retried` tells whether work that was refused gets another attempt.
+    pub fn end(self, verdict: Verdict, is_retried: bool) -> Demand {
+        // A `Retry-After` holds the other branches only where the caller has asked for some control.
+        let own = self.own.as_ref().filter(|own| own.is_tuned());
+        for permit in own.into_iter().chain(self.shared.as_ref().map(|pass| &pass.permit)) {
+            permit.end(verdict, is_retried);
+        }
+        self.demand
+    }
+}

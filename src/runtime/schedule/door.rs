@@ -1,0 +1,113 @@
+//! Takes the next branch of a fan-out through the admission, and obeys whoever steers the fan-out.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::admission::{Admission, Admitted};
+use super::queue::{Queue, Seat};
+use crate::runtime::Interruption;
+use crate::runtime::budget::{Demand, Permit};
+use crate::runtime::report::{Group, OwnedLane, Scoped, Steer};
+
+type Passing<T> = BoxFuture<'static, Result<T, Interruption>>;
+
+pub struct Door<Item> {
+    admission: Arc<Admission>,
+    orders: Option<UnboundedReceiver<Steer>>,
+    /// While the fan-out's own limit is awaited, the next branch is still queued.
+    awaiting_limit: Option<Passing<Permit>>,
+    /// While the budget is awaited, it has started and is drawn as waiting.
+    awaiting_budget: Option<(Passing<Admitted>, Seat, Item)>,
+}
+
+impl<Item> Door<Item> {
+    pub fn new(admission: Arc<Admission>, group: Option<&Group>) -> Self {
+        group.inspect(|group| admission.report_to(group));
+        let orders = group.and_then(|group| Some(group.parent().remote.as_ref()?.subscribe()));
+        Self { admission, orders, awaiting_limit: None, awaiting_budget: None }
+    }
+
+    pub fn has_branch(&self) -> bool {
+        self.awaiting_budget.is_some()
+    }
+
+    /// A wait that nobody polls would block the retries behind it, so it ends when no start `is_wanted`.
+    pub fn poll_limit(
+        &mut self,
+        cx: &mut Context<'_>,
+        is_wanted: bool,
+    ) -> Poll<Result<Permit, Interruption>> {
+        if !is_wanted {
+            self.awaiting_limit = None;
+            return Poll::Pending;
+        }
+        let admission = &self.admission;
+        let passing = self.awaiting_limit.get_or_insert_with(|| {
+            let admission = admission.clone();
+            async move { admission.pass_own_limit().await }.boxed()
+        });
+        let passed = ready!(passing.poll_unpin(cx));
+        self.awaiting_limit = None;
+        Poll::Ready(passed)
+    }
+
+    pub fn await_budget(&mut self, own: Permit, demand: Demand, seat: Seat, item: Item) {
+        let (admission, lane) = (self.admission.clone(), seat.lane.as_ref().map(OwnedLane::share));
+        let passing = async move { admission.pass_budget(Some(own), demand).await };
+        self.awaiting_budget = Some((Scoped::new(lane, passing).boxed(), seat, item));
+    }
+
+    pub fn poll_budget(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(Seat, Item), Interruption>> {
+        let Some((passing, seat, _)) = &mut self.awaiting_budget else { return Poll::Pending };
+        self.admission.prepare(seat.index, ready!(passing.poll_unpin(cx))?);
+        self.awaiting_budget
+            .take()
+            .map_or(Poll::Pending, |(_, seat, item)| Poll::Ready(Ok((seat, item))))
+    }
+
+    /// Ends both waits, and gives the seat of the branch that was in the second.
+    pub fn clear(&mut self) -> Option<Seat> {
+        self.awaiting_limit = None;
+        self.awaiting_budget.take().map(|(_, seat, _)| seat)
+    }
+
+    /// Fails if the order is to drain.
+    pub fn obey(
+        &mut self,
+        cx: &mut Context<'_>,
+        queue: &mut Queue<Item>,
+    ) -> Result<(), Interruption> {
+        const DRAINED: &str = "the run was told to stop";
+        let own = &self.admission.own;
+        while let Some(Poll::Ready(Some(steer))) = self.orders.as_mut().map(|it| it.poll_recv(cx)) {
+            let limit = own.current_limit().unwrap_or(queue.seated);
+            // A step is a fifth of the higher limit, so that a raise and a lowering undo each other.
+            let limit = match steer {
+                Steer::Raise => limit + (limit / 4).max(1),
+                Steer::Lower => limit.saturating_sub((limit / 5).max(1)).max(1),
+                Steer::Hold(held) => {
+                    if held {
+                        own.hold()
+                    } else {
+                        own.release()
+                    }
+                    continue;
+                }
+                Steer::Drain => {
+                    own.close_because(DRAINED);
+                    return Err(Interruption::NotStarted(DRAINED.into()));
+                }
+            };
+            own.set_limit(limit);
+            queue.limit = limit;
+        }
+        Ok(())
+    }
+}

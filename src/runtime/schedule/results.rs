@@ -1,0 +1,69 @@
+//! Where the results of a fan-out's branches go. A branch is known by its item's position, whenever it starts.
+
+use std::task::Context;
+
+use crate::runtime::NodeError;
+
+pub trait Collect<Item, T> {
+    /// Whether this item's result is known already, so that it needs no branch.
+    fn knows(&mut self, _index: usize, _item: &Item) -> bool {
+        false
+    }
+
+    /// Whether another branch may start. If not, the task is woken when that changes.
+    fn has_room(&mut self, _cx: &Context<'_>) -> bool {
+        true
+    }
+
+    /// Comes before the item's result, if it gets one.
+    fn expect(&mut self, index: usize, item: &Item);
+
+    fn succeeded(&mut self, index: usize, value: T);
+
+    /// Takes a result from an earlier run.
+    fn recalled(&mut self, index: usize, item: &Item, value: T) {
+        self.expect(index, item);
+        self.succeeded(index, value);
+    }
+
+    /// Only for a fan-out that keeps going.
+    fn failed(&mut self, index: usize, error: NodeError);
+}
+
+/// What the branches gave, by position.
+pub struct Results<T> {
+    pub(in crate::runtime) values: Vec<Option<T>>,
+    /// Those that a fan-out which keeps going set aside. They are in order once it is complete.
+    pub(in crate::runtime) failures: Vec<(usize, NodeError)>,
+}
+
+impl<T> Results<T> {
+    pub(in crate::runtime) fn with_capacity(branches: usize) -> Self {
+        Self { values: Vec::with_capacity(branches), failures: Vec::new() }
+    }
+
+    /// Takes the results of so many items, of which some may have none.
+    pub(in crate::runtime) fn complete(&mut self, items: usize) -> Self {
+        self.failures.sort_unstable_by_key(|(index, _)| *index);
+        self.values.resize_with(items, || None);
+        std::mem::replace(self, Self::with_capacity(0))
+    }
+}
+
+impl<Item, T> Collect<Item, T> for Results<T> {
+    #[inline]
+    fn expect(&mut self, index: usize, _: &Item) {
+        while self.values.len() <= index {
+            self.values.push(None);
+        }
+    }
+
+    #[inline]
+    fn succeeded(&mut self, index: usize, value: T) {
+        self.values[index] = Some(value);
+    }
+
+    fn failed(&mut self, index: usize, error: NodeError) {
+        self.failures.push((index, error));
+    }
+}
