@@ -101,8 +101,7 @@ impl<Item> Queue<Item> {
 
     #[inline]
     pub fn pop(&mut self) -> Option<(usize, Item)> {
-        let index = self.position(0);
-        self.positions.pop_front();
+        let index = self.positions.pop_front().unwrap_or(self.given - self.unstarted.len());
         Some((index, self.unstarted.pop_front()?))
     }
 
@@ -125,12 +124,14 @@ impl<Item> Queue<Item> {
             && (!self.is_pausing() || self.in_flight_unpolled > 0)
     }
 
-    /// Starts a branch. These go before a started branch's next turn, since they queued first.
+    #[inline]
+    pub fn can_start(&self) -> bool {
+        self.has_room() && !self.unstarted.is_empty()
+    }
+
+    /// Starts a branch, where one can start. These go before a started branch's next turn, since they queued first.
     #[inline]
     pub fn start(&mut self) -> Option<(Seat, Item)> {
-        if !self.has_room() {
-            return None;
-        }
         let (index, item) = self.pop()?;
         let seat = Seat { index, lane: None };
         self.seated += 1;
@@ -175,9 +176,8 @@ impl<Item> Queue<Item> {
     /// Takes a branch back between two steps.
     pub fn requeue(&mut self, seat: Seat, item: Item, takes_turns: bool) {
         self.end_turn(&seat);
-        let others_go_first = self.turn.is_some()
-            || !self.awaiting_turn.is_empty()
-            || (self.has_room() && !self.unstarted.is_empty());
+        let others_go_first =
+            self.turn.is_some() || !self.awaiting_turn.is_empty() || self.can_start();
         if (takes_turns && others_go_first) || self.is_pausing() {
             seat.send(|branch| Kind::Wait { branch });
         }

@@ -53,8 +53,10 @@ impl<T> Results<T> {
 impl<Item, T> Collect<Item, T> for Results<T> {
     #[inline]
     fn expect(&mut self, index: usize, _: &Item) {
-        while self.values.len() <= index {
+        if index == self.values.len() {
             self.values.push(None);
+        } else if index > self.values.len() {
+            self.values.resize_with(index + 1, || None);
         }
     }
 

@@ -152,16 +152,20 @@ where
             return None;
         }
         self.read_ahead(cx);
-        let started = match self.door {
-            None if self.closed.is_none() && self.fan_out.results.has_room(cx) => self.start(),
-            None => None,
-            Some(_) => self.start_through_door(cx),
-        };
-        started.or_else(|| self.proceed())
+        if self.door.is_some() {
+            return self.start_through_door(cx).or_else(|| self.proceed());
+        }
+        let Scheduler { queue, results, .. } = &mut *self.fan_out;
+        if self.closed.is_none() && queue.can_start() && results.has_room(cx) {
+            self.start()
+        } else {
+            self.proceed()
+        }
     }
 
-    /// Gives the first unstarted branch a seat and a lane, if there is room.
-    #[inline]
+    /// Gives the first unstarted branch a seat and a lane.
+    #[allow(clippy::inline_always, reason = "copying its result costs a tenth of a branch's time")]
+    #[inline(always)]
     fn start(&mut self) -> Option<(Seat, Item)> {
         let Scheduler { queue, group, results } = &mut *self.fan_out;
         let (mut seat, item) = queue.start()?;
@@ -180,8 +184,7 @@ where
         let Scheduler { queue, results, .. } = &mut *self.fan_out;
         let is_wanted = !door.has_branch()
             && self.closed.is_none()
-            && queue.has_room()
-            && !queue.unstarted.is_empty()
+            && queue.can_start()
             && results.has_room(cx);
         let passed = door.poll_limit(cx, is_wanted).map_ok(|own| {
             if let Some((seat, item)) = self.start() {
