@@ -4,6 +4,7 @@
 //! |---|---|
 //! | run a list through an async closure | [`fan_out`] |
 //! | build a typed graph with fan-outs, joins and pauses | [`Task`] |
+//! | share limits and rates between fan-outs and calls | [`Budget`] |
 //! | label, log and count from inside a branch | [`branch`] |
 //! | follow its events yourself | [`observe`] |
 #![cfg_attr(
@@ -14,7 +15,8 @@
 )]
 //!
 //! With `default-features = false` only the runtime is built. The feature `dashboard` adds
-//! watching, recording and snapshots, and `cli` the `fanview` command.
+//! watching, recording and snapshots, `checkpoint` the saving of results, and `cli` both and the
+//! `fanview` command.
 
 #![cfg_attr(
     not(feature = "cli"),
@@ -74,10 +76,14 @@ pub mod demo;
 mod shell;
 
 /// The examples in the manual run as tests.
-#[cfg(all(doctest, feature = "dashboard"))]
+#[cfg(all(doctest, feature = "cli"))]
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/limits.md")]
+    struct Limits;
+    #[doc = include_str!("../docs/paying-once.md")]
+    struct PayingOnce;
     #[doc = include_str!("../docs/watching.md")]
     struct Watching;
     #[doc = include_str!("../docs/other-programs.md")]

@@ -50,6 +50,8 @@ impl Headroom {
         state.length += LATEST * (length.as_secs_f64() - usage.starved.secs() - state.length);
         let by_cores =
             f64::from(cores::count()) * READY_PER_CORE * state.length / state.cpu.max(1e-6);
+        // Whole doublings keep a wavering average from changing the limit at every job.
+        let by_cores = by_cores.max(cores::count().into()).log2().round().exp2();
 
         let peak = usage.peak_memory.filter(|_| !usage.memory_at_most).unwrap_or(0) as f64;
         if peak > state.peak_memory
@@ -65,11 +67,7 @@ impl Headroom {
         }
         match state.by_memory {
             Some((_, most)) if most < by_cores => self.limit.bound(most as usize, Reason::Memory),
-            // Halving steps keep a wavering average from changing the limit at every job.
-            _ => self.limit.bound(
-                by_cores.log2().round().exp2().max(cores::count().into()) as usize,
-                Reason::Cores,
-            ),
+            _ => self.limit.bound(by_cores as usize, Reason::Cores),
         }
     }
 }

@@ -172,6 +172,14 @@ async fn a_budget_tunes_plain_calls_and_a_later_run_starts_from_what_it_learned(
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_endless_retry_after_is_no_panic() {
+    let run = fan_out([1])
+        .auto_limit(4)
+        .run(async |_| Err::<(), _>("HTTP 429, Retry-After: 10000000000000000000"));
+    assert!(!run.await.unwrap_err().is_panic());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_graph_finds_its_limit_too() {
     let (mut diamond, places, gauge) =
         (Diamond::new(), Arc::new(Semaphore::new(6)), Gauge::default());

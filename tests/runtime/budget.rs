@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use fanview::{Budget, Interruption, Retry, branch, fan_out};
+use futures::FutureExt;
 use tokio::time::Instant;
 
 use crate::support::{Diamond, Gauge, completed, ms, nap, parallel, recorded, sleep};
@@ -248,4 +249,66 @@ async fn a_call_that_is_dropped_or_panics_gives_its_place_back() {
         fan_out([0]).budget(&budget).run(async |_| -> anyhow::Result<()> { panic!("broken") });
     assert!(panics.await.unwrap_err().is_panic());
     assert_eq!(tokio::time::timeout(ms(10), budget.run(nap(5))).await.unwrap().unwrap(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cap_holds_for_calls_inside_branches_with_or_without_weights() {
+    for weight in [Some(1), None] {
+        let (budget, paid) = (Budget::new().cap("cost", 5), Gauge::default());
+        let call = async || {
+            std::mem::forget(paid.enter());
+            sleep(10).await;
+            branch::count("cost", 1);
+            anyhow::Ok(())
+        };
+        let run = fan_out(0..100).budget(&budget).retry(Retry::fixed(3, ms(60_000))).keep_going();
+        let run = weight.into_iter().fold(run, |run, weight| run.weight("cost", move |_| weight));
+        let Ok(results) = run.run(async |_| anyhow::Ok(budget.run(call()).await?)).await;
+        assert_eq!((paid.now(), results.iter().flatten().count()), (5, 5));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_budget_is_not_retried_and_ends_a_fan_out_that_waits_for_items() {
+    let (budget, began) = (Budget::new(), Instant::now());
+    let waiting = fanview::fan_out_stream(futures::stream::pending()).budget(&budget).run(nap);
+    let (waited, ()) = tokio::join!(waiting, async { budget.close() });
+    let retried = fan_out([1])
+        .retry(Retry::fixed(3, ms(1000)))
+        .run(async |it| anyhow::Ok(budget.run(nap(it)).await?));
+    assert!(waited.unwrap_err().is_cancelled() && retried.await.is_err());
+    assert_eq!(began.elapsed(), ms(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_starts_none_of_the_branches_that_wait_for_the_budget() {
+    let (mut diamond, started) = (Diamond::new(), Gauge::default());
+    let (counter, budget) = (started.clone(), Budget::new().limit(2));
+    let node = diamond.node("call", move |millis| {
+        std::mem::forget(counter.enter());
+        nap(millis)
+    });
+    diamond.route(node, |_| fanview::Transition::pause());
+    let mut task = diamond.fan_out(node, move |it| parallel(it).budget(&budget));
+    assert!(matches!(task.run(vec![100; 50]).await, Ok(fanview::TaskRunOutcome::Paused)));
+    assert_eq!(started.now(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_fan_out_keeps_its_results_when_the_run_around_it_is_cancelled() {
+    let (budget, token) = (Budget::new().limit(2), fanview::CancellationToken::new());
+    let inner = async |_| {
+        let work = async |millis| {
+            branch::cancelled()
+                .now_or_never()
+                .map_or(Ok(()), |()| Err(anyhow::anyhow!("stopped")))?;
+            token.cancel();
+            nap(millis).await
+        };
+        fan_out([10; 20]).budget(&budget).keep_going().run(work).await
+    };
+    let began = Instant::now();
+    let Ok(outer) =
+        fan_out([0]).cancel_on(token.clone()).grace(ms(5000)).keep_going().run(inner).await;
+    assert!(outer[0].as_ref().unwrap()[0].is_ok() && began.elapsed() < ms(100));
 }

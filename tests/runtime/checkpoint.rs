@@ -93,6 +93,19 @@ async fn a_file_cut_at_any_byte_keeps_its_whole_lines_and_goes_on() {
     }
 }
 
+#[test]
+fn a_line_that_is_cut_inside_a_number_is_only_cut_off() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for end in ["-", "-1.", "1e", "1e-", "1,"] {
+        std::fs::write(
+            &file,
+            format!("{{\"fanview_checkpoint\":1}}\n{{\"item\":1,\"result\":[{end}"),
+        )
+        .unwrap();
+        assert!(Checkpoint::<Vec<f64>>::open(&file).unwrap().is_empty(), "{end}");
+    }
+}
+
 #[tokio::test]
 async fn a_file_as_an_editor_saves_it_gives_the_same_results() {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -11,6 +11,7 @@ mod logs;
 mod many_lanes;
 mod programs;
 mod pty;
+mod readme;
 mod reports;
 mod screens;
 mod screenshots;

@@ -41,8 +41,11 @@ pub(super) struct Ledger {
     pub places: Places,
     /// How many places are taken.
     pub taken: usize,
+    /// How many calls are running, and how many of those have calls inside them.
+    pub running: usize,
+    pub lenders: usize,
     pub quotas: Vec<Quota>,
-    held: bool,
+    pub held: bool,
     /// The end of the longest wait that a server has asked for.
     asked_until: Option<Instant>,
     closed_because: Option<String>,
@@ -86,10 +89,11 @@ impl Ledger {
     }
 
     /// Learns from how a call went. A server's `Retry-After` holds every start.
-    pub fn end(&mut self, ticket: Option<Ticket>, verdict: Verdict, is_retried: bool) {
+    pub fn end(&mut self, ticket: Option<Ticket>, mut verdict: Verdict, is_retried: bool) {
         let now = Instant::now();
-        if let Verdict::Refused { asked: Some(asked) } = verdict {
-            self.asked_until = self.asked_until.max(Some(now + asked.min(LONGEST_WAIT)));
+        if let Verdict::Refused { asked: Some(asked) } = &mut verdict {
+            *asked = LONGEST_WAIT.min(*asked);
+            self.asked_until = self.asked_until.max(Some(now + *asked));
         }
         if let (Some(tuner), Some(ticket)) = (self.tuner(), ticket) {
             tuner.end(now, &ticket, verdict, is_retried);
@@ -97,11 +101,13 @@ impl Ledger {
     }
 
     /// Takes all that a call needs, or nothing. One that `borrows` has a place already.
+    /// `around` has the shares of the call that it is part of, if any.
     pub fn try_start(
         &mut self,
         now: Instant,
         demand: &Demand,
         borrows: bool,
+        around: &mut [Share],
     ) -> Result<SmallVec<[Share; 2]>, Delay> {
         if let Some(why) = &self.closed_because {
             return Err(Delay::ForGood(why.clone()));
@@ -110,12 +116,18 @@ impl Ledger {
         } else if let Some(until) = self.asked_until.filter(|&until| until > now) {
             return Err(Delay::Until(until));
         }
-        for quota in &mut self.quotas {
-            quota.check(now, &demand.weights, borrows)?;
+        // A call inside another must not wait for calls that may be waiting for their own.
+        let may_wait = self.running > if borrows { self.lenders } else { 0 };
+        for (index, quota) in self.quotas.iter_mut().enumerate() {
+            quota.check(now, &demand.weights, around.get(index), may_wait)?;
         }
         self.tuner().map_or(Ok(()), |tuner| tuner.take_turn(now))?;
         self.taken += usize::from(!borrows);
-        Ok(self.quotas.iter_mut().map(|quota| quota.take(now, &demand.weights)).collect())
+        self.running += 1;
+        let take = |(index, quota): (usize, &mut Quota)| {
+            quota.take(now, &demand.weights, around.get_mut(index))
+        };
+        Ok(self.quotas.iter_mut().enumerate().map(take).collect())
     }
 
     /// From now on its changes are those of this fan-out's own limit.

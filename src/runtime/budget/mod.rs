@@ -220,6 +220,17 @@ impl Budget {
         lock(&self.0.ledger).closure().unwrap_or(Interruption::Cancelled)
     }
 
+    /// Completes when the budget is held, or with `false` when it is not.
+    pub(super) async fn until_held(&self, held: bool) {
+        loop {
+            let changed = self.0.changed.notified();
+            if lock(&self.0.ledger).held == held {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     /// `None` is no limit.
     pub(super) fn current_limit(&self) -> Option<usize> {
         lock(&self.0.ledger).limit()

@@ -53,13 +53,12 @@ impl Budget {
         demand: &Demand,
         around: Option<&Pass>,
     ) -> Result<Permit, Interruption> {
-        let own_place = self.wait_in(&self.0.line, demand, None);
-        let Some(lender) = around.and_then(|pass| pass.permits().find(|it| it.is_of(self))) else {
-            return own_place.await;
-        };
+        let lender = around.and_then(|pass| pass.permits().find(|it| it.is_of(self)));
+        let own_place = self.wait_in(&self.0.line, demand, lender, None);
+        let Some(lender) = lender else { return own_place.await };
         let borrowed = async {
             let loan = lender.lend().acquire_owned().await.ok();
-            self.wait_in(&self.0.borrowers_line, demand, loan).await
+            self.wait_in(&self.0.borrowers_line, demand, Some(lender), loan).await
         };
         select(pin!(borrowed), pin!(own_place)).await.factor_first().0
     }
@@ -68,6 +67,7 @@ impl Budget {
         &self,
         line: &tokio::sync::Mutex<()>,
         demand: &Demand,
+        lender: Option<&Permit>,
         loan: Option<OwnedSemaphorePermit>,
     ) -> Result<Permit, Interruption> {
         // Awaiting a free lock can yield to other tasks, which would be drawn as a wait.
@@ -77,7 +77,11 @@ impl Budget {
         };
         loop {
             let changed = self.0.changed.notified();
-            let started = lock(&self.0.ledger).try_start(Instant::now(), demand, loan.is_some());
+            let started = {
+                let mut around = lender.map(|lender| lock(&lender.account));
+                let around = around.as_mut().map_or(&mut [][..], |account| &mut account.shares);
+                lock(&self.0.ledger).try_start(Instant::now(), demand, loan.is_some(), around)
+            };
             let until = match started {
                 Ok(shares) => {
                     let account = Account { shares, ..Account::default() }.into();
@@ -123,12 +127,12 @@ impl Permit {
         Arc::ptr_eq(&self.budget.0, &budget.0)
     }
 
-    /// From now on the calls inside this one are what the server sees, so they do the reserving and the tuning.
+    /// From now on the calls inside this one are what the server sees, so the tuner learns from them instead.
     fn lend(&self) -> Arc<Semaphore> {
-        let Account { shares, ticket, to_lend, .. } = &mut *lock(&self.account);
+        let Account { ticket, to_lend, .. } = &mut *lock(&self.account);
         let begin_lending = || {
             self.budget.change(|ledger| {
-                ledger.quotas.iter_mut().zip(shares).for_each(|(quota, share)| quota.refund(share));
+                ledger.lenders += 1;
                 ledger.end(ticket.take(), Verdict::Unknown, false);
             });
             Arc::new(Semaphore::new(1))
@@ -152,10 +156,13 @@ impl Drop for Permit {
             std::mem::take(&mut *lock(&self.account));
         self.budget.change(|ledger| {
             let succeeded = verdict == Verdict::Succeeded && to_lend.is_none();
+            let used_none = to_lend.is_some() || matches!(verdict, Verdict::Refused { .. });
             for (quota, share) in ledger.quotas.iter_mut().zip(shares) {
-                quota.settle(share, succeeded, matches!(verdict, Verdict::Refused { .. }));
+                quota.settle(share, succeeded, used_none);
             }
             ledger.end(ticket, Verdict::Unknown, false);
+            ledger.running -= 1;
+            ledger.lenders -= usize::from(to_lend.is_some());
             ledger.taken -= usize::from(self.loan.is_none());
         });
     }

@@ -52,8 +52,6 @@ pub(super) struct Quota {
     /// How many charges have left that list, so that each keeps its number.
     expired: u64,
     total: f64,
-    /// How many running calls have a share.
-    running: usize,
     /// What the calls that succeeded have used, and how many they are.
     history: (f64, u32),
 }
@@ -84,8 +82,8 @@ impl Quota {
     }
 
     fn new(unit: Option<Text>, most: f64, period: Option<Duration>) -> Self {
-        let (spacing, charges, expired, total, running, history) = Default::default();
-        Self { unit, most, period, spacing, charges, expired, total, running, history }
+        let (spacing, charges, expired, total, history) = Default::default();
+        Self { unit, most, period, spacing, charges, expired, total, history }
     }
 
     /// How many calls it allows in a second, if it is a rate of calls.
@@ -93,31 +91,42 @@ impl Quota {
         Some(self.most / self.period.filter(|_| self.unit.is_none())?.as_secs_f64())
     }
 
-    /// What a call will take, unless nothing tells that yet.
-    fn weight(&self, weights: &Counters) -> Option<f64> {
+    /// What a call will take, unless nothing tells that yet. It is `prepaid` as far as the call around it has reserved.
+    fn weight(&self, weights: &Counters, prepaid: f64) -> Option<f64> {
         let Some(unit) = &self.unit else { return Some(1.0) };
         let given =
             weights.iter().find(|(name, _)| name == unit).map(|(_, weight)| weight.max(0.0));
         let (used, calls) = self.history;
-        given.or((calls > 0).then(|| used / f64::from(calls)))
+        given
+            .or((prepaid > 0.0).then_some(prepaid))
+            .or((calls > 0).then(|| used / f64::from(calls)))
     }
 
-    /// A call that `is_nested` must never wait for others to end, since the one around it cannot.
+    /// What is left of a call's reservation. Only units are reserved: a call is a call.
+    fn unused(&self, share: Option<&Share>) -> f64 {
+        let share = share.filter(|_| self.unit.is_some());
+        share.map_or(0.0, |share| (share.charged - share.counted.unwrap_or(0.0).max(0.0)).max(0.0))
+    }
+
+    /// `around` is the share of the call that this one is part of. It `may_wait` if some call can end without it.
     pub fn check(
         &mut self,
         now: Instant,
         weights: &Counters,
-        is_nested: bool,
+        around: Option<&Share>,
+        may_wait: bool,
     ) -> Result<(), Delay> {
         self.expire(now);
         self.spacing.check(now)?;
-        let (weight, may_wait) = (self.weight(weights), self.running > 0 && !is_nested);
+        let prepaid = self.unused(around);
+        let weight = self.weight(weights, prepaid);
         // The first call goes alone, to show how much one takes.
         if weight.is_none() && may_wait {
             return Err(Delay::UntilChange);
         }
-        let wanted = self.total + weight.unwrap_or(0.0);
-        let fits = wanted <= self.most * (1.0 + ROUNDING) && self.total < self.most;
+        let others = self.total - prepaid.min(weight.unwrap_or(0.0));
+        let fits =
+            others + weight.unwrap_or(0.0) <= self.most * (1.0 + ROUNDING) && others < self.most;
         match (self.period, self.charges.front()) {
             _ if fits => Ok(()),
             (Some(period), Some(&(oldest, _))) => Err(Delay::Until(oldest + period)),
@@ -132,13 +141,16 @@ impl Quota {
         }
     }
 
-    pub fn take(&mut self, now: Instant, weights: &Counters) -> Share {
+    pub fn take(&mut self, now: Instant, weights: &Counters, around: Option<&mut Share>) -> Share {
         if let Some(period) = self.period.filter(|_| self.unit.is_none()) {
             self.spacing.note_start(now, period.div_f64(self.most));
         }
-        let (charge, charged) =
-            (self.expired + self.charges.len() as u64, self.weight(weights).unwrap_or(0.0));
-        self.running += 1;
+        let prepaid = self.unused(around.as_deref());
+        let charged = self.weight(weights, prepaid).unwrap_or(0.0);
+        if let Some(around) = around {
+            self.give_back(around, prepaid.min(charged));
+        }
+        let charge = self.expired + self.charges.len() as u64;
         self.charge(now, charged);
         Share { charge, charged, counted: None }
     }
@@ -151,12 +163,7 @@ impl Quota {
         }
     }
 
-    /// Gives back what the call has reserved and not counted. Only units come back, never a call.
-    pub fn refund(&mut self, share: &mut Share) {
-        let unused = share.charged - share.counted.unwrap_or(0.0).max(0.0);
-        if self.unit.is_none() || unused <= 0.0 {
-            return;
-        }
+    fn give_back(&mut self, share: &mut Share, unused: f64) {
         share.charged -= unused;
         let position = share.charge.checked_sub(self.expired);
         match position.and_then(|position| self.charges.get_mut(position as usize)) {
@@ -169,15 +176,15 @@ impl Quota {
         }
     }
 
-    /// A call that counted nothing keeps its reservation, unless it `was_refused`.
-    pub fn settle(&mut self, mut share: Share, succeeded: bool, was_refused: bool) {
-        if share.counted.is_some() || was_refused {
-            self.refund(&mut share);
+    /// A call that counted nothing keeps its reservation, unless it `used_none` for sure.
+    pub fn settle(&mut self, mut share: Share, succeeded: bool, used_none: bool) {
+        if share.counted.is_some() || used_none {
+            let unused = self.unused(Some(&share));
+            self.give_back(&mut share, unused);
         }
         if succeeded {
             self.history = (self.history.0 + share.charged, self.history.1.saturating_add(1));
         }
-        self.running -= 1;
     }
 
     fn charge(&mut self, now: Instant, amount: f64) {

@@ -30,6 +30,11 @@ pub enum Interruption {
     Panicked(String),
 }
 
+/// Whether a call inside the failed work met a closed budget. The message tells, since `anyhow` hides the type.
+pub(super) fn was_not_started(error: &(dyn std::error::Error + 'static)) -> bool {
+    describe(error).contains(&Interruption::NotStarted(String::new()).to_string())
+}
+
 impl Interruption {
     #[cold]
     pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {

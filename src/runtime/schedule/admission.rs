@@ -72,7 +72,7 @@ impl Admission {
             Some(budget) => {
                 let permit = tokio::select! {
                     biased;
-                    permit = branch::waiting(budget.acquire(&demand, self.around.as_deref())) => permit?,
+                    permit = branch::waiting(self.acquire_unless_held(budget, &demand)) => permit?,
                     why = self.own.closed(), if own.is_some() => return Err(why),
                 };
                 Some(Arc::new(Pass { permit, around: self.around.clone() }))
@@ -84,19 +84,31 @@ impl Admission {
         Ok(Admitted { own, shared, demand, is_probing })
     }
 
+    /// During a hold it leaves the budget's line, so that it neither starts nor is in the way of others.
+    async fn acquire_unless_held(
+        &self,
+        budget: &Budget,
+        demand: &Demand,
+    ) -> Result<Permit, Interruption> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.own.until_held(true) => self.own.until_held(false).await,
+                permit = budget.acquire(demand, self.around.as_deref()) => return permit,
+            }
+        }
+    }
+
     pub fn prepare(&self, branch: usize, admitted: Admitted) {
         lock(&self.prepared).insert(branch, admitted);
     }
 
-    /// For an attempt of this branch. A retry brings the `demand` of the attempt before it.
-    pub async fn enter(
-        &self,
-        branch: usize,
-        demand: Option<Demand>,
-    ) -> Result<Admitted, Interruption> {
-        if let Some(admitted) = lock(&self.prepared).remove(&branch) {
-            return Ok(admitted);
-        }
+    pub fn take_prepared(&self, branch: usize) -> Option<Admitted> {
+        lock(&self.prepared).remove(&branch)
+    }
+
+    /// Both halves, for an attempt that the scheduler has not prepared. A retry brings the `demand` of the one before it.
+    pub async fn enter(&self, demand: Option<Demand>) -> Result<Admitted, Interruption> {
         let own =
             match branch::waiting_as(|branch| Kind::Wait { branch }, self.pass_own_limit()).await {
                 // A branch that is under way takes its remaining steps, even in a fan-out that is drained.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Fuse};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::admission::{Admission, Admitted};
@@ -18,6 +18,8 @@ type Passing<T> = BoxFuture<'static, Result<T, Interruption>>;
 pub struct Door<Item> {
     admission: Arc<Admission>,
     orders: Option<UnboundedReceiver<Steer>>,
+    /// Completes when the fan-out is drained or its budget is closed.
+    closing: Fuse<BoxFuture<'static, Interruption>>,
     /// While the fan-out's own limit is awaited, the next branch is still queued.
     awaiting_limit: Option<Passing<Permit>>,
     /// While the budget is awaited, it has started and is drawn as waiting.
@@ -26,9 +28,13 @@ pub struct Door<Item> {
 
 impl<Item> Door<Item> {
     pub fn new(admission: Arc<Admission>, group: Option<&Group>) -> Self {
+        // A graph may have been paused during a hold. If that still stands, it comes again as an order.
+        admission.own.release();
         group.inspect(|group| admission.report_to(group));
         let orders = group.and_then(|group| Some(group.parent().remote.as_ref()?.subscribe()));
-        Self { admission, orders, awaiting_limit: None, awaiting_budget: None }
+        let watched = admission.clone();
+        let closing = async move { watched.closed().await }.boxed().fuse();
+        Self { admission, orders, closing, awaiting_limit: None, awaiting_budget: None }
     }
 
     pub fn has_branch(&self) -> bool {
@@ -78,13 +84,12 @@ impl<Item> Door<Item> {
         self.awaiting_budget.take().map(|(_, seat, _)| seat)
     }
 
-    /// Fails if the order is to drain.
+    /// Fails, once, when no more branches may start.
     pub fn obey(
         &mut self,
         cx: &mut Context<'_>,
         queue: &mut Queue<Item>,
     ) -> Result<(), Interruption> {
-        const DRAINED: &str = "the run was told to stop";
         let own = &self.admission.own;
         while let Some(Poll::Ready(Some(steer))) = self.orders.as_mut().map(|it| it.poll_recv(cx)) {
             let limit = own.current_limit().unwrap_or(queue.seated);
@@ -101,13 +106,13 @@ impl<Item> Door<Item> {
                     continue;
                 }
                 Steer::Drain => {
-                    own.close_because(DRAINED);
-                    return Err(Interruption::NotStarted(DRAINED.into()));
+                    own.close_because("the run was told to stop");
+                    continue;
                 }
             };
             own.set_limit(limit);
             queue.limit = limit;
         }
-        Ok(())
+        if let Poll::Ready(why) = self.closing.poll_unpin(cx) { Err(why) } else { Ok(()) }
     }
 }

@@ -11,7 +11,7 @@ use tracing::{Instrument, Level};
 use super::timer::Timer;
 use super::{Admission, Attempt, Failure, Retry, Settings, Stop, attempt_once};
 use crate::runtime::budget::Verdict;
-use crate::runtime::error::{BoxError, describe};
+use crate::runtime::error::{BoxError, describe, was_not_started};
 use crate::runtime::{Interruption, branch};
 
 const SPAN_TARGET: &str = "fanview::step";
@@ -93,10 +93,9 @@ impl<E> Policy<E> {
         let (mut counted, mut excused, mut demand) = (0, 0, None);
         loop {
             let admitted = match &self.admission {
+                Some(it) if let Some(admitted) = it.take_prepared(piece.branch) => Some(admitted),
                 // Boxed, so that the branches of other fan-outs do not carry this wait around.
-                Some(it) => Some(
-                    Box::pin(self.unless_stopped(it.enter(piece.branch, demand.take()))).await?,
-                ),
+                Some(it) => Some(Box::pin(self.unless_stopped(it.enter(demand.take()))).await?),
                 None => None,
             };
             let has_retry = |after| self.retry.as_ref().is_some_and(|it| it.attempts() > after);
@@ -136,7 +135,7 @@ impl<E> Policy<E> {
                     .unwrap_or_default();
                 let is_excused = is_probing && matches!(verdict, Verdict::Refused { .. });
                 *(if is_excused { &mut excused } else { &mut counted }) += 1;
-                let retry = retry.filter(|it| it.attempts() > counted);
+                let retry = retry.filter(|it| it.attempts() > counted && !was_not_started(&*cause));
                 demand = admitted.map(|it| it.end(verdict, retry.is_some()));
                 let Some(retry) = retry else { return Err(cause) };
                 // After a refusal of its own making, the limit does most of the waiting.

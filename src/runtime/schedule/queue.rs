@@ -39,6 +39,8 @@ pub struct Queue<Item> {
     pub limit: usize,
     pub seated: usize,
     sequential: bool,
+    /// Whether a free seat is all that a branch needs to start.
+    pub seat_is_enough: bool,
     /// The branch that runs, of those that take turns.
     turn: Option<usize>,
     awaiting_turn: VecDeque<(Seat, Item)>,
@@ -59,6 +61,7 @@ impl<Item> Queue<Item> {
             limit: limit.unwrap_or(usize::MAX),
             seated: 0,
             sequential,
+            seat_is_enough: true,
             turn: None,
             awaiting_turn: VecDeque::new(),
             unhindered: VecDeque::new(),
@@ -195,8 +198,11 @@ impl<Item> Queue<Item> {
     pub fn pause(&mut self, seat: Seat, item: Item) {
         let takes_turns = self.end_turn(&seat);
         if !self.is_pausing() {
-            self.in_flight_unpolled =
-                if self.sequential { 0 } else { self.limit.saturating_sub(self.seated) };
+            self.in_flight_unpolled = if self.sequential || !self.seat_is_enough {
+                0
+            } else {
+                self.limit.saturating_sub(self.seated)
+            };
         }
         seat.send(|branch| Kind::Pause { branch });
         self.paused.push(Paused { seat, item, takes_turns });

@@ -10,8 +10,8 @@ type Ask<E, Answer> = Option<Arc<dyn Fn(&E) -> Answer + Send + Sync>>;
 /// Whether to try failed work again, and how long to wait first.
 ///
 /// `E` is the error that the short form's closure returns, or [`NodeError`] in a graph. Errors
-/// and timeouts are retried; panics and cancellations never are. A branch keeps its slot while
-/// it waits.
+/// and timeouts are retried; panics and cancellations never are. Under a fixed limit, a
+/// branch keeps its slot while it waits.
 ///
 /// ```
 /// use std::{io, time::Duration};

@@ -87,6 +87,7 @@ impl<Item, Collector> Scheduler<Item, Collector> {
         Collector: Collect<Item, T>,
     {
         self.queue.resume();
+        self.queue.seat_is_enough = settings.own_limit.is_none() && settings.budget.is_none();
         let door = policy.admission.clone().map(|it| Box::new(Door::new(it, self.group.as_ref())));
         let mut running = Running::new(self, settings, door, more, describe, launch);
         let cancel = settings.cancel.as_ref();

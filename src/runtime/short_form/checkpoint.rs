@@ -181,7 +181,11 @@ impl<T: DeserializeOwned> State<T> {
 }
 
 fn is_cut_off(line: &[u8]) -> bool {
-    serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof())
+    // A digit mends a number that was cut after its sign or its point, which would read as a wrong number.
+    let with_digit = [line, b"0"].concat();
+    [line, &with_digit].iter().any(|text| {
+        serde_json::from_slice::<serde::de::IgnoredAny>(text).is_err_and(|error| error.is_eof())
+    })
 }
 
 fn without_position(error: &serde_json::Error) -> String {
@@ -253,7 +257,7 @@ impl<Item: Serialize, T: Serialize + DeserializeOwned> Saves<Item, T> for Checkp
     }
 
     fn teach(&self, budget: &Budget) {
-        if let Some(learned) = lock(&self.state).learned.filter(|_| budget.learned().is_none()) {
+        if let Some(learned) = lock(&self.state).learned {
             budget.clone().starting_from(learned);
         }
     }

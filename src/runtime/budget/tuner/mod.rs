@@ -106,7 +106,11 @@ impl Tuner {
         }
     }
 
+    /// Once calls have begun, what they show is newer.
     pub fn start_from(&mut self, learned: Learned) {
+        if self.begun > 0 {
+            return;
+        }
         let limit = learned.limit.clamp(1, self.most);
         self.crowding = Crowding::new(limit, true);
         self.refusals = Refusals::known(learned.refused.then_some(limit), learned.per_second);
