@@ -12,7 +12,7 @@ use super::loopback::{nginx, serve, serve_with};
 
 const FANVIEW: &str = env!("CARGO_BIN_EXE_fanview");
 const USUAL: Duration = Duration::from_millis(300);
-/// Starting curl takes so much CPU time that two cores would limit a wider run.
+/// Starting curl takes so much CPU time that two cores would limit a much wider run.
 const MOST: usize = 64;
 
 fn take_about_usual(share: f64) {
