@@ -72,6 +72,11 @@ impl Run {
         budget.map_or(&[], |budget| limits.between(Owner::Budget(budget), Time::MIN, to))
     }
 
+    /// How many starts in a second the fan-out's budget allowed in the end, if the caller chose that.
+    pub(crate) fn set_rate(&self, id: GroupId) -> Option<f64> {
+        self.budget_limits(id, self.end()).last().filter(|(_, limit)| !limit.auto)?.1.per_second
+    }
+
     /// Whether it draws on a budget, which may limit nothing but a counter.
     pub(super) fn has_budget(&self, id: GroupId, at: Time) -> bool {
         let group = self.group(id);

@@ -65,17 +65,22 @@ pub(crate) fn limit_in_words(limit: &Limit) -> String {
 
 pub(super) fn what_tuning_found(run: &Run, tuned: Tuned, refused: usize) -> String {
     let limit = amount(tuned.limit);
-    let cost =
-        format!("Finding that out and checking it cost {}.", plural(refused, "refused attempt"));
+    let cost = match refused {
+        0 => " in an earlier run".into(),
+        _ => format!(
+            ". Finding that out and checking it cost {}",
+            plural(refused, "refused attempt")
+        ),
+    };
     match (tuned.reason, tuned.per_second) {
         (Reason::Refused, Some(per_second)) => {
             format!(
-                "The automatic limit paced starts to about {}, since a server refused more. {cost}",
+                "The automatic limit paced starts to about {}, since a server refused more{cost}.",
                 rate(per_second)
             )
         }
         (Reason::Refused, None) => {
-            format!("The automatic limit settled at {limit}, since a server refused more. {cost}")
+            format!("The automatic limit settled at {limit}, since a server refused more{cost}.")
         }
         (Reason::Slower, _) => format!(
             "The automatic limit settled near {limit}, since more at once only made each slower."
@@ -89,6 +94,9 @@ pub(super) fn what_tuning_found(run: &Run, tuned: Tuned, refused: usize) -> Stri
         (Reason::Most, _) => {
             let bound = if run.is_of_commands() { "--max-jobs allows" } else { "it may be" };
             format!("The automatic limit climbed to {limit}, which is the most that {bound}.")
+        }
+        _ if refused > 0 => {
+            format!("The automatic limit had reached {limit}, and had not settled yet.")
         }
         _ => format!("The automatic limit had reached {limit} and met nothing that held it back."),
     }

@@ -96,6 +96,15 @@ fn statement(
         FindingKind::Advice { change, wall, basis } => {
             advice(run, figures, fan_out, *change, *wall, *basis)
         }
+        FindingKind::Refused { attempts }
+            if let Some(pace) = fan_out.and_then(|it| run.set_rate(it.group)) =>
+        {
+            format!(
+                "A server refused {} even at {}. Try a lower rate, or more retries.",
+                plural(*attempts, "attempt"),
+                rate(pace)
+            )
+        }
         FindingKind::Refused { attempts } => format!(
             "A server refused {}, but no limit or rate explains which, so they count as failures that load did not cause.",
             plural(*attempts, "attempt")

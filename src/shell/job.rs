@@ -14,7 +14,7 @@ use super::controls::Order;
 use super::spool::Output;
 use super::unix::Signal;
 use super::{Item, Runner};
-use crate::refusal::is_refusal;
+use crate::refusal::{asked_delay, is_refusal};
 use crate::runtime::Attempt;
 use crate::{Interruption, branch};
 
@@ -29,6 +29,12 @@ pub(super) enum JobError {
 impl JobError {
     pub fn is_worth_retrying(&self) -> bool {
         matches!(self, Self::Failed(_) | Self::TimedOut(_))
+    }
+
+    /// How long a server that refused the job has asked it to wait.
+    pub fn asked_delay(&self) -> Option<Duration> {
+        let Self::Failed(why) = self else { return None };
+        asked_delay(why).filter(|asked| is_refusal(why) && !asked.is_zero())
     }
 
     /// Whether the scheduler is about to give the current job another attempt.

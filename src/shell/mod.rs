@@ -104,7 +104,9 @@ impl Runner {
             is_wanted.then(|| self.forecast.given(item));
             std::future::ready(is_wanted)
         });
-        let retry = Retry::exponential(rules.retries.saturating_add(1)).backoff(rules.backoff);
+        let retry = Retry::exponential(rules.retries.saturating_add(1))
+            .backoff(rules.backoff)
+            .delay_from(JobError::asked_delay);
         let mut fan_out = crate::fan_out_stream(wanted)
             .read_ahead(READ_AHEAD)
             .name(FAN_OUT)

@@ -67,6 +67,12 @@ fn an_automatic_limit_keeps_within_its_bound_and_warns_of_lost_items() {
         &desk.shell("$F run -j 4 --max-jobs 5 -- echo ::: a").err,
         &["--max-jobs bounds -j auto"],
     );
+    for most in ["0", "-1"] {
+        assert_has(
+            &desk.shell(&format!("$F run --max-jobs {most} -- echo ::: a")).err,
+            &["above zero"],
+        );
+    }
 }
 
 #[test]
@@ -154,4 +160,37 @@ fn earlier_runs_give_the_time_left_before_any_job_has_ended() {
     let (t, left) = (forecast["t"].as_f64().unwrap(), forecast["length"].as_f64().unwrap());
     assert!(t + left >= 1.4, "{forecast}");
     assert_has(&desk.shell(&format!("$F snapshot second --at {}", t + 0.001)).out, &["s left"]);
+}
+
+#[test]
+fn under_a_fixed_limit_the_refused_job_waits_as_long_as_it_is_asked() {
+    let desk = Desk::new();
+    desk.write(
+        "job",
+        "mkdir once 2> /dev/null || exit 0; echo 'HTTP 429, Retry-After: 1' >&2; exit 22",
+    );
+    desk.shell("$F run -j 2 --retries 1 --backoff 1ms --record log -- sh job ::: a");
+    assert!(desk.events("log", "finish")[0]["t"].as_f64() >= Some(1.0));
+}
+
+#[test]
+fn lowering_a_paced_automatic_limit_lowers_its_pace() {
+    let desk = Desk::new();
+    // It admits one job in each tenth of a second.
+    desk.write(
+        "server",
+        "mkdir $(date +%s%N | cut -c1-11) 2> /dev/null || { echo 'HTTP 429' >&2; exit 22; }",
+    );
+    let mut pty = desk.dashboard(
+        "$F run -j auto --retries 9 --backoff 1ms --record log -- sh server ::: $(seq 900)",
+    );
+    pty.expect("/s (more is refused)");
+    pty.press("<");
+    pty.expect("/s (by hand)");
+    pty.press("q");
+    pty.finish();
+    let paces: Vec<_> =
+        desk.events("log", "limit").iter().map(|it| it["per_second"].as_f64()).collect();
+    let [.., Some(found), Some(lowered)] = paces[..] else { panic!("{paces:?}") };
+    assert!(lowered < found, "{paces:?}");
 }

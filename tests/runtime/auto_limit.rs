@@ -139,6 +139,21 @@ async fn without_retries_it_stops_probing_once_it_has_lost_an_item() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn without_retries_a_limit_from_an_earlier_run_loses_no_item() {
+    let (world, first) = (World::new(Server::Refusing(10), 1, 0), Budget::new().auto_limit(64));
+    let lost = async |budget: &Budget| {
+        let calls = fan_out(0..300).budget(budget).keep_going();
+        let Ok(results) = calls.run(|item| world.call(item, 1.0, 1)).await;
+        results.iter().filter(|result| result.is_err()).count()
+    };
+    assert!(lost(&first).await > 0);
+    assert_eq!(
+        lost(&Budget::new().auto_limit(64).starting_from(first.learned().unwrap())).await,
+        0
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retry_after_that_the_caller_reads_holds_every_branch() {
     let (began, starts) = (Instant::now(), std::cell::RefCell::new(Vec::new()));
     let retry = Retry::exponential(2).delay_from(|_| Some(ms(5000)));

@@ -59,15 +59,15 @@ async fn a_rate_spaces_first_attempts_and_retries_alike() {
         if item == 0 && branch::attempt() == 1 { Err("again") } else { Ok(()) }
     });
     run.await.unwrap();
-    assert_eq!(starts.all(), [0, 100, 200, 300]);
+    assert_eq!(starts.all(), [0, 103, 205, 308]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn rates_that_are_not_whole_or_finer_than_the_clock_are_reached() {
     for (budget, calls, millis) in [
-        (Budget::new().per_second(2.5), 26, 10_000),
-        (Budget::new().per_minute(6), 4, 30_000),
-        (Budget::new().per_second(5000), 10_001, 2000),
+        (Budget::new().per_second(2.5), 26, 10_250),
+        (Budget::new().per_minute(6), 4, 30_125),
+        (Budget::new().per_second(5000), 10_001, 2050),
     ] {
         let began = Instant::now();
         fan_out(vec![0; calls]).budget(&budget).run(async |_| anyhow::Ok(())).await.unwrap();

@@ -6,7 +6,7 @@ use fanview::{Basis, Budget, FindingKind, Retry, Run, Snapshot, branch, fan_out}
 use serde_json::json;
 
 use crate::servers::{Lengths, Server, World};
-use crate::support::{Log, assert_has, line_with, screen, secs};
+use crate::support::{Log, assert_has, line_with, secs};
 
 #[derive(Clone, Copy)]
 enum Control {
@@ -145,9 +145,9 @@ fn changes_of_the_limit_are_drawn_over_the_chart_up_to_the_moment_shown() {
     let mut log = Log::new();
     for (t, fields) in [
         (0.0, json!({"limit": 4, "reason": "climbing"})),
-        (4.0, json!({"limit": 10, "reason": "refused"})),
-        (10.0, json!({"limit": 10, "per_second": 2.5, "reason": "refused"})),
-        (14.0, json!({"limit": 10, "held": true, "reason": "by_hand"})),
+        (4.5, json!({"limit": 10, "reason": "refused"})),
+        (11.5, json!({"limit": 10, "per_second": 2.5, "reason": "refused"})),
+        (14.5, json!({"limit": 10, "held": true, "reason": "by_hand"})),
         (17.0, json!({"limit": 3, "reason": "a reason from a later release"})),
     ] {
         if t == 0.0 {
@@ -156,14 +156,29 @@ fn changes_of_the_limit_are_drawn_over_the_chart_up_to_the_moment_shown() {
         log.event(t, "limit", "", fields);
     }
     let run = log.finish(20.0, "a").run();
-    let row = line_with(&screen(&run, ""), " limit  ").replace(['─', '╌'], " ");
+    let row =
+        line_with(&Snapshot::new(&run).size(140, 30).text(), " limit  ").replace(['─', '╌'], " ");
     assert_eq!(
         row.split_whitespace().collect::<Vec<_>>().join(" "),
-        "limit 4 climbing 10 more is refused 2.5/s held 3"
+        "limit 4: climbing 10: more is refused 2.5/s held 3"
     );
     let earlier = Snapshot::new(&run).size(100, 30).at(secs(8.0)).text();
     assert!(
         earlier.contains("limit 10 (more is refused)") && !earlier.contains("2.5/s"),
         "{earlier}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_ifs_keep_the_pace_that_an_automatic_limit_found() {
+    let paced = run(Server::Window(10), 400, Control::Auto(256), None).await;
+    let enough = paced.figures().fan_outs[0].best_limit.unwrap();
+    assert!((9..=13).contains(&enough), "{enough}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_under_a_set_rate_point_to_that_rate() {
+    let budget = Budget::new().per_second(10);
+    let refused = run(Server::Flaky(0.1, "HTTP 429"), 100, Control::Fixed(64), Some(budget)).await;
+    assert_has(&why(&refused), &["even at 10/s. Try a lower rate"]);
 }

@@ -42,7 +42,7 @@ pub(in crate::cli) struct Args {
     #[arg(short, long, value_name = "N", value_parser = parse_jobs, allow_negative_numbers = true)]
     pub jobs: Option<Jobs>,
     /// The most jobs that -j auto may run at once. It implies -j auto [default: 256]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_max_jobs, allow_negative_numbers = true)]
     pub max_jobs: Option<NonZeroUsize>,
     /// Start at most this many jobs, evenly spaced and retries included: 25/s, 500/min or 1000/h
     #[arg(long, value_name = "RATE", value_parser = parse_rate)]
@@ -278,6 +278,10 @@ fn parse_jobs(text: &str) -> Result<Jobs, &'static str> {
     };
     jobs.map(|jobs| Jobs::Fixed(jobs.max(1)))
         .ok_or("give auto, a number such as 8, a share of the cores such as 200%, or +2 or -1 for more or fewer than the cores")
+}
+
+fn parse_max_jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().or(Err("give a whole number above zero, such as 64"))
 }
 
 fn parse_separator(pattern: &str) -> Result<Regex, String> {

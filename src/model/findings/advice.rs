@@ -77,7 +77,7 @@ impl Family<'_> {
         let reordered =
             || self.wall_with(|_| Change { limit, longest_first: true, ..Change::default() });
         let wall = if has_queue { reordered() } else { reached };
-        if reached - wall >= self.least && !refuses {
+        if reached - wall >= self.least && !refuses && !loses_items {
             let basis = basis_at(limit.unwrap_or(slots));
             let advice = FindingKind::Advice { change: Advice::LongestFirst, wall, basis };
             // It builds on the limit, so it comes after that.

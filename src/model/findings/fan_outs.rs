@@ -92,9 +92,9 @@ impl<'a> Family<'a> {
         self.long_branches();
         if !shared.is_some_and(Shared::refuses) {
             self.retries();
+            self.holds();
         }
         self.late_starts();
-        self.holds();
         self.found
     }
 

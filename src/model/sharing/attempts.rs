@@ -158,6 +158,12 @@ impl Crowd {
         Self { changes: steps.into_iter().map(change).collect(), peak: peak as usize }
     }
 
+    /// How many were under way as this one began, itself included.
+    pub fn at_start(&self, attempt: &Attempt) -> f64 {
+        let passed = self.changes.partition_point(|change| change.0 <= attempt.from);
+        self.changes[..passed].last().map_or(1.0, |change| change.2)
+    }
+
     /// How many were under way on average during this one, itself included.
     pub fn during(&self, attempt: &Attempt) -> f64 {
         let total = |t: f64| {

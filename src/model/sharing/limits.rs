@@ -25,16 +25,15 @@ impl Summary {
         let refused = attempts.iter().filter(|it| it.ended == Ended::Refused).map(Attempt::cost);
         let admitted = 1.0 - refused.sum::<f64>() / attempts.iter().map(Attempt::cost).sum::<f64>();
         let succeeded = attempts.iter().filter(|it| it.ended == Ended::Ok && it.length() > 0.0);
-        let mut by_crowd: Vec<_> = succeeded.map(|it| (crowd.during(it), it.length())).collect();
+        let usual = mean(succeeded.clone().map(Attempt::length));
+        let at_once = mean(succeeded.clone().map(|it| crowd.during(it) * it.length())) / usual;
+        // In a queue it is the crowd at the start that makes an attempt wait, even if that thins out later.
+        let crowded = |it: &Attempt| (crowd.during(it).max(crowd.at_start(it)), it.length());
+        let mut by_crowd: Vec<_> = succeeded.map(crowded).collect();
         by_crowd.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let uncrowded = by_crowd.get(..LEAST_UNCROWDED.max(by_crowd.len() / 10))?;
-        let usual = mean(by_crowd.iter().map(|it| it.1));
-        let at_once = mean(by_crowd.iter().map(|it| it.0 * it.1)) / usual;
-        Some(Self {
-            admitted,
-            alone: (mean(uncrowded.iter().map(|it| it.1)) / usual).min(1.0),
-            at_once,
-        })
+        let uncrowded = by_crowd.iter().take(LEAST_UNCROWDED.max(by_crowd.len() / 10));
+        let alone = (mean(uncrowded.map(|it| it.1)) / usual).min(1.0);
+        (!by_crowd.is_empty()).then_some(Self { admitted, alone, at_once })
     }
 }
 
@@ -47,7 +46,10 @@ impl Run {
         at: Time,
         summary: Option<Summary>,
     ) -> Option<Estimate> {
-        let (Tuned { limit, per_second, reason }, summary) = (self.tuned(id, at)?, summary?);
+        let Tuned { limit, per_second, reason } = self.tuned(id, at)?;
+        // A limit that an earlier run found holds even where this run is too short to be examined.
+        let unhindered = Summary { admitted: 1.0, alone: 1.0, at_once: tally.peak.into() };
+        let summary = summary.or((reason == Reason::Refused).then_some(unhindered))?;
         let (shared, needed) = match (reason, per_second) {
             (Reason::Refused, Some(per_second)) => {
                 // One at a time, a rate would still be a rate.

@@ -152,7 +152,8 @@ impl Run {
             Some(found)
                 if by_cores.is_none() && (self.has_budget(id, at) || measured.is_none()) =>
             {
-                return found;
+                // A queue that shows in the timing tells more exactly where the knee is.
+                return queue.filter(|_| found.shared.is_some()).unwrap_or(found);
             }
             _ => {}
         }

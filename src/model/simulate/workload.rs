@@ -63,6 +63,8 @@ impl Workload {
             .filter(|it| !it.auto)
             .unwrap_or_default();
         let mut most = budget.at_once.map_or(usize::MAX, |most| most.max(1) as usize);
+        // An automatic limit would find its pace again, whatever its bound.
+        let pace = budget.per_second.or_else(|| run.tuned(id, *at)?.per_second);
         let discipline = match estimate.shared {
             None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
             Some(Shared::Lock { at_once }) => {
@@ -115,7 +117,7 @@ impl Workload {
             longest,
             discipline,
             slots,
-            budget: (most, budget.per_second),
+            budget: (most, pace),
             least_wall,
             list_ended,
         }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::Demand;
-use super::quota::{Delay, LONGEST_WAIT, Quota, Share};
+use super::quota::{Delay, LONGEST_WAIT, Quota, Share, Spacing};
 use super::tuner::{Ticket, Tuner, Verdict};
 use crate::event::{Id, Kind, Limit, Reason, Sink, Text, Time};
 use crate::runtime::Interruption;
@@ -20,6 +20,12 @@ pub(super) enum Places {
     #[default]
     Any,
     Fixed(usize),
+    /// An automatic limit that paced its starts, and was then changed by hand.
+    Paced {
+        limit: usize,
+        per_second: f64,
+        spacing: Spacing,
+    },
     Tuned(Box<Tuner>),
 }
 
@@ -66,7 +72,7 @@ impl Ledger {
     pub fn limit(&self) -> Option<usize> {
         match &self.places {
             Places::Any => None,
-            Places::Fixed(limit) => Some(*limit),
+            Places::Fixed(limit) | Places::Paced { limit, .. } => Some(*limit),
             Places::Tuned(tuner) => Some(tuner.limit()),
         }
     }
@@ -74,6 +80,27 @@ impl Ledger {
     pub fn fix_limit(&mut self, limit: usize, reason: Reason) {
         self.places = if limit == 0 { Places::Any } else { Places::Fixed(limit) };
         self.reason = reason;
+    }
+
+    /// Sets the limit by hand. A pace that kept calls from being refused stays, and changes by this `factor`.
+    pub fn step_to(&mut self, limit: usize, factor: f64) {
+        let pace = self.pace();
+        self.fix_limit(limit, Reason::ByHand);
+        if let Some(pace) = pace {
+            self.places = Places::Paced {
+                limit,
+                per_second: (pace * factor).clamp(1e-3, 1e9),
+                spacing: Spacing::default(),
+            };
+        }
+    }
+
+    fn pace(&self) -> Option<f64> {
+        match &self.places {
+            Places::Any | Places::Fixed(_) => None,
+            Places::Paced { per_second, .. } => Some(*per_second),
+            Places::Tuned(tuner) => tuner.pace(),
+        }
     }
 
     pub fn set_held(&mut self, held: bool) {
@@ -121,7 +148,14 @@ impl Ledger {
         for (index, quota) in self.quotas.iter_mut().enumerate() {
             quota.check(now, &demand.weights, around.get(index), may_wait)?;
         }
-        self.tuner().map_or(Ok(()), |tuner| tuner.take_turn(now))?;
+        match &mut self.places {
+            Places::Any | Places::Fixed(_) => {}
+            Places::Paced { per_second, spacing, .. } => {
+                spacing.check(now)?;
+                spacing.note_start(now, Duration::from_secs_f64(1.0 / *per_second));
+            }
+            Places::Tuned(tuner) => tuner.take_turn(now)?,
+        }
         self.taken += usize::from(!borrows);
         self.running += 1;
         let take = |(index, quota): (usize, &mut Quota)| {
@@ -180,10 +214,10 @@ impl Ledger {
     fn describe(&self, now: Instant) -> Limit {
         let tuner = if let Places::Tuned(tuner) = &self.places { Some(tuner) } else { None };
         let backoff = Time::from(self.asked_until.map_or(Duration::ZERO, |until| until - now));
-        let rates = self.quotas.iter().filter_map(Quota::calls_per_second);
+        let rates = self.quotas.iter().filter_map(|quota| quota.calls_per_second);
         Limit {
             at_once: self.limit().map(|limit| limit.try_into().unwrap_or(u32::MAX)),
-            per_second: rates.chain(tuner.and_then(|tuner| tuner.pace())).reduce(f64::min),
+            per_second: rates.chain(self.pace()).reduce(f64::min),
             auto: tuner.is_some(),
             held: self.held || self.closed_because.is_some(),
             backoff,

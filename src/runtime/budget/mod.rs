@@ -209,6 +209,11 @@ impl Budget {
         self.change(|ledger| ledger.fix_limit(limit, reason));
     }
 
+    /// As a key does. A pace that an automatic limit has found changes by this `factor`.
+    pub(super) fn step_to(&self, limit: usize, factor: f64) {
+        self.change(|ledger| ledger.step_to(limit, factor));
+    }
+
     pub(super) fn close_because(&self, why: &str) {
         self.change(|ledger| ledger.close(why));
         self.0.closed.cancel();

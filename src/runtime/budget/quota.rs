@@ -9,6 +9,9 @@ use crate::event::{Counters, Text};
 
 /// Timers fire late. Starts that were due within this time may make up for it, or fast rates would not be reached.
 const CATCH_UP: Duration = Duration::from_millis(5);
+/// Calls take varying times to reach a server, which would so see one too many in a period. A rate of
+/// calls therefore waits out this share of its period besides, up to this time.
+const SLACK: (f64, Duration) = (0.025, Duration::from_millis(250));
 /// Sums of floats may be off by this share, which must not cost the last call that fits.
 const ROUNDING: f64 = 1e-9;
 /// No timer can be set much further ahead.
@@ -46,6 +49,8 @@ pub(super) struct Quota {
     most: f64,
     /// With none it is a cap, of which nothing comes back.
     period: Option<Duration>,
+    /// How many calls it was told to allow in a second, if it is a rate of calls.
+    pub calls_per_second: Option<f64>,
     spacing: Spacing,
     /// What is charged to the latest period, oldest first.
     charges: VecDeque<(Instant, f64)>,
@@ -72,7 +77,9 @@ impl Quota {
         let whole = calls.min(1e15).ceil();
         let seconds = period.as_secs_f64() * (whole / calls).max(1.0);
         let period = Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
-        Self::new(None, whole, Some(period))
+        let slack = period.mul_f64(SLACK.0).min(SLACK.1);
+        let calls_per_second = Some(whole / period.as_secs_f64());
+        Self { calls_per_second, ..Self::new(None, whole, Some(period + slack)) }
     }
 
     pub fn of_units(unit: &str, most: f64, period: Option<Duration>) -> Self {
@@ -83,12 +90,17 @@ impl Quota {
 
     fn new(unit: Option<Text>, most: f64, period: Option<Duration>) -> Self {
         let (spacing, charges, expired, total, history) = Default::default();
-        Self { unit, most, period, spacing, charges, expired, total, history }
-    }
-
-    /// How many calls it allows in a second, if it is a rate of calls.
-    pub fn calls_per_second(&self) -> Option<f64> {
-        Some(self.most / self.period.filter(|_| self.unit.is_none())?.as_secs_f64())
+        Self {
+            unit,
+            most,
+            period,
+            calls_per_second: None,
+            spacing,
+            charges,
+            expired,
+            total,
+            history,
+        }
     }
 
     /// What a call will take, unless nothing tells that yet. It is `prepaid` as far as the call around it has reserved.

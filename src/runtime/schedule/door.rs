@@ -94,9 +94,9 @@ impl<Item> Door<Item> {
         while let Some(Poll::Ready(Some(steer))) = self.orders.as_mut().map(|it| it.poll_recv(cx)) {
             let limit = own.current_limit().unwrap_or(queue.seated);
             // A step is a fifth of the higher limit, so that a raise and a lowering undo each other.
-            let limit = match steer {
-                Steer::Raise => limit + (limit / 4).max(1),
-                Steer::Lower => limit.saturating_sub((limit / 5).max(1)).max(1),
+            let (limit, factor) = match steer {
+                Steer::Raise => (limit + (limit / 4).max(1), 1.25),
+                Steer::Lower => (limit.saturating_sub((limit / 5).max(1)).max(1), 0.8),
                 Steer::Hold(held) => {
                     if held {
                         own.hold()
@@ -110,7 +110,7 @@ impl<Item> Door<Item> {
                     continue;
                 }
             };
-            own.set_limit(limit);
+            own.step_to(limit, factor);
             queue.limit = limit;
         }
         if let Poll::Ready(why) = self.closing.poll_unpin(cx) { Err(why) } else { Ok(()) }

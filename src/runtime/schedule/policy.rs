@@ -116,7 +116,7 @@ impl<E> Policy<E> {
             let delay = {
                 let failure = match self.attempt(attempt, &mut work).await {
                     Ok(value) => {
-                        admitted.map(|it| it.end(Verdict::Succeeded, false));
+                        admitted.map(|it| it.end(Verdict::Succeeded, has_retry(1)));
                         return Ok(value);
                     }
                     Err(Failure::Error(_)) if self.is_stopping() => {

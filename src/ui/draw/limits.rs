@@ -46,7 +46,10 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         };
         let (from, same_reason_until) =
             ((*column).max(free), end(rest.iter().find(|it| it.2 != *reason)));
-        let with_reason = format!("{size} {reason}").trim().to_owned();
+        let with_reason = match (size.as_str(), reason.as_str()) {
+            (only, "") | ("", only) => only.to_owned(),
+            _ => format!("{size}: {reason}"),
+        };
         let is_lasting = end(rest.first()) >= from + 3 || position == 0 || told != reason;
         let label = if told != reason && from + width(&with_reason) <= same_reason_until {
             told = reason;

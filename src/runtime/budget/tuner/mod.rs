@@ -178,7 +178,7 @@ impl Tuner {
             Verdict::Succeeded => {
                 self.has_succeeded = true;
                 let allowed = self.crowding.limit().min(self.highest());
-                self.refusals.succeeded(now, ticket, self.running, allowed);
+                self.refusals.succeeded(now, ticket, self.running, allowed, is_retried);
             }
             Verdict::Refused { asked } => {
                 self.refusals.refused(

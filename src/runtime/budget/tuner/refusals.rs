@@ -134,7 +134,18 @@ impl Refusals {
     }
 
     /// `allowed` is the limit that would apply but for refusals.
-    pub fn succeeded(&mut self, now: Instant, ticket: &Ticket, running: usize, allowed: usize) {
+    pub fn succeeded(
+        &mut self,
+        now: Instant,
+        ticket: &Ticket,
+        running: usize,
+        allowed: usize,
+        is_retried: bool,
+    ) {
+        // A limit from an earlier run is tested no sooner than one from this run would be.
+        if self.usual.is_zero() && self.restraint != Restraint::None && !is_retried {
+            self.until_probe = BETWEEN_COSTLY_PROBES;
+        }
         let took = (now - ticket.began).max(Duration::from_micros(1));
         self.usual = if self.usual.is_zero() { took } else { (self.usual * 15 + took) / 16 };
         self.episodes.note_success(ticket);
