@@ -35,7 +35,9 @@ mod runtime;
 pub use runtime::*;
 
 #[cfg(feature = "dashboard")]
-mod assemble;
+mod builder;
+#[cfg(feature = "dashboard")]
+mod import;
 #[cfg(feature = "dashboard")]
 mod load;
 #[cfg(feature = "dashboard")]

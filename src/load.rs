@@ -1,12 +1,13 @@
-//! From a log to a [`Run`], with a note of what had to be skipped.
+//! From a file or a stream to a [`Run`], with a note of what had to be skipped.
 
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use crate::assemble::Assembler;
-use crate::event::{Event, Time};
-use crate::log::{Batch, Fault, Line, ReadError, Reader, Source, VERSION};
+use crate::builder::Builder;
+use crate::event::{Event, Format, Time};
+use crate::import::{self, Piece};
+use crate::log::{Fault, Line, ReadError, Reader, Source, VERSION};
 use crate::model::{MAX_DEPTH, Run};
 use crate::report::{plural, printable};
 use crate::trace::Selection;
@@ -16,7 +17,7 @@ const USUAL_LINE: u64 = 48;
 const MOST_RESERVED: u64 = 16 << 20;
 
 impl Run {
-    /// Reads an event log or a trace, plain or gzipped. Beside the run comes a warning for each kind of
+    /// Reads an event log, a trace, or the record of a build or of CI, plain or gzipped. Beside the run comes a warning for each kind of
     /// line that had to be skipped. A run that is still being recorded lasts until now.
     ///
     /// # Errors
@@ -42,7 +43,9 @@ impl Skipped {
     fn warning(&self, what: &str) -> Option<String> {
         let (line, reason) = self.first.as_ref()?;
         let first = if self.count == 1 { "on" } else { "the first on" };
-        Some(format!("skipped {}, {first} line {line}: {reason}", plural(self.count, what)))
+        // An importer's events come from no one line.
+        let place = if *line == 0 { String::new() } else { format!(", {first} line {line}") };
+        Some(format!("skipped {}{place}: {reason}", plural(self.count, what)))
     }
 }
 
@@ -58,7 +61,8 @@ pub(crate) struct Loader {
     /// When the run began, in Unix time.
     started: Option<Time>,
     looks: Option<&'static str>,
-    pub assembler: Assembler,
+    format: Option<Format>,
+    pub builder: Builder,
     unreadable: Skipped,
     impossible: Skipped,
     damage: Option<String>,
@@ -67,7 +71,8 @@ pub(crate) struct Loader {
 impl Loader {
     pub fn new(source: Source, selection: Selection) -> Self {
         Self {
-            assembler: Assembler::new(selection),
+            builder: Builder::new(selection),
+            format: None,
             name: source.name.clone(),
             size: source.size.unwrap_or(0),
             is_live: source.is_live,
@@ -87,8 +92,8 @@ impl Loader {
         mut accepted: Option<&mut Vec<Event>>,
     ) -> Result<(Run, Vec<String>), ReadError> {
         let mut run = self.empty_run();
-        self.each_batch(|loader, batch| {
-            loader.fold(batch, &mut run, accepted.as_deref_mut()).map(ControlFlow::Continue)
+        self.each_piece(|loader, piece| {
+            loader.fold(piece, &mut run, accepted.as_deref_mut()).map(ControlFlow::Continue)
         })?;
         let warnings = self.finish(&mut run, accepted)?;
         Ok((run, warnings))
@@ -105,16 +110,19 @@ impl Loader {
     }
 
     /// Reads the source, until it ends or `each` has had enough.
-    pub fn each_batch<E: From<ReadError> + Send>(
+    pub fn each_piece<E: From<ReadError> + Send>(
         &mut self,
-        mut each: impl FnMut(&mut Self, Batch<'_>) -> Result<ControlFlow<()>, E> + Send,
+        mut each: impl FnMut(&mut Self, Piece<'_>) -> Result<ControlFlow<()>, E> + Send,
     ) -> Result<(), E> {
         let Some(source) = self.source.take() else { return Ok(()) };
-        let reader = Reader::open(source).map_err(|error| self.error(error.into()))?;
-        self.looks = reader.looks();
+        let reader = Reader::open(source, |start| import::recognise(start).is_some())
+            .map_err(|error| self.error(error.into()))?;
+        let importer = import::choose(reader.start());
+        (self.format, self.looks) =
+            (importer.format, reader.looks().filter(|_| importer.format.is_none()));
         let mut result = Ok(());
-        let read = reader.each_batch(|batch| {
-            each(self, batch).unwrap_or_else(|error| {
+        let read = (importer.read)(reader, &mut |piece| {
+            each(self, piece).unwrap_or_else(|error| {
                 result = Err(error);
                 ControlFlow::Break(())
             })
@@ -132,33 +140,53 @@ impl Loader {
     /// `accepted` gets a copy of each event that the run took.
     pub fn fold(
         &mut self,
-        batch: Batch<'_>,
+        piece: Piece<'_>,
         run: &mut Run,
         mut accepted: Option<&mut Vec<Event>>,
     ) -> Result<(), ReadError> {
-        for (number, line) in batch {
-            match line {
-                Line::Event(event) => {
-                    if let Some(accepted) = &mut accepted {
-                        accepted.push(event.clone());
+        let mut add = |loader: &mut Self, run: &mut Run, number, event: Event| {
+            if let Some(accepted) = &mut accepted {
+                accepted.push(event.clone());
+            }
+            if let Err(impossible) = loader.builder.add(run, event) {
+                accepted.as_mut().and_then(|accepted| accepted.pop());
+                loader.impossible.add(number, || impossible.to_string());
+            }
+        };
+        match piece {
+            Piece::Lines(lines) => {
+                for (number, line) in lines {
+                    match line {
+                        Line::Event(event) => add(self, run, number, event),
+                        Line::Header { version, .. } if version > VERSION => {
+                            return Err(self.error(Fault::Newer(version)));
+                        }
+                        Line::Header { name, started, .. } => {
+                            name.inspect(|name| run.rename(name));
+                            self.started = started;
+                        }
+                        Line::Unknown => {}
+                        Line::Bad(reason) => self.unreadable.add(number, || reason),
                     }
-                    if let Err(impossible) = self.assembler.fold(run, event) {
-                        accepted.as_mut().and_then(|accepted| accepted.pop());
-                        self.impossible.add(number, || impossible.to_string());
-                    }
                 }
-                Line::Header { version, .. } if version > VERSION => {
-                    return Err(self.error(Fault::Newer(version)));
-                }
-                Line::Header { name, started, .. } => {
-                    name.inspect(|name| run.rename(name));
-                    self.started = started;
-                }
-                Line::Unknown => {}
-                Line::Trace(format, text) => {
-                    self.damage = self.assembler.import(format, &text, run)
-                }
-                Line::Bad(reason) => self.unreadable.add(number, || reason),
+            }
+            Piece::Events(events) => {
+                self.format.inspect(|&format| run.set_format(format));
+                events.drain(..).for_each(|event| add(self, run, 0, event));
+            }
+            Piece::Spans(forest) => {
+                self.builder.set_spans(self.format.unwrap_or(Format::Otlp), *forest, run)
+            }
+            Piece::Name(name) => run.rename(&name),
+            Piece::Correction(correction) => run.note_correction(correction),
+            Piece::Skipped(number, reason) => self.unreadable.add(number, || reason),
+            Piece::Damage(damage) => {
+                self.damage = self
+                    .damage
+                    .take()
+                    .into_iter()
+                    .chain([damage])
+                    .reduce(|a, b| format!("{a}; {b}"))
             }
         }
         run.settle_if_cheap();
@@ -178,7 +206,7 @@ impl Loader {
         accepted: Option<&mut Vec<Event>>,
     ) -> Result<Vec<String>, ReadError> {
         let mut of_spans = Vec::new();
-        if let Some((with_spans, warnings)) = self.assembler.assemble(accepted) {
+        if let Some((with_spans, warnings)) = self.builder.finish(accepted) {
             (*run, of_spans) = (with_spans, warnings);
             if run.events() == 0 {
                 let why = match run.source().map(|source| source.spans) {
@@ -189,7 +217,7 @@ impl Loader {
                 };
                 return Err(self.error(Fault::NoSpans(why)));
             }
-        } else if !self.assembler.selection.is_everything() {
+        } else if !self.builder.selection.is_everything() {
             of_spans.push("it holds no spans, so --only, --skip and --trace do nothing".into());
         }
         if let Some(now) = self.now().filter(|_| !self.is_followed) {
@@ -208,9 +236,17 @@ impl Loader {
         if run.events() == 0 {
             let looks = self.looks.filter(|_| self.damage.is_none()).map(String::from);
             let why = looks.or_else(|| warnings.next());
-            let why =
-                why.unwrap_or_else(|| "it has only a header or events of unknown kinds".into());
-            return Err(self.error(Fault::NoEvents(why)));
+            return Err(self.error(match (why, self.format) {
+                (why, Some(_)) => {
+                    Fault::Unusable(why.unwrap_or_else(|| "nothing ran in it".into()))
+                }
+                (why, None) => {
+                    let why = why.unwrap_or_else(|| {
+                        "it has only a header or events of unknown kinds".into()
+                    });
+                    Fault::NoEvents { why, known: import::known() }
+                }
+            }));
         }
         Ok(warnings.chain(of_spans).map(|warning| format!("{}: {warning}", self.name)).collect())
     }

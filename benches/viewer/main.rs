@@ -39,6 +39,7 @@ fn main() {
         ("what-if", what_if),
         ("scale", scale),
         ("trace", traces::load),
+        ("stream", traces::stream),
         ("spawn", jobs::spawn),
         ("throughput", jobs::throughput),
         ("flood", jobs::flood),

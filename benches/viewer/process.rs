@@ -100,18 +100,19 @@ impl Process {
             / 1024.0
     }
 
+    /// That of all its threads, including those that have ended.
+    #[allow(unsafe_code)]
     pub fn cpu(&self) -> Duration {
-        let threads =
-            std::fs::read_dir(format!("/proc/{}/task", self.child.process_id().unwrap())).unwrap();
-        let nanos = |thread: std::fs::DirEntry| {
-            std::fs::read_to_string(thread.path().join("schedstat"))
-                .ok()?
-                .split(' ')
-                .next()?
-                .parse::<u64>()
-                .ok()
-        };
-        Duration::from_nanos(threads.flatten().filter_map(nanos).sum())
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: both calls only write to the values that they are given.
+        unsafe {
+            assert_eq!(
+                libc::clock_getcpuclockid(self.child.process_id().unwrap() as i32, &raw mut clock),
+                0
+            );
+            assert_eq!(libc::clock_gettime(clock, &raw mut time), 0);
+        }
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 }
 

@@ -11,9 +11,10 @@ use serde::Serialize;
 use super::failure::Outcome;
 use super::input::{load, write_result};
 use crate::event::{Event, Kind, Status, Time};
+use crate::import::{ATTEMPT, FAILED_ATTEMPT, WAITING, WHOLE_RUN};
 use crate::log::header;
 use crate::model::{LaneId, Phase, Run, Segment};
-use crate::trace::{ATTEMPT, FAILED_ATTEMPT, Selection, WAITING, WHOLE_RUN};
+use crate::trace::Selection;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -94,6 +95,8 @@ fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
         name: run.name(),
         cat: WHOLE_RUN,
         dur: Some(micros(end)),
+        // Perfetto takes thread 0 to be the main one, whose number is that of the process.
+        tid: 1,
         args,
         ..Slice::default()
     })?;
@@ -101,9 +104,9 @@ fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
         run.lanes().map(|(id, _)| id).partition(|&id| run.lane(id).started(end).is_some());
     let mut tracks = run.slots(&started, |lane| run.lane(lane).end(end).min(end));
     tracks.extend(Some(unstarted).filter(|lanes| !lanes.is_empty()));
-    for (tid, lanes) in (1..).zip(tracks) {
+    for (tid, lanes) in (2..).zip(tracks) {
         let has_started = run.lane(lanes[0]).started(end).is_some();
-        let track = if has_started { format!("slot {tid}") } else { "never started".into() };
+        let track = if has_started { format!("slot {}", tid - 1) } else { "never started".into() };
         write(Slice {
             ph: "M",
             name: "thread_name",

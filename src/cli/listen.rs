@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
 
 use super::failure::{Failure, Outcome};
-use crate::trace::receiver::serve;
+use crate::import::receiver::serve;
 use crate::{WatchError, WatchOptions};
 
 pub(super) const EXAMPLES: &str = "\

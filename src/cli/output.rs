@@ -13,7 +13,7 @@ use super::recordings::{self, named_or_latest};
 use super::run::read_heading;
 use crate::event::{Event, Kind};
 use crate::load::Loader;
-use crate::log::{Line, Source, is_recording};
+use crate::log::{Source, is_recording};
 use crate::model::{LaneId, Run};
 use crate::report::{Entry, History, find, printable};
 use crate::snapshot::sgr;
@@ -54,17 +54,14 @@ pub(super) fn run(args: &Args) -> Outcome {
     let kept = run.output(Some(lane), run.end());
     if kept.iter().any(|piece| piece.omitted > 0) && file.is_file() {
         // The run holds only the ends of a long output, but the log has it all.
-        Loader::new(Source::open(&file)?, Selection::default()).each_batch(|_, batch| {
-            for (_, line) in batch {
-                if let Line::Event(Event {
-                    t,
-                    kind: Kind::Output { branch: Some(branch), text, omitted },
-                }) = line
+        Loader::new(Source::open(&file)?, Selection::default()).each_piece(|_, piece| {
+            piece.each_event(|Event { t, kind }| {
+                if let Kind::Output { branch: Some(branch), text, omitted } = kind
                     && run.find(&branch) == Some(lane)
                 {
                     history.feed(t, omitted, &text);
                 }
-            }
+            });
             Ok::<_, Failure>(ControlFlow::Continue(()))
         })?;
     } else {

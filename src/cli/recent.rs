@@ -8,7 +8,7 @@ use super::failure::{Failure, print};
 use super::recordings;
 use super::stage::Stage;
 use crate::event::Time;
-use crate::log::{Line, Reader, Source};
+use crate::log::{Line, Reader, Source, parse};
 use crate::model::{Branches, Run};
 use crate::report::{counts, duration, printable, still_running};
 use crate::ui::{Choice, Theme};
@@ -74,11 +74,14 @@ fn describe(path: &Path) -> Choice {
 
 fn name_in(path: &Path) -> Option<String> {
     let mut name = None;
-    let read = Reader::open(Source::open(path).ok()?).ok()?.each_batch(|mut first_lines| {
-        if let Some((_, Line::Header { name: given, .. })) = first_lines.next() {
-            name = given;
-        }
-        ControlFlow::Break(())
-    });
+    let read = Reader::open(Source::open(path).ok()?, |_| true).ok()?.each_batch(
+        parse,
+        |mut first_lines| {
+            if let Some((_, Line::Header { name: given, .. })) = first_lines.next() {
+                name = given;
+            }
+            ControlFlow::Break(())
+        },
+    );
     read.ok().and(name).map(|name| printable(&name, 40))
 }

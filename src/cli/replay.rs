@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::failure::{Failure, Outcome, print};
 use super::input::{self, parse_time, stdout_width, warn};
@@ -32,7 +32,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log or a trace, or - to watch standard input [default: choose from the recent runs]
+    /// An event log, a trace or a build's log, or - to watch standard input [default: choose from the recent runs]
     file: Option<PathBuf>,
     /// Play this many times as fast
     #[arg(long, value_name = "N", value_parser = crate::demo::parse_speed)]
@@ -159,7 +159,7 @@ struct Reading {
 
 /// With `until_end`, reading stops at the run's end, since the file has none.
 fn go_on(loader: &mut Loader, run: &mut Run, until_end: bool) -> ControlFlow<()> {
-    let ended = until_end && loader.assembler.own(run).outcome(Time::MAX).is_some();
+    let ended = until_end && loader.builder.own(run).outcome(Time::MAX).is_some();
     if ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
@@ -185,24 +185,14 @@ impl Reading {
             live.update(|state| (state.run, state.complete) = (run, true));
             return Ok(warnings);
         }
-        let mut rested = Instant::now();
-        self.loader.each_batch(|loader, batch| {
+        self.loader.each_piece(|loader, piece| {
             live.update(|state| {
-                let folded = loader.fold(batch, &mut state.run, None);
+                let folded = loader.fold(piece, &mut state.run, None);
                 state.run.settle();
                 state.set_clock(loader.now().unwrap_or(Time::MIN).max(state.run.end()));
                 folded
             })?;
-            let began = Instant::now();
-            if began >= rested
-                && let Some((with_spans, _)) = loader.assembler.assemble(None)
-            {
-                // The old one is freed outside the lock.
-                let _old = live.update(|state| std::mem::replace(&mut state.run, with_spans));
-                // While the run is small, that is after every batch.
-                rested =
-                    Instant::now() + began.elapsed().saturating_sub(Duration::from_millis(5)) * 4;
-            }
+            live.refresh(&mut loader.builder, false);
             Ok(go_on(loader, &mut live.lock().run, self.until_end))
         })?;
         self.loader.finish(&mut live.lock().run, None)
@@ -211,12 +201,12 @@ impl Reading {
     /// The lines are the result here, so they go to stdout.
     fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
         let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
-        self.loader.each_batch(|loader, batch| {
+        self.loader.each_piece(|loader, piece| {
             let from = events.len();
-            loader.fold(batch, &mut run, Some(&mut events))?;
+            loader.fold(piece, &mut run, Some(&mut events))?;
             events.extract_if(from.., |event| !has_plain_line(event)).for_each(drop);
             if self.streams {
-                let own = loader.assembler.own(&mut run);
+                let own = loader.builder.own(&mut run);
                 own.settle();
                 print(&plain_lines(own, &std::mem::take(&mut events)))?;
             }

@@ -17,6 +17,8 @@ pub use limit::{Limit, Reason};
 pub use sink::{Events, Sink, channel};
 pub use span::{Format, Grouping, Span, SpanRetry};
 pub use time::Time;
+#[cfg(feature = "dashboard")]
+pub(crate) use time::is_hand_over;
 
 /// A string that needs no allocation up to 24 bytes, which covers most labels.
 pub type Text = compact_str::CompactString;

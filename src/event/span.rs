@@ -9,7 +9,9 @@ use super::{Id, Text, Time};
 #[cfg_attr(feature = "dashboard", derive(serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct Span {
-    /// Its trace. A span with none is this program's own, and on the clock of its events.
+    /// Where it came from. See [`Span::origin`].
+    pub from: Option<Format>,
+    /// Its trace, if its source has traces.
     pub trace: Text,
     /// Unique in its trace.
     pub id: Text,
@@ -19,12 +21,20 @@ pub struct Span {
     pub name: Text,
     /// The process that it ran in.
     pub worker: Text,
+    /// The program, of which that process may be one of many.
+    pub service: Text,
+    /// What tells it from other calls of its name. A value that must not be shown is a hash, under a key that ends in `#`.
+    pub attributes: BTreeMap<Text, Text>,
     /// When it began.
     pub start: Time,
     /// `None` while it is open.
     pub end: Option<Time>,
     /// Present if it failed.
     pub error: Option<Text>,
+    /// It was stopped from outside.
+    pub cancelled: bool,
+    /// More about its error, such as a traceback.
+    pub details: Text,
     /// Amounts such as tokens.
     pub counters: BTreeMap<Text, f64>,
     /// Retries that it reported itself.
@@ -33,6 +43,14 @@ pub struct Span {
     pub part_of: Text,
     /// The branch of the runtime in which it began.
     pub inside: Option<Id>,
+}
+
+impl Span {
+    /// Where it came from. A span of the `tracing` layer is on the clock of its run's events, and any other on Unix time.
+    pub fn origin(&self) -> Format {
+        // A span that does not say is from a log of the first release, or was written by hand.
+        self.from.unwrap_or(if self.trace.is_empty() { Format::Tracing } else { Format::Otlp })
+    }
 }
 
 /// A failed attempt within a [`Span`].
@@ -57,9 +75,13 @@ pub enum Grouping {
     InTurn,
 }
 
-/// Where a run's spans came from.
+/// What a run of another program was read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "dashboard", derive(serde::Serialize), serde(rename_all = "lowercase"))]
+#[cfg_attr(
+    feature = "dashboard",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Format {
     /// OpenTelemetry's protocol.
@@ -70,4 +92,17 @@ pub enum Format {
     Chrome,
     /// The `tracing` layer.
     Tracing,
+    /// The jobs of a run of GitHub Actions.
+    GithubActions,
+    /// A `.ninja_log`.
+    Ninja,
+    /// The output of `go test -json`.
+    GoTest,
+}
+
+impl Format {
+    /// Whether it gives spans, from which fan-outs and retries have to be inferred.
+    pub fn has_spans(self) -> bool {
+        matches!(self, Self::Otlp | Self::Jaeger | Self::Chrome | Self::Tracing)
+    }
 }

@@ -120,3 +120,11 @@ impl<'de> serde::Deserialize<'de> for Time {
         f64::deserialize(deserializer).map(|seconds| Self::from_secs(seconds.clamp(-1e11, 1e11)))
     }
 }
+
+/// Whether two stretches of these lengths that `overlap` by this much still ran in turn. Clocks differ, and
+/// instruments take time, so the first often seems to end just after the second has begun.
+#[cfg(feature = "dashboard")]
+pub(crate) fn is_hand_over(overlap: Time, first: Time, second: Time) -> bool {
+    let shorter = first.min(second);
+    overlap <= Time::ZERO || shorter < Time::MAX.scaled(0.5) && overlap * 50 <= shorter
+}

@@ -1,10 +1,11 @@
 //! An event as one line of a log. Written field by field, since a recorded run waits for this.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::event::{
-    Branch, Counters, Event, Grouping, Id, Kind, Limit, Reason, Span, SpanRetry, Status, Text,
-    Time, Trial, Usage,
+    Branch, Counters, Event, Format, Grouping, Id, Kind, Limit, Reason, Span, SpanRetry, Status,
+    Text, Time, Trial, Usage,
 };
 
 pub(super) trait Json {
@@ -157,7 +158,7 @@ macro_rules! as_serde_writes {
     )*};
 }
 
-as_serde_writes!(str, u32, u64, i32, f64, Reason);
+as_serde_writes!(str, u32, u64, i32, f64, Reason, Format, &BTreeMap<Text, Text>);
 
 impl Json for Text {
     fn write(&self, out: &mut Vec<u8>) {
@@ -224,26 +225,33 @@ impl Json for Grouping {
 impl Json for Span {
     fn write(&self, out: &mut Vec<u8>) {
         let Self {
+            from,
             trace,
             id,
             parent,
             name,
             worker,
+            service,
+            attributes,
             start,
             end,
             error,
+            cancelled,
+            details,
             counters,
             retries,
             part_of,
             inside,
         } = self;
-        let [trace, parent, worker, part_of] = [trace, parent, worker, part_of]
-            .map(|text| Some(text).filter(|text| !text.is_empty()).cloned());
+        let [trace, parent, worker, service, details, part_of] =
+            [trace, parent, worker, service, details, part_of]
+                .map(|text| Some(text).filter(|text| !text.is_empty()).cloned());
+        let attributes = Some(attributes).filter(|attributes| !attributes.is_empty());
         let counters: Counters =
             counters.iter().map(|(name, &amount)| (name.clone(), amount)).collect();
         out.extend_from_slice(b"{\"id\":");
         id.write(out);
-        fields!(out trace parent name worker start end error counters retries part_of inside);
+        fields!(out from trace parent name worker service attributes start end error cancelled details counters retries part_of inside);
         out.push(b'}');
     }
 }

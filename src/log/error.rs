@@ -25,11 +25,11 @@ pub(crate) enum Fault {
         known = super::VERSION
     )]
     Newer(u64),
-    #[error(
-        "it holds no events: {0}. Expected one JSON object per line, such as \
-         {{\"t\":0.0,\"event\":\"start\",\"branch\":\"a\"}}, or a trace in OTLP, Jaeger or Chrome JSON"
-    )]
-    NoEvents(String),
+    #[error("it holds no events: {why}. fanview opens {known}")]
+    NoEvents { why: String, known: String },
+    /// It is of a known format, and this is what is wrong with it.
+    #[error("{0}")]
+    Unusable(String),
     #[error("it is a trace, but {0}")]
     NoSpans(String),
 }
@@ -58,10 +58,7 @@ pub(super) fn describe(start: &[u8]) -> Option<&'static str> {
             "it looks compressed, and only gzip is unpacked here"
         }
         bytes if bytes.contains(&0) => "it looks like binary data",
-        [b'[', ..] => "it looks like a JSON array, which `jq -c '.[]'` turns into lines",
-        [b'{', b'\n' | b'\r', ..] => {
-            "it looks like indented JSON, which `jq -c .` turns into lines"
-        }
+        [b'[', ..] | [b'{', b'\n' | b'\r', ..] => "it is JSON of a kind that fanview does not know",
         [b'{', ..] => return None,
         _ => "it looks like plain text",
     })

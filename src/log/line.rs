@@ -1,7 +1,10 @@
 //! One line of a log, as an event.
 
+use std::borrow::Cow;
+
 use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
-use crate::event::{Event, Format, Grouping, Kind, Limit, Reason, Text, Time, Trial, Usage};
+use super::mend_surrogates;
+use crate::event::{Event, Grouping, Kind, Limit, Reason, Text, Time, Trial, Usage};
 
 pub(crate) enum Line {
     Event(Event),
@@ -11,8 +14,6 @@ pub(crate) enum Line {
         /// In Unix time.
         started: Option<Time>,
     },
-    /// Not a line but the whole file, which is a trace.
-    Trace(Format, String),
     /// An event that a later release may know.
     Unknown,
     /// With the reason.
@@ -20,11 +21,12 @@ pub(crate) enum Line {
 }
 
 #[inline]
-pub(super) fn parse(line: &str) -> Line {
+pub(crate) fn parse(line: &str) -> Line {
     let mut fields = Fields::new(line);
     match fields.locate() {
         Ok(()) => to_line(&fields).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
+        Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse(&mended),
         Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
         Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
     }

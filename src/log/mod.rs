@@ -5,15 +5,16 @@ mod error;
 mod fields;
 mod line;
 mod read;
-mod sniff;
 mod source;
+mod surrogates;
 mod write;
 
 pub(crate) use error::Fault;
 pub use error::ReadError;
-pub(crate) use line::Line;
+pub(crate) use line::{Line, parse};
 pub(crate) use read::{Batch, Reader};
 pub(crate) use source::{Follow, Source};
+pub(crate) use surrogates::mend_surrogates;
 pub use write::RecordError;
 pub(crate) use write::{Recorder, header, is_being_written, is_recording};
 

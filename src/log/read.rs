@@ -11,24 +11,23 @@ use std::thread;
 use parking_lot::{Condvar, Mutex};
 
 use super::error::{Fault, describe};
-use super::line::{self, Line};
-use super::sniff::{Sniffed, sniff};
 use super::source::{MOST_BYTES, Source};
 use crate::cores;
-use crate::event::Format;
 
 const MOST_PER_LINE: usize = 16 << 20;
+/// A file names its kind within this many bytes.
+const MOST_SNIFFED: usize = 1 << 20;
 const READ_SIZE: usize = 128 << 10;
 /// Handing over is a third of the work, and more threads would only wait for their turn.
 const MOST_THREADS: usize = 4;
 
 /// Parsed lines in file order, each with its line number.
-pub(crate) struct Batch<'a> {
+pub(crate) struct Batch<'a, Line> {
     first_line: u64,
     lines: std::vec::Drain<'a, (u32, Line)>,
 }
 
-impl Iterator for Batch<'_> {
+impl<Line> Iterator for Batch<'_, Line> {
     type Item = (u64, Line);
 
     #[inline]
@@ -43,7 +42,6 @@ pub(crate) struct Reader {
     pending: Vec<u8>,
     total: u64,
     size: Option<u64>,
-    format: Option<Format>,
     /// Ends a line. It is CR only in a log that has no LF.
     newline: u8,
     /// It came while the start was read, and counts once that has been handed out.
@@ -58,26 +56,17 @@ struct Turns<F> {
 }
 
 impl Reader {
-    /// Reads no further than it takes to know whether this is a trace, since a log may be live.
-    pub fn open(source: Source) -> io::Result<Self> {
+    /// Reads no further than it takes for the kind of file to be `known`, since it may be live.
+    pub fn open(source: Source, known: impl Fn(&[u8]) -> bool) -> io::Result<Self> {
         let (size, text) = (source.size, Box::new(source.into_utf8()?));
-        let mut reader = Self {
-            text,
-            pending: Vec::new(),
-            total: 0,
-            size,
-            format: None,
-            newline: b'\n',
-            fault: None,
-        };
+        let mut reader =
+            Self { text, pending: Vec::new(), total: 0, size, newline: b'\n', fault: None };
         loop {
-            match read_more(&mut reader.text, &mut reader.pending)
-                .map(|read| (read, sniff(&reader.pending)))
-            {
-                Ok((1.., Sniffed::NeedsMore)) => continue,
-                Ok((_, Sniffed::Trace(format))) => reader.format = Some(format),
-                Ok(_) => {}
-                Err(error) => reader.fault = Some(error),
+            match read_more(&mut reader.text, &mut reader.pending) {
+                Ok(1..) if reader.pending.len() < MOST_SNIFFED && !known(&reader.pending) => {
+                    continue;
+                }
+                read => reader.fault = read.err(),
             }
             if !reader.pending.contains(&b'\n')
                 && memchr::memmem::find(&reader.pending, b"}\r{").is_some()
@@ -86,6 +75,11 @@ impl Reader {
             }
             return Ok(reader);
         }
+    }
+
+    /// Its first bytes.
+    pub fn start(&self) -> &[u8] {
+        &self.pending
     }
 
     /// What the source looks like, if that is anything but lines of JSON.
@@ -97,13 +91,11 @@ impl Reader {
     }
 
     /// Calls `each` with one batch after another, until it has had enough.
-    pub fn each_batch(
+    pub fn each_batch<Line>(
         self,
-        each: impl FnMut(Batch<'_>) -> ControlFlow<()> + Send,
+        parse_line: impl Fn(&str) -> Line + Sync,
+        each: impl FnMut(Batch<'_, Line>) -> ControlFlow<()> + Send,
     ) -> Result<(), Fault> {
-        if let Some(format) = self.format {
-            return self.whole_trace(format, each);
-        }
         // A thread that waits for more of a stream could not be called off.
         let helpers = self.size.map_or(0, |size| {
             ((cores::count() as usize).min(MOST_THREADS) - 1).min(size as usize / READ_SIZE)
@@ -127,7 +119,7 @@ impl Reader {
                     reader.take_if(|_| ending.is_some());
                     (ending, std::mem::replace(taken, *taken + 1))
                 };
-                let length = parse(&bytes, newline, &mut lines);
+                let length = parse(&bytes, newline, &parse_line, &mut lines);
                 let mut turns = turns.lock();
                 moved_on
                     .wait_while(&mut turns, |turns| turns.next != turn && turns.ending.is_none());
@@ -178,37 +170,31 @@ impl Reader {
         }
     }
 
-    fn whole_trace(
-        self,
-        format: Format,
-        mut each: impl FnMut(Batch<'_>) -> ControlFlow<()>,
-    ) -> Result<(), Fault> {
+    /// Calls `read` with all of the text, or with as much as there is of damaged gzip data.
+    pub fn whole(self, read: impl FnOnce(&str) -> Result<(), Fault>) -> Result<(), Fault> {
         let mut bytes = self.pending;
         bytes.reserve(self.size.unwrap_or(0) as usize);
         let rest = self.text.take(MOST_BYTES + 1 - bytes.len() as u64).read_to_end(&mut bytes);
-        match rest.map_err(Fault::from) {
+        match self.fault.map_or(rest, Err).map_err(Fault::from) {
             _ if bytes.len() as u64 > MOST_BYTES => Err(Fault::TooLarge),
             Err(fault) if !fault.is_damage() => Err(fault),
             rest => {
-                let text = String::from_utf8(bytes)
-                    .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-                let _ = each(Batch {
-                    first_line: 1,
-                    lines: vec![(0, Line::Trace(format, text))].drain(..),
-                });
-                rest.map(drop)
+                read(&encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0).and(rest.map(drop))
             }
         }
     }
 }
 
-impl<F: FnMut(Batch<'_>) -> ControlFlow<()>> Turns<F> {
-    fn hand_over(
+impl<F> Turns<F> {
+    fn hand_over<Line>(
         &mut self,
         lines: &mut Vec<(u32, Line)>,
         length: u32,
         ending: Option<Result<(), Fault>>,
-    ) -> ControlFlow<()> {
+    ) -> ControlFlow<()>
+    where
+        F: FnMut(Batch<'_, Line>) -> ControlFlow<()>,
+    {
         if self.ending.is_none() {
             let first_line = self.lines + 1;
             (self.next, self.lines) = (self.next + 1, self.lines + u64::from(length));
@@ -246,7 +232,12 @@ fn read_more(text: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<usize> {
 }
 
 /// Returns how many lines there were, blank ones included.
-fn parse(bytes: &[u8], newline: u8, lines: &mut Vec<(u32, Line)>) -> u32 {
+fn parse<Line>(
+    bytes: &[u8],
+    newline: u8,
+    parse_line: impl Fn(&str) -> Line,
+    lines: &mut Vec<(u32, Line)>,
+) -> u32 {
     let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
     let (bytes, mut start, mut count) = (text.as_bytes(), 0, 0);
     for end in memchr::memchr_iter(newline, bytes).chain([bytes.len()]) {
@@ -254,7 +245,7 @@ fn parse(bytes: &[u8], newline: u8, lines: &mut Vec<(u32, Line)>) -> u32 {
         // Files joined with `cat` keep a byte-order mark each.
         let line = line.trim_ascii().trim_start_matches('\u{feff}');
         if !line.is_empty() {
-            lines.push((count, line::parse(line)));
+            lines.push((count, parse_line(line)));
         }
         count += u32::from(end < bytes.len());
     }

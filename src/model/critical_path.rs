@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Run;
 use super::lane::{LaneId, Noted};
 use super::reach::Reach;
-use crate::event::{Text, Time};
+use crate::event::{Text, Time, is_hand_over};
 
 /// A branch, or a step of a main lane, on the critical path.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -19,6 +19,9 @@ pub struct PathEntry {
     pub time: Time,
     #[serde(skip)]
     pub(crate) lane: LaneId,
+    /// It is the wait between the end of that lane and the start of its first child.
+    #[serde(skip)]
+    pub(crate) is_queueing: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,17 +42,32 @@ impl Run {
         while let Some(stretch) = pending.pop() {
             let inside = self.chain(Some(stretch.lane), stretch.owns, at, reach);
             let nested: Time = inside.iter().map(|child| child.to - child.from).sum();
+            // What a branch hands on, as to a queue, may start long after the branch has ended.
+            let ended = self.lane(stretch.lane).finished(at).map_or(Time::MAX, |(t, _)| t);
+            let queueing = inside.last().map(|first| first.from - ended).filter(|&wait| {
+                wait > (ended - stretch.from).max((at - self.start()).scaled(0.02))
+            });
+            let time =
+                (stretch.to - stretch.from - nested - queueing.unwrap_or_default()).max(Time::ZERO);
             path.push(PathEntry {
                 label: stretch.label.clone(),
-                time: (stretch.to - stretch.from - nested).max(Time::ZERO),
+                time,
                 lane: stretch.lane,
+                is_queueing: false,
             });
+            let label = Text::const_new("(in a queue)");
+            path.extend(queueing.map(|time| PathEntry {
+                label,
+                time,
+                lane: stretch.lane,
+                is_queueing: true,
+            }));
             pending.extend(inside);
         }
         path
     }
 
-    /// From the end backwards, each the last to finish by the time the one before it started.
+    /// From the end backwards, each the one that finished nearest to the start of the one after it.
     fn chain(
         &self,
         parent: Option<LaneId>,
@@ -66,15 +84,26 @@ impl Run {
             }
         }
         stretches.sort_by_key(|stretch| (Reverse(stretch.to), self.lane(stretch.lane).created));
-        let mut started = Time::MAX;
-        stretches.retain(|stretch| {
-            let precedes = stretch.to <= started;
-            if precedes {
-                started = stretch.from;
-            }
-            precedes
-        });
-        stretches
+        let (mut chain, mut rest) = (Vec::<Stretch<'_>>::new(), &stretches[..]);
+        loop {
+            let (started, length) =
+                chain.last().map_or((Time::MAX, Time::MAX), |it| (it.from, it.to - it.from));
+            let in_time = rest.partition_point(|it| it.to > started);
+            let is_skewed = |&it: &usize| {
+                is_hand_over(rest[it].to - started, rest[it].to - rest[it].from, length)
+            };
+            let skewed = (0..in_time).filter(is_skewed).min_by_key(|&it| rest[it].to);
+            let nearest = match (skewed, rest.get(in_time)) {
+                (Some(skewed), Some(before)) if rest[skewed].to - started < started - before.to => {
+                    skewed
+                }
+                (_, Some(_)) => in_time,
+                (Some(skewed), None) => skewed,
+                (None, None) => return chain,
+            };
+            chain.push(Stretch { to: rest[nearest].to.min(started), ..rest[nearest] });
+            rest = &rest[nearest + 1..];
+        }
     }
 
     /// A branch is one stretch. A main lane has one for each step, up to its wait or pause.

@@ -16,9 +16,12 @@ use crate::event::{Format, Text, Time};
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Figures {
-    /// For a run that is inferred from spans.
+    /// For a run that was read from another program's format.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+    /// What was left out of it or read differently on purpose, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub corrections: Vec<String>,
     /// From the first event to the last.
     pub wall: Time,
     /// The own time of all branches and steps.
@@ -84,13 +87,13 @@ pub struct FailedBranch {
     pub error: Option<Text>,
 }
 
-/// The spans behind a run.
+/// What a run was read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Source {
-    /// Where they came from.
+    /// Its format.
     pub format: Format,
-    /// How many have a start and an end, before any is left out.
+    /// How many spans have a start and an end, before any is left out.
     pub spans: usize,
 }
 

@@ -133,7 +133,7 @@ impl Run {
     }
 
     pub(crate) fn is_inferred(&self) -> bool {
-        self.source.is_some()
+        self.source.is_some_and(|source| source.format.has_spans())
             || self.sweep.groups.first().is_some_and(|group| group.inferred.is_some())
     }
 

@@ -174,6 +174,7 @@ impl Measuring<'_> {
     fn took_turns(&self, id: GroupId) -> bool {
         let lengths = self.run.members(id, self.at).iter().map(|&lane| self.length(lane));
         self.tally(id).peak <= 1
+            && self.run.source.is_none()
             && self.run.own_limits(id, self.at).is_empty()
             && self.held(id, &Noted::Wait) > Time::ZERO
             && lengths.sum::<Time>() <= self.progress(id).wall
@@ -199,6 +200,7 @@ impl Measuring<'_> {
         let failed = Problems::new(run, at).failed().iter().map(|&lane| run.lane(lane));
         Figures {
             source: run.source,
+            corrections: run.corrections.clone(),
             wall: progress.wall,
             work: progress.work,
             serial: progress.serial,

@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Event, Status, Text, Time, Trial};
+use crate::event::{Event, Format, Status, Text, Time, Trial};
 
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
 pub use cpu::Cpu;
@@ -62,6 +62,8 @@ pub struct Run {
     /// The first and the last event's time.
     span: Option<(Time, Time)>,
     source: Option<Source>,
+    /// What its importer has left out or read differently on purpose.
+    corrections: Vec<String>,
     begun: bool,
     /// Its log has no end because it is still being written.
     going_on: bool,
@@ -131,6 +133,19 @@ impl Run {
 
     pub(crate) fn source(&self) -> Option<Source> {
         self.source
+    }
+
+    /// For a run whose events an importer has made.
+    pub(crate) fn set_format(&mut self, format: Format) {
+        self.source = Some(Source { format, spans: 0 });
+    }
+
+    pub(crate) fn is_from(&self, format: Format) -> bool {
+        self.source.is_some_and(|source| source.format == format)
+    }
+
+    pub(crate) fn note_correction(&mut self, correction: String) {
+        self.corrections.push(correction);
     }
 
     pub(crate) fn start(&self) -> Time {

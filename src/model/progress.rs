@@ -156,7 +156,7 @@ impl Run {
         let groups = self.groups(self.end()).zip(self.all_subtotals(self.end()));
         let inferred = groups.filter(|((_, group), _)| group.inferred == Some(Grouping::Overlap));
         let saved = inferred.map(|((id, group), all)| (all.work - all.wall(group, self.end()), id));
-        let least = (self.end() - self.start()).scaled(0.02);
+        let least = (self.end() - self.start()).min(self.tally(self.end()).work).scaled(0.02);
         saved.max().filter(|&(saved, _)| saved >= least).map(|(_, id)| id)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
-use crate::event::Time;
+use crate::event::{Time, is_hand_over};
 
 /// Deals out items, each with its start and finish, to the lowest slot that is free.
 /// Each slot's items are in time order.
@@ -29,16 +29,18 @@ pub(super) fn fill_slots<T>(mut items: Vec<(Time, Time, T)>) -> Vec<Vec<T>> {
     slots
 }
 
-/// How many slots [`fill_slots`] would use, for starts and finishes.
+/// How many slots these starts and finishes need, where a hand-over that overlaps slightly needs none of its own.
 pub(super) fn most_at_once(spans: impl Iterator<Item = (Time, Time)>) -> usize {
     let mut spans: SmallVec<[_; 16]> = spans.filter(|(start, finish)| start <= finish).collect();
     spans.sort_unstable_by_key(|&(start, finish)| (start, finish > start));
     let mut free_at = BinaryHeap::new();
     for (start, finish) in spans {
-        if free_at.peek().is_some_and(|&Reverse(soonest)| soonest <= start) {
+        if free_at.peek().is_some_and(|&Reverse((soonest, length))| {
+            is_hand_over(soonest - start, length, finish - start)
+        }) {
             free_at.pop();
         }
-        free_at.push(Reverse(finish));
+        free_at.push(Reverse((finish, finish - start)));
     }
     free_at.len()
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::history::Entry;
 use super::summary::work_in_wall;
 use super::{duration, limit_in_words, plural, printable};
-use crate::event::{Event, Kind, Limit, Reason, Time};
+use crate::event::{Event, Format, Kind, Limit, Reason, Time};
 use crate::model::{GroupId, Happened, Run};
 
 /// Whether the event is about a branch's or a fan-out's progress, and not output or a detail.
@@ -96,8 +96,17 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                 let (name, took) =
                     (printable(&span.name, 200), span.end.map(|end| duration(end - span.start)));
                 match (took, &span.error) {
-                    (None, _) if span.retries.is_empty() => write(None, "started", &name),
-                    (None, _) => write(None, "retry", &name),
+                    (None, _) if span.retries.last().is_some_and(|retry| retry.t == *t) => {
+                        write(None, "retry", &name)
+                    }
+                    (None, _) if *t == span.start || span.origin() != Format::Tracing => {
+                        write(None, "started", &name)
+                    }
+                    // A field has been recorded.
+                    (None, _) => {}
+                    (Some(took), _) if span.cancelled => {
+                        write(None, "cancelled", &format!("{name} after {took}"))
+                    }
                     (Some(took), None) => write(None, "finished", &format!("{name} in {took}")),
                     (Some(took), Some(error)) => write(
                         None,

@@ -3,7 +3,7 @@
 use super::document::{Block, Tone};
 use super::limits::{rate, what_tuning_found};
 use super::{amount, duration, plural, printable};
-use crate::event::Time;
+use crate::event::{Format, Time};
 use crate::model::{
     Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared,
 };
@@ -23,7 +23,10 @@ pub(super) fn title(fan_out: &FanOutFigures) -> String {
 pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
     let item =
         |finding: &Finding| Block::Item(tone(&finding.kind), sentence(run, figures, finding));
-    figures.findings.iter().map(item).collect()
+    let noted = |correction: &String| {
+        Block::Item(Tone::Faint, format!("Note: {}.", printable(correction, 400)))
+    };
+    figures.findings.iter().map(item).chain(figures.corrections.iter().map(noted)).collect()
 }
 
 fn tone(kind: &FindingKind) -> Tone {
@@ -36,6 +39,7 @@ fn tone(kind: &FindingKind) -> Tone {
         FindingKind::Tuned { .. } => Tone::Good,
         FindingKind::Advice { .. }
         | FindingKind::StartsHeld { .. }
+        | FindingKind::Queueing { .. }
         | FindingKind::LateStarts { .. }
         | FindingKind::Held { .. }
         | FindingKind::Steps { .. } => Tone::Active,
@@ -155,6 +159,12 @@ fn statement(
             printable(label, 60),
             finding.at_stake.ratio(figures.wall).unwrap_or(0.0) * 100.0
         ),
+        FindingKind::Queueing { after } => {
+            format!(
+                "The work that {} handed on waited {stake} to start, as in a queue. That is a wait, not work.",
+                printable(after, 60)
+            )
+        }
         FindingKind::Idle => format!(
             "No branch worked for {stake}: the run was paused, waiting or doing work that it did not report."
         ),
@@ -245,7 +255,9 @@ fn instruction(run: &Run, fan_out: Option<&FanOutFigures>, change: Advice) -> St
             format!("Use --max-jobs {limit}")
         }
         Advice::Limit(limit) if is_tuned => format!("Use .auto_limit({limit})"),
-        Advice::Limit(limit) if run.is_of_commands() => format!("Use -j {limit}"),
+        Advice::Limit(limit) if run.is_of_commands() || run.is_from(Format::Ninja) => {
+            format!("Use -j {limit}")
+        }
         Advice::Limit(limit)
             if fan_out.is_some_and(|it| it.limit.is_some()) || run.is_of_runtime() =>
         {

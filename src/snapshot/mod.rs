@@ -10,7 +10,7 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
-use crate::assemble::Assembler;
+use crate::builder::Builder;
 use crate::event::{Kind, Status, channel};
 use crate::model::{Baseline, Run};
 use crate::report::width;
@@ -31,14 +31,14 @@ pub async fn capture<F: Future>(future: F) -> (F::Output, Run) {
         sink.close();
         output
     };
-    let mut assembler = Assembler::default();
+    let mut builder = Builder::default();
     let folding = events.for_each(|event| {
-        assembler.fold(&mut run, event).ok();
+        builder.add(&mut run, event).ok();
         std::future::ready(())
     });
     let (output, ()) = futures::join!(work, folding);
     run.settle();
-    (output, assembler.assemble(None).map_or(run, |(with_spans, _)| with_spans))
+    (output, builder.finish(None).map_or(run, |(with_spans, _)| with_spans))
 }
 
 /// The dashboard's picture of a run, for tests and documents.

@@ -8,6 +8,7 @@ use parking_lot::{FairMutex, FairMutexGuard, Mutex};
 use tokio::sync::{Notify, oneshot};
 
 use super::blocked::Blocked;
+use crate::builder::Builder;
 use crate::event::{Format, Time};
 use crate::model::Run;
 use crate::ui::Feed;
@@ -40,7 +41,10 @@ impl State {
     /// While the run is paused, the clock is shown standing still and nothing needs drawing.
     pub(super) fn is_still(&self) -> bool {
         // Spans from elsewhere come only once they have ended, on a clock that is not ours.
-        let remote = self.run.source().is_some_and(|source| source.format != Format::Tracing);
+        let remote = self
+            .run
+            .source()
+            .is_some_and(|it| it.format.has_spans() && it.format != Format::Tracing);
         self.complete || remote || self.run.is_paused()
     }
 
@@ -74,6 +78,14 @@ impl Live {
         let result = change(&mut self.lock());
         self.news.notify_one();
         result
+    }
+
+    /// Puts a newly inferred run in the place of the one shown, if that is due.
+    pub fn refresh(&self, builder: &mut Builder, is_over: bool) {
+        if let Some(run) = builder.refresh(is_over) {
+            // The old one is freed outside the lock.
+            let _old = self.update(|state| std::mem::replace(&mut state.run, run));
+        }
     }
 
     /// Tells whatever shows this run to leave the screen.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::cpu::CpuMeter;
 use super::live::Live;
 use super::prints::duplicate_stderr;
-use crate::assemble::Assembler;
+use crate::builder::Builder;
 use crate::event::{Event, Events, Kind, Sink, channel};
 use crate::log::{RecordError, Recorder};
 use crate::report::{has_plain_line, plain_lines};
@@ -111,7 +111,7 @@ pub(super) fn record(
 impl Viewer {
     fn view(self, events: Events, meter: Option<CpuMeter>) {
         let mut stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
-        let (mut slice, mut assembler) = (SLICE, Assembler::default());
+        let (mut slice, mut builder) = (SLICE, Builder::default());
         each_batch(events, VIEW_GATHER, meter, |batch| {
             let mut events = batch.drain(..);
             let mut printed = Vec::new();
@@ -126,7 +126,7 @@ impl Viewer {
                                 _ => has_plain_line(&event),
                             };
                             printed.extend((stderr.is_some() && wanted).then(|| event.clone()));
-                            assembler.fold(&mut state.run, event).ok();
+                            builder.add(&mut state.run, event).ok();
                         }
                     }
                     let settling = Instant::now();
@@ -134,14 +134,12 @@ impl Viewer {
                     slice = SLICE.max(settling.elapsed());
                 });
             }
-            if let Some(run) = assembler.assemble_live() {
-                // The old one is freed outside the lock.
-                let _old = self.live.update(|state| std::mem::replace(&mut state.run, run));
-            }
+            self.live.refresh(&mut builder, false);
             let lines = plain_lines(&self.live.lock().run, &printed);
             // When its reader has gone, as after `| head`, the run goes on unseen.
             stderr.take_if(|stderr| stderr.write_all(lines.as_bytes()).is_err());
         });
+        self.live.refresh(&mut builder, true);
         self.live.update(|state| state.complete = true);
     }
 }

@@ -13,7 +13,7 @@ use crate::event::Status;
 
 /// Shows the program's `tracing` spans as lanes until the guard is dropped.
 ///
-/// A program with no subscriber gets one. A program with its own adds
+/// A program with no subscriber gets one at its first span. A program with its own adds
 /// [`span_layer`](crate::span_layer) to it. Quitting the dashboard early ends the process, as
 /// Ctrl-C would have.
 ///
@@ -29,8 +29,8 @@ use crate::event::Status;
 pub fn watch_spans(
     options: WatchOptions,
 ) -> Result<WatchingSpans, WatchError<std::convert::Infallible>> {
-    crate::trace::install_if_none();
     let session = start(&Settings { options, ..Settings::default() })?;
+    crate::trace::install_at_first_span();
     let (stop, session) = (session.stop.clone(), Arc::new(Mutex::new(Some(session))));
     let quit = Arc::downgrade(&session);
     let exit_on_quit = move || {

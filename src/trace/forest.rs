@@ -3,18 +3,24 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use crate::event::{Id, Span, SpanRetry, Status, Text, Time};
 
-pub(super) struct Node {
+#[derive(Default)]
+pub(crate) struct Node {
     /// Ids are opaque and long, so only a hash of each is kept.
     pub key: u64,
     pub parent: Option<u64>,
-    /// These three are numbers for [`Forest::text`].
+    /// These four are numbers for [`Forest::text`].
     pub trace: u32,
     pub category: u32,
     pub worker: u32,
+    pub service: u32,
+    /// Its part of [`Forest::attributes`].
+    pub attributes: Range<u32>,
     pub name: Text,
     pub start: Time,
     pub end: Option<Time>,
@@ -23,8 +29,13 @@ pub(super) struct Node {
 
 /// What most spans do not have.
 #[derive(Default, PartialEq)]
-pub(super) struct Extra {
+pub(crate) struct Extra {
     pub error: Option<Text>,
+    pub details: Text,
+    /// What it is, if its format knows that it is not work.
+    pub not_work: Option<&'static str>,
+    /// It stands for the run itself, and gives the run its start and its end.
+    pub is_whole_run: bool,
     pub counters: BTreeMap<Text, f64>,
     pub retries: Vec<SpanRetry>,
     pub part_of: Text,
@@ -49,7 +60,9 @@ impl Node {
 }
 
 pub(crate) struct Forest {
-    pub(super) nodes: Vec<Node>,
+    pub(crate) nodes: Vec<Node>,
+    /// Each has the number of its key.
+    pub(crate) attributes: Vec<(u32, Text)>,
     texts: Vec<Text>,
     numbers: FxHashMap<Text, u32>,
     /// The first node with each key. Chrome's spans, whose keys are their positions, are not in it.
@@ -59,7 +72,7 @@ pub(crate) struct Forest {
     /// How many have been forgotten to make room.
     pub forgotten: usize,
     /// How many were skipped for having no start.
-    pub(super) timeless: usize,
+    pub(crate) timeless: usize,
 }
 
 impl Default for Forest {
@@ -67,6 +80,7 @@ impl Default for Forest {
         let numbers = FxHashMap::from_iter([(Text::default(), 0)]);
         Self {
             nodes: Vec::new(),
+            attributes: Vec::new(),
             texts: vec![Text::default()],
             numbers,
             by_key: FxHashMap::default(),
@@ -82,7 +96,7 @@ impl Forest {
         self.nodes.len()
     }
 
-    pub(super) fn intern(&mut self, text: &str) -> u32 {
+    pub(crate) fn intern(&mut self, text: &str) -> u32 {
         self.numbers.get(text).copied().unwrap_or_else(|| {
             self.numbers.insert(text.into(), self.texts.len() as u32);
             self.texts.push(text.into());
@@ -90,11 +104,33 @@ impl Forest {
         })
     }
 
-    pub(super) fn text(&self, number: u32) -> &str {
+    pub(crate) fn text(&self, number: u32) -> &str {
         &self.texts[number as usize]
     }
 
-    pub(super) fn position(&self, key: u64) -> Option<usize> {
+    pub(crate) fn attributes_of(&self, span: usize) -> &[(u32, Text)] {
+        let Range { start, end } = self.nodes[span].attributes;
+        &self.attributes[start as usize..end as usize]
+    }
+
+    fn keep_attributes(
+        &mut self,
+        attributes: impl IntoIterator<Item = (impl AsRef<str>, Text)>,
+    ) -> Range<u32> {
+        let first = self.attributes.len() as u32;
+        for (key, value) in attributes {
+            let key = self.intern(key.as_ref());
+            self.attributes.push((key, value));
+        }
+        first..self.attributes.len() as u32
+    }
+
+    /// Whether its spans came with ids.
+    pub(crate) fn names_parents(&self) -> bool {
+        !self.by_key.is_empty()
+    }
+
+    pub(crate) fn position(&self, key: u64) -> Option<usize> {
         let position = if self.by_key.is_empty() {
             key.checked_sub(1)? as usize
         } else {
@@ -103,39 +139,56 @@ impl Forest {
         self.nodes.get(position).filter(|node| node.key == key).map(|_| position)
     }
 
-    pub(super) fn push(&mut self, node: Node) {
+    pub(crate) fn push(&mut self, node: Node) {
         self.complete += usize::from(node.end.is_some());
         self.nodes.push(node);
     }
 
-    /// A span that is sent again, or that was open before, takes its own place.
-    pub fn add(&mut self, span: Span) {
+    /// A span that is sent again, or that was open before, takes its own place. Returns that place, unless it brought no news.
+    pub fn add(&mut self, span: Span) -> Option<usize> {
         let Span {
             trace,
             id,
             parent,
             name,
             worker,
+            service,
+            attributes,
             start,
             end,
             error,
+            cancelled,
+            details,
             counters,
             retries,
             part_of,
             inside,
+            ..
         } = span;
         let key_of = |id: &str| {
             let mut hasher = DefaultHasher::new();
             (&trace, id).hash(&mut hasher);
             hasher.finish()
         };
-        let extra = Extra { error, counters, retries, part_of, inside, ..Extra::default() };
+        let status = cancelled.then_some(Status::Cancelled);
+        let extra = Extra {
+            error,
+            details,
+            status,
+            counters,
+            retries,
+            part_of,
+            inside,
+            ..Extra::default()
+        };
         let node = Node {
             key: key_of(&id),
             parent: (!parent.is_empty()).then(|| key_of(&parent)),
             trace: self.intern(&trace),
             category: 0,
             worker: self.intern(&worker),
+            service: self.intern(&service),
+            attributes: self.keep_attributes(attributes),
             name,
             start,
             end,
@@ -150,13 +203,26 @@ impl Forest {
                     || known.end == end && known.name == node.name)
         };
         match self.nodes.get_mut(first).filter(is_same) {
-            Some(known) if end.is_none() && known.end.is_some() => {}
+            Some(known) if known.end.is_some() => {
+                self.complete += usize::from(end.is_some());
+                None
+            }
             Some(known) => {
                 self.complete += usize::from(end.is_some());
                 *known = node;
+                Some(first)
             }
-            None => self.push(node),
+            None => {
+                self.push(node);
+                Some(self.nodes.len() - 1)
+            }
         }
+    }
+
+    /// For an importer, which gives `None` for a span with no start.
+    pub fn add_if_timed(&mut self, span: Option<Span>) {
+        self.timeless += usize::from(span.is_none());
+        span.map(|span| self.add(span));
     }
 
     /// Beyond `most` spans, forgets the older half of those that have ended.
@@ -173,10 +239,15 @@ impl Forest {
                 self.forgotten += 1;
                 continue;
             }
-            let [trace, worker] =
-                [node.trace, node.worker].map(|number| self.intern(&old.texts[number as usize]));
+            let [trace, worker, service] = [node.trace, node.worker, node.service]
+                .map(|number| self.intern(&old.texts[number as usize]));
             self.by_key.entry(node.key).or_insert(self.nodes.len() as u32);
-            self.nodes.push(Node { trace, worker, ..node });
+            let kept =
+                old.attributes[node.attributes.start as usize..node.attributes.end as usize].iter();
+            let attributes = self.keep_attributes(
+                kept.map(|(key, value)| (&old.texts[*key as usize], value.clone())),
+            );
+            self.nodes.push(Node { trace, worker, service, attributes, ..node });
         }
     }
 }

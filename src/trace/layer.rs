@@ -9,11 +9,12 @@ use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::otlp::token_counter;
-use crate::event::{self, Kind, Sink, Span, SpanRetry, Text, Time};
+use super::attributes::{counter, is_secret};
+use super::install::HAS_LAYER;
+use crate::event::{self, Format, Kind, Sink, Span, SpanRetry, Text, Time};
 
 /// Of a first field that stands in for a label, this many bytes are used.
 const LONGEST_DETAIL: usize = 80;
@@ -56,6 +57,11 @@ impl Drop for SpanSink {
 /// tracing_subscriber::registry().with(fanview::span_layer()).init();
 /// ```
 pub fn span_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    HAS_LAYER.store(true, Ordering::Relaxed);
+    lanes_layer()
+}
+
+pub(super) fn lanes_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     let is_news = |field: Field| field.name() == "retry" || counter(field.name()).is_some();
     SpanLanes.with_filter(filter_fn(move |metadata: &Metadata<'_>| {
         if metadata.is_span() {
@@ -67,43 +73,6 @@ pub fn span_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     }))
 }
 
-/// For a program that has no subscriber, and so could not have added the layer.
-pub(crate) fn install_if_none() {
-    if tracing::dispatcher::get_default(tracing::Dispatch::is::<tracing::subscriber::NoSubscriber>)
-    {
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(span_layer()))
-            .ok();
-    }
-}
-
-fn counter(field: &str) -> Option<&str> {
-    token_counter(field)
-        .or_else(|| field.strip_prefix("monotonic_").unwrap_or(field).strip_prefix("counter."))
-}
-
-/// Labels end up in pictures and pull requests, and `#[instrument]` records every argument.
-fn is_secret(field: &str) -> bool {
-    const ENDINGS: [&str; 10] = [
-        "key",
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "auth",
-        "authorization",
-        "credential",
-        "cookie",
-        "jwt",
-    ];
-    let is_named = |word: &[u8]| {
-        let word = word.strip_suffix(b"s").unwrap_or(word);
-        ENDINGS.iter().any(|ending| {
-            word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
-        })
-    };
-    field.as_bytes().split(|byte| b"_.-".contains(byte)).any(is_named)
-}
-
 struct SpanLanes;
 
 /// Kept with the span while it is open.
@@ -113,8 +82,8 @@ struct Open {
 }
 
 impl Open {
-    fn send(&self) {
-        self.sink.emit(Kind::Span(self.span.clone()));
+    fn send(&self, t: Time) {
+        self.sink.emit_all([event::Event { t, kind: Kind::Span(self.span.clone()) }]);
     }
 }
 
@@ -141,6 +110,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
             attributes.metadata().name(),
         );
         let mut span = Box::new(Span {
+            from: Some(Format::Tracing),
             id,
             parent: parent.unwrap_or_default(),
             name: name.into(),
@@ -160,7 +130,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
             && let Some(open) = span.extensions_mut().get_mut::<Open>()
         {
             values.record(&mut Fields::new(&mut open.span));
-            open.send();
+            // Only the event that opens a span has the time of its start.
+            open.send(open.sink.now().max(open.span.start + Time::from_micros(1)));
         }
     }
 
@@ -179,9 +150,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
             } else {
                 reason
             };
-            open.span.retries.push(SpanRetry { t: open.sink.now(), backoff, reason });
+            let t = open.sink.now();
+            open.span.retries.push(SpanRetry { t, backoff, reason });
             open.span.error = None;
-            open.send();
+            open.send(t);
         } else if *event.metadata().level() == Level::ERROR {
             open.span.error = Some(said.error.unwrap_or(message));
         }

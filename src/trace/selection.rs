@@ -2,22 +2,6 @@
 
 use super::forest::{Forest, Node};
 
-/// The category of the slices in an export that are not work.
-pub(crate) const WAITING: &str = "fanview.waiting";
-/// The category of the one slice that gives an export its wall time.
-pub(crate) const WHOLE_RUN: &str = "fanview.run";
-
-/// Spans that are not work, each by name or category, with what a warning calls them.
-const NOT_WORK: [(&str, &str); 7] = [
-    ("worker_idle", "Ray's idle time"),
-    ("Total *", "clang's totals"),
-    ("Source", "clang's second view of its parsing"),
-    ("critical path component", "Bazel's critical path"),
-    ("gc notification", "Bazel's collector pauses"),
-    (WAITING, "queueing and other waits"),
-    (WHOLE_RUN, "the run itself"),
-];
-
 #[derive(Debug, Clone, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, long_about = None, next_help_heading = "For traces"))]
 pub(crate) struct Selection {
@@ -46,7 +30,8 @@ impl Selection {
 
     pub(super) fn choose(&self, node: &Node, forest: &Forest) -> Choice {
         let matches = |pattern: &str| {
-            let mut texts = [node.name.as_str(), forest.text(node.category)].into_iter();
+            let mut texts =
+                forest.text(node.category).split(',').map(str::trim).chain([node.name.as_str()]);
             texts.any(|text| {
                 pattern.strip_suffix('*').map_or(text == pattern, |start| text.starts_with(start))
             })
@@ -64,12 +49,10 @@ impl Selection {
                 Choice::Unwanted
             }
         } else {
-            // Only profilers write these. A service's span may well be called "Total price".
-            let from_profiler = NOT_WORK.iter().filter(|_| trace.is_empty());
-            from_profiler
-                .into_iter()
-                .find(|(pattern, _)| matches(pattern))
-                .map_or(Choice::Kept, |(_, what)| Choice::NotWork(what))
+            node.extra
+                .as_ref()
+                .and_then(|extra| extra.not_work)
+                .map_or(Choice::Kept, Choice::NotWork)
         }
     }
 }

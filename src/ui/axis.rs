@@ -39,10 +39,28 @@ fn round_lengths((digits, seconds): Ladder) -> impl Iterator<Item = i64> {
     decades(7, 1).chain(clock).chain(decades(8, 3600 * SECOND))
 }
 
+impl Zoom {
+    /// The user has asked for all of the run.
+    pub const WHOLE: Self = Self { from: None, span: Time::MAX };
+
+    /// A trace that is nearly all waiting opens on the fan-out that matters, which would otherwise be one column wide.
+    fn at_first(scene: &Scene<'_>) -> Option<Self> {
+        let (run, wall) = (scene.run, scene.at - scene.run.start());
+        let is_mostly_idle = scene.is_final() && run.tally(scene.at).work < wall.scaled(0.1);
+        let group = is_mostly_idle.then(|| scene.focus())??.0;
+        let length = run.group_progress(group, scene.at).wall;
+        Some(Self {
+            from: Some(run.group(group).began - length.scaled(0.1)),
+            span: length.scaled(1.1),
+        })
+    }
+}
+
 impl Axis {
     pub fn new(scene: &Scene<'_>, columns: u16) -> Self {
         let whole = Self::whole(scene, columns);
-        let Some(Zoom { from, span }) = scene.view.zoom.filter(|zoom| zoom.span < whole.span)
+        let Some(Zoom { from, span }) =
+            scene.view.zoom.or_else(|| Zoom::at_first(scene)).filter(|zoom| zoom.span < whole.span)
         else {
             return whole;
         };

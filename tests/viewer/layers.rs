@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// Each module, and those of the crate that it may name.
-const LAYERS: [(&str, &[&str]); 15] = [
+const LAYERS: [(&str, &[&str]); 16] = [
     ("event", &[]),
     ("cores", &[]),
     ("refusal", &[]),
@@ -11,16 +11,17 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ("log", &["event", "cores"]),
     ("model", &["event", "refusal"]),
     ("trace", &["event", "runtime"]),
+    ("import", &["event", "log", "trace"]),
     ("shell", &["event", "cores", "refusal", "runtime"]),
     ("report", &["event", "model"]),
-    ("assemble", &["event", "model", "trace"]),
-    ("load", &["event", "log", "model", "trace", "report", "assemble"]),
+    ("builder", &["event", "model", "trace"]),
+    ("load", &["event", "log", "import", "model", "trace", "report", "builder"]),
     ("ui", &["event", "model", "report"]),
-    ("snapshot", &["event", "runtime", "model", "report", "assemble", "ui"]),
+    ("snapshot", &["event", "runtime", "model", "report", "builder", "ui"]),
     (
         "terminal",
         &[
-            "event", "cores", "runtime", "log", "model", "trace", "report", "assemble", "ui",
+            "event", "cores", "runtime", "log", "model", "trace", "report", "builder", "ui",
             "snapshot",
         ],
     ),

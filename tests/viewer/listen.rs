@@ -113,12 +113,13 @@ fn late_parents_and_repeats_come_out_right_and_all_that_was_acknowledged_is_reco
 fn bad_requests_get_the_specifications_replies_and_disturb_nothing() {
     let listener = Listener::start(&["--port", "0"]);
     let (address, good) = (&listener.address, otlp(REQUEST.iter().map(otlp_span)).to_string());
-    let mut silent = TcpStream::connect(address).unwrap();
-    silent
-        .write_all(
-            format!("POST /v1/traces HTTP/1.1\r\n{JSON}\r\nContent-Length: 9\r\n\r\n{{").as_bytes(),
-        )
-        .unwrap();
+    let stall = |_| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "POST /v1/traces HTTP/1.1\r\n{JSON}\r\nContent-Length: 60000000\r\n\r\n{{")
+            .unwrap();
+        stream
+    };
+    let _stalled: Vec<_> = (0..8).map(stall).collect();
     let (protobuf, gzipped) =
         ("Content-Type: application/x-protobuf", format!("{JSON}\r\nContent-Encoding: gzip"));
     let bomb = gzip(&vec![b' '; 1 << 20]).repeat(65);
@@ -130,7 +131,9 @@ fn bad_requests_get_the_specifications_replies_and_disturb_nothing() {
         (post(address, &format!("{JSON}\r\nContent-Length: 67108865"), b""), ["413", "64 MiB"]),
         (post(address, "Content-Type: text/plain", b"{}"), ["415", "application/json"]),
         (send(address, "GET /v1/traces", JSON, b""), ["405", "POST"]),
-        (send(address, "POST /v1/logs", JSON, b"{}"), ["404", "/v1/traces"]),
+        (send(address, "POST /traces", JSON, b"{}"), ["404", "/v1/traces"]),
+        (send(address, "POST /v1/logs", JSON, b"{}"), ["200", "{}"]),
+        (send(address, "POST /v1/metrics", protobuf, b"any"), ["200", "application/x-protobuf"]),
         (post(address, protobuf, b""), ["200", "application/x-protobuf"]),
         (post(address, JSON, good.as_bytes()), ["200", "{}"]),
     ] {
@@ -162,7 +165,7 @@ fn the_dashboard_says_what_to_set_and_keeps_the_selection_when_a_parent_comes_la
 }
 
 #[test]
-fn the_view_stays_on_its_spans_when_an_earlier_fan_out_arrives_and_old_spans_are_let_go() {
+fn the_view_stays_on_its_spans_when_an_earlier_fan_out_arrives() {
     let mut listener = Pty::fanview(&["listen", "--port", "0"]);
     let address = address_in(&listener.expect("OTEL_EXPORTER_OTLP_PROTOCOL"));
     let send = |spans: &[Span<'_>]| {
@@ -175,15 +178,29 @@ fn the_view_stays_on_its_spans_when_an_earlier_fan_out_arrives_and_old_spans_are
     send(&[(3, 0, "earlier", 0, 2), (4, 0, "earlier", 0, 3)]);
     assert_has(&listener.expect("4 of 4"), &["▌▸ later", "▾ earlier"]);
 
-    let filler =
-        |ids: std::ops::Range<u64>| ids.map(|id| (id, 0, "x", id, id + 1)).collect::<Vec<_>>();
-    send(&filler(10..99_990));
-    send(&[(5, 0, "wanted", 99_990, 99_991)]);
-    listener.expect("99,985 of 99,985");
+    // By now the run is so large that a new span is only sketched into it.
+    send(&(10..9990).map(|id| (id, 0, "x", id, id + 1)).collect::<Vec<_>>());
+    listener.expect("9,984 of 9,984");
+    send(&[(5, 0, "wanted", 9990, 9991)]);
+    listener.expect("9,985 of 9,985");
     listener.press("/wanted\r\r");
     listener.expect("finished  in 1.0s");
-    send(&filler(100_000..100_100));
-    assert_has(&listener.expect("the latest 50"), &["wanted", "finished  in 1.0s"]);
+}
+
+#[test]
+fn the_screen_says_why_a_client_was_refused_and_deflate_is_taken() {
+    let mut listener = Pty::fanview(&["listen", "--port", "0"]);
+    let address = address_in(&listener.expect("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    TcpStream::connect(&address).unwrap().write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").unwrap();
+    listener.expect("it speaks gRPC");
+    post(&address, &format!("{JSON}\r\nContent-Encoding: zstd"), b"x");
+    listener.expect("with zstd");
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    write!(encoder, "{}", otlp(REQUEST.iter().map(otlp_span))).unwrap();
+    post(&address, &format!("{JSON}\r\nContent-Encoding: deflate"), &encoder.finish().unwrap());
+    listener.expect("✓ request");
+    send(&address, "POST /v1/traces/v1/traces", JSON, b"{}");
+    listener.expect("it asked for /v1/traces/v1/traces");
 }
 
 #[test]

@@ -162,8 +162,8 @@ fn a_file_with_no_events_is_refused_with_what_it_looks_like() {
     assert_refused("", "it is empty");
     assert_refused("name,seconds\na,1\n", "plain text");
     assert_refused([0x7f, b'E', b'L', b'F', 0, 0, 0xff], "binary data");
-    assert_refused("[1, 2]", "JSON array");
-    assert_refused("{\n  \"t\": 0\n}\n", "indented JSON");
+    assert_refused("[1, 2]", "fanview opens event logs");
+    assert_refused("{\n  \"t\": 0\n}\n", "JSON of a kind that fanview does not know");
     assert_refused("{\"level\":\"info\"}\n", "line 1: it has no `event`");
     assert_refused("{\"fanview\":1}\n", "only a header");
     assert_refused(

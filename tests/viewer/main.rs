@@ -1,5 +1,6 @@
 //! Everything from the events on: figures, logs, screens, commands and the terminal.
 
+mod builds;
 mod commands;
 mod figures;
 mod keys;
@@ -9,6 +10,7 @@ mod listen;
 mod live;
 mod logs;
 mod many_lanes;
+mod misreadings;
 mod programs;
 mod pty;
 mod readme;

@@ -78,6 +78,19 @@ async fn program() {
             };
             Ok((1..=3).map(spanned).collect::<tokio::task::JoinSet<_>>().join_all().await.len())
         }
+        "spans and a subscriber" => {
+            let _watching = fanview::watch_spans(fanview::WatchOptions::default()).unwrap();
+            tracing_subscriber::fmt().init();
+            tracing::info_span!("lane").in_scope(|| tracing::info!("its own log"));
+            Ok(0)
+        }
+        "records a field" => {
+            let mut options = fanview::WatchOptions::default();
+            options.plain = true;
+            let _watching = fanview::watch_spans(options).unwrap();
+            tracing::info_span!("lane", later = tracing::field::Empty).record("later", 1);
+            Ok(0)
+        }
         "panics outside" => {
             fanview::watch(lanes(async |_| cue().await).map(|_| panic!("the program broke"))).await
         }

@@ -104,3 +104,17 @@ fn one_line_shows_the_spans_of_a_join_set_while_they_run() {
         assert_eq!(program.text().contains("3 branches: 3 ok"), !quits);
     }
 }
+
+#[test]
+fn a_subscriber_that_is_set_up_later_does_not_panic_and_is_told_what_to_add() {
+    let mut program = crate::programs::start("spans and a subscriber", "".as_ref());
+    assert_eq!(program.finish(), 0);
+    assert_has(&program.text(), &["its own log", "span_layer"]);
+}
+
+#[test]
+fn recording_a_field_does_not_start_a_span_again() {
+    let mut program = crate::programs::start("records a field", "".as_ref());
+    assert_eq!(program.finish(), 0);
+    assert_eq!(program.text().matches("started").count(), 1, "{}", program.text());
+}

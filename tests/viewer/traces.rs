@@ -107,19 +107,21 @@ fn chrome_spans_nest_by_thread_pair_up_and_need_no_closing_bracket() {
     );
     let trace = file(trace);
     let report = |flags: &[&str]| fanview(&[&["snapshot", &text_of(&trace)], flags].concat());
-    assert_has(&report(&[]).err, &["left out spans that are not work: clang's totals (1)"]);
-    assert_eq!(report(&[]).err.lines().count(), 1);
+    assert_has(&fanview(&["report", &text_of(&trace)]).out, &["not work: clang's totals (1)"]);
     assert_has(line_with(&report(&[]).out, "✓ beside"), &["on helper"]);
     assert_has(&report(&["--only", "*"]).out, &["Total Frontend"]);
     assert_has(&report(&["--skip", "outer", "--skip", "net"]).out, &["2 of 2", "inner"]);
 }
 
 #[test]
-fn a_span_after_a_failed_one_of_its_name_is_an_inferred_retry() {
-    let mut spans = [(1, 0, "call", 0, 2), (2, 0, "call", 3, 4), (3, 0, "call", 4, 5)]
+fn a_span_after_a_failed_one_of_its_name_is_a_retry_unless_that_is_in_doubt() {
+    let mut spans = [(1, 0, "call", 0, 2), (2, 0, "call", 3, 4), (3, 0, "save", 4, 5)]
         .map(|span| otlp_span(&span));
     spans[0]["status"] = json!({"code": "STATUS_CODE_ERROR", "message": "timeout"});
-    let run = open(file(otlp(spans).to_string()));
+    let run = open(file(otlp(spans.clone()).to_string()));
+    // A like span after the success shows that these are different items.
+    spans[2]["name"] = json!("call");
+    assert_like(&json!({"retries": 0, "branches": {"failed": 1}}), &figures(otlp(spans)), "");
     assert_like(
         &json!({"work": 4, "retries": 1, "branches": {"total": 2, "failed": 0}, "fan_outs": []}),
         &json!(run.figures()),

@@ -79,6 +79,8 @@ pub enum FindingKind {
     Steps { label: Text, longest: Time },
     /// One span that belongs to no fan-out.
     LongSpan { label: Text },
+    /// What a branch had handed on waited, as in a queue, `after` that branch had ended.
+    Queueing { after: Text },
     /// No branch worked.
     Idle,
     /// No limit would make it shorter than this `floor`, or with none, it ran all at once already.

@@ -27,7 +27,15 @@ impl Measuring<'_> {
             tell(FindingKind::Stalls { time: figures.stalled }, stalled);
         }
 
-        let path = || figures.critical_path.iter().flatten();
+        let entries = || figures.critical_path.iter().flatten();
+        if let Some(wait) = entries()
+            .filter(|it| it.is_queueing)
+            .max_by_key(|it| it.time)
+            .filter(|it| it.time >= least)
+        {
+            tell(FindingKind::Queueing { after: run.lane(wait.lane).label.clone() }, wait.time);
+        }
+        let path = || entries().filter(|entry| !entry.is_queueing);
         let steps = || path().filter(|entry| run.lane(entry.lane).main);
         let in_steps: Time = steps().map(|entry| entry.time).sum();
         if let Some(step) = steps().max_by_key(|entry| entry.time).filter(|_| in_steps >= least * 3)

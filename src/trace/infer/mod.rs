@@ -1,15 +1,22 @@
 //! The one path from spans to events.
 //!
 //! A span is a branch. Siblings that overlap, directly or through others, are a fan-out, and
-//! the others run in turn. In turn, a span that follows a failed one of its name is a retry.
+//! the others run in turn.
 
+mod labels;
+mod parents;
+mod retries;
+mod sketch;
 mod tree;
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::forest::{Extra, Forest, Node};
 use super::selection::Selection;
-use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Text, Time};
+use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Text, Time, is_hand_over};
+pub(crate) use sketch::Sketcher;
 use tree::Tree;
 
 /// Far from the numbers that the runtime gives to its own branches.
@@ -17,6 +24,15 @@ const FIRST_ID: u64 = 1 << 40;
 
 /// One lane's spans in time order: attempts, or steps.
 type Lane = smallvec::SmallVec<[usize; 2]>;
+
+/// What the user should know of how spans were read.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    /// What was left out or read differently on purpose.
+    pub corrections: Vec<String>,
+    /// What is wrong with the spans.
+    pub warnings: Vec<String>,
+}
 
 impl Forest {
     /// The ids that [`infer`](Self::infer) gives, which stay the same as spans arrive and old ones are forgotten.
@@ -29,10 +45,16 @@ impl Forest {
         Id::Number(self.ids().start + span as u64)
     }
 
-    /// Returns warnings. Each lane's events are in order, but the lanes are not.
-    pub fn infer(&self, selection: &Selection, each: impl FnMut(Event)) -> Vec<String> {
+    /// Each lane's events are in order, but the lanes are not.
+    pub fn infer(&self, selection: &Selection, each: impl FnMut(Event)) -> Remarks {
         let tree = Tree::new(self, selection);
-        let mut writer = Writer { forest: self, tree: &tree, each, pending: Vec::new() };
+        let mut writer = Writer {
+            forest: self,
+            tree: &tree,
+            each,
+            pending: Vec::new(),
+            labels: FxHashMap::default(),
+        };
         if let Some(run) = tree.whole_run.map(|span| &self.nodes[span]) {
             let (status, error) = run.outcome();
             writer.emit(run.start, Kind::Begin);
@@ -50,7 +72,7 @@ impl Forest {
             let worker = self.nodes[lane[0]].worker;
             writer.write_siblings(Some(&self.id(lane[0])), worker, children);
         }
-        tree.warnings
+        tree.remarks
     }
 }
 
@@ -60,6 +82,8 @@ struct Writer<'a, F> {
     each: F,
     /// Lanes whose children are still to be written.
     pending: Vec<Lane>,
+    /// For those of the siblings being written that do not go by their name.
+    labels: FxHashMap<usize, Text>,
 }
 
 impl<'a, F: FnMut(Event)> Writer<'a, F> {
@@ -77,32 +101,44 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
 
     /// A span that began in a branch of the runtime goes under that branch.
     fn write_roots(&mut self) {
-        let mut by_branch: BTreeMap<Option<u64>, Vec<usize>> = BTreeMap::new();
+        let (mut by_branch, mut places) =
+            (Vec::<(Option<&Id>, Vec<usize>)>::new(), FxHashMap::default());
         for &root in &self.tree.roots {
             let inside = self.extra(root).and_then(|extra| extra.inside.as_ref());
-            by_branch.entry(inside.and_then(Id::number)).or_default().push(root);
+            let place = *places.entry(inside).or_insert_with(|| {
+                by_branch.push((inside, Vec::new()));
+                by_branch.len() - 1
+            });
+            by_branch[place].1.push(root);
         }
         for (branch, roots) in by_branch {
-            self.write_siblings(branch.map(Id::Number).as_ref(), 0, roots);
+            self.write_siblings(branch, 0, roots);
         }
     }
 
     fn write_siblings(&mut self, parent: Option<&Id>, worker: u32, mut spans: Vec<usize>) {
         spans.sort_by_key(|&span| (self.tree.begin[span], span));
-        let lanes = self.gather_steps(spans);
+        let lanes = self.gather(spans);
+        self.labels = labels::told_apart(self.forest, lanes.iter().map(|lane| lane[0]));
         let (mut in_turn, mut rest) = (Vec::<Lane>::new(), &lanes[..]);
         while let Some(first) = rest.first() {
-            let mut until = self.reach(first);
+            // When the lane that reaches furthest ends, and how long it is.
+            let extent =
+                |lane: &Lane| (self.reach(lane), self.reach(lane) - self.tree.begin[lane[0]]);
+            let mut furthest = extent(first);
             let overlaps = |lane: &&Lane| {
-                let overlaps = self.tree.begin[lane[0]] < until;
-                until = if overlaps { until.max(self.reach(lane)) } else { until };
+                let overlaps = !is_hand_over(
+                    furthest.0 - self.tree.begin[lane[0]],
+                    furthest.1,
+                    extent(lane).1,
+                );
+                furthest = furthest.max(extent(lane));
                 overlaps
             };
             let together;
             (together, rest) = rest.split_at(1 + rest[1..].iter().take_while(overlaps).count());
-            match (together, in_turn.last_mut()) {
-                ([alone], Some(before)) if self.is_retry(before, alone) => before.push(alone[0]),
-                ([alone], _) => in_turn.push(alone.clone()),
+            match together {
+                [alone] => in_turn.push(alone.clone()),
                 _ => {
                     self.write_group(
                         parent,
@@ -121,26 +157,28 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         lane.iter().map(|&span| self.tree.reach[span]).max().unwrap_or(Time::MIN)
     }
 
-    /// Siblings that say they are part of the same thing share a lane.
-    fn gather_steps(&self, spans: Vec<usize>) -> Vec<Lane> {
-        let (mut lanes, mut by_whole) = (Vec::<Lane>::with_capacity(spans.len()), BTreeMap::new());
+    /// The attempts at one call share a lane, and so do siblings that say they are part of the same thing.
+    fn gather(&self, spans: Vec<usize>) -> Vec<Lane> {
+        let repeated = retries::repeated(self.forest, self.tree, &spans);
+        let (mut lanes, mut by_whole, mut by_failure) =
+            (Vec::<Lane>::with_capacity(spans.len()), BTreeMap::new(), FxHashMap::default());
         for span in spans {
-            let whole =
-                self.extra(span).map(|extra| &extra.part_of).filter(|whole| !whole.is_empty());
-            let position =
-                whole.map_or(lanes.len(), |whole| *by_whole.entry(whole).or_insert(lanes.len()));
+            let extra = self.extra(span);
+            let position = match extra.map(|extra| &extra.part_of).filter(|whole| !whole.is_empty())
+            {
+                Some(whole) => *by_whole.entry(whole).or_insert(lanes.len()),
+                None => repeated
+                    .get(&span)
+                    .and_then(|failed| by_failure.remove(failed))
+                    .unwrap_or(lanes.len()),
+            };
+            by_failure.extend(
+                extra.is_some_and(|extra| extra.error.is_some()).then_some((span, position)),
+            );
             lanes.resize(lanes.len().max(position + 1), Lane::new());
             lanes[position].push(span);
         }
         lanes
-    }
-
-    fn is_retry(&self, before: &Lane, next: &Lane) -> bool {
-        let (last, failed) = (before[before.len() - 1], self.node(next[0]));
-        self.extra(last).is_some_and(|extra| {
-            extra.error.is_some() && extra.status.is_none() && extra.part_of.is_empty()
-        }) && next.len() == 1
-            && (&self.node(last).name, self.node(last).trace) == (&failed.name, failed.trace)
     }
 
     fn write_group(
@@ -167,7 +205,8 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         for lane in lanes {
             let whole =
                 self.extra(lane[0]).map(|extra| &extra.part_of).filter(|whole| !whole.is_empty());
-            let label = Some(whole.unwrap_or(&self.node(lane[0]).name).clone());
+            let label = whole.cloned().or_else(|| self.labels.remove(&lane[0]));
+            let label = label.or_else(|| Some(self.node(lane[0]).name.clone()));
             let branch = Branch {
                 label,
                 group: group.clone(),
@@ -213,6 +252,16 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
             let counters: Counters = self.tree.own_counters(self.forest, span).collect();
             if !counters.is_empty() {
                 self.emit(t, Kind::Count { branch: branch(), counters });
+            }
+            if let Some(details) = extra.map(|extra| &extra.details).filter(|it| !it.is_empty()) {
+                self.emit(
+                    t,
+                    Kind::Output {
+                        branch: Some(branch()),
+                        text: format!("{}\n", details.trim_end()),
+                        omitted: 0,
+                    },
+                );
             }
             let error = extra.and_then(|extra| extra.error.clone());
             match lane.get(position + 1).map(|&next| self.node(next).start) {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::{Remarks, parents};
 use crate::event::{Text, Time};
-use crate::trace::WHOLE_RUN;
-use crate::trace::forest::Forest;
-use crate::trace::otlp::TOKENS;
+use crate::trace::attributes::TOKENS;
+use crate::trace::forest::{Forest, Node};
 use crate::trace::selection::{Choice, Selection};
 
 pub(super) struct Tree {
@@ -16,9 +16,9 @@ pub(super) struct Tree {
     pub reach: Vec<Time>,
     /// Its own or its first descendant's start, which is earlier where clocks differ.
     pub begin: Vec<Time>,
-    /// The span that stands for the run itself, in an export.
+    /// The span that stands for the run itself.
     pub whole_run: Option<usize>,
-    pub warnings: Vec<String>,
+    pub remarks: Remarks,
     /// Span `n`'s children are `children[starts[n]..starts[n + 1]]`.
     children: Vec<usize>,
     starts: Vec<u32>,
@@ -29,23 +29,34 @@ pub(super) struct Tree {
 impl Tree {
     pub fn new(forest: &Forest, selection: &Selection) -> Self {
         let (nodes, mut not_work, mut whole_run) = (&forest.nodes, BTreeMap::new(), None);
-        let keep = |(span, node)| match selection.choose(node, forest) {
+        let keep = |(span, node): (usize, &Node)| match selection.choose(node, forest) {
             Choice::Kept => true,
             Choice::Unwanted => false,
-            Choice::NotWork(_) if forest.text(node.category) == WHOLE_RUN => {
-                whole_run = Some(span);
-                false
-            }
             Choice::NotWork(what) => {
-                *not_work.entry(what).or_insert(0) += 1;
+                whole_run = whole_run.or(node
+                    .extra
+                    .as_ref()
+                    .is_some_and(|it| it.is_whole_run)
+                    .then_some(span));
+                // An export's own slice for the run needs no mention.
+                if !what.is_empty() {
+                    *not_work.entry(what).or_insert(0) += 1;
+                }
                 false
             }
         };
         let kept: Vec<bool> = nodes.iter().enumerate().map(keep).collect();
-        let (order, mut parents) = parents_first(forest);
+        let mut parents: Vec<_> = nodes.iter().map(|node| forest.position(node.parent?)).collect();
+        let mut order = parents_first(&mut parents);
         for &span in &order {
             parents[span] = parents[span]
                 .and_then(|parent| if kept[parent] { Some(parent) } else { parents[parent] });
+        }
+        let corrections = [parents::adopt_lost, parents::nest_doubles]
+            .map(|correct| correct(forest, &kept, &mut parents));
+        let corrections: Vec<_> = corrections.into_iter().flatten().collect();
+        if !corrections.is_empty() {
+            order = parents_first(&mut parents);
         }
 
         let ends = nodes.iter().map(|node| node.end.map_or(Time::MAX, |end| end.max(node.start)));
@@ -54,7 +65,7 @@ impl Tree {
             reach: ends.collect(),
             begin: nodes.iter().map(|node| node.start).collect(),
             whole_run,
-            warnings: Vec::new(),
+            remarks: Remarks { corrections, warnings: Vec::new() },
             children: Vec::new(),
             starts: vec![0; nodes.len() + 1],
             tokens_below: FxHashMap::default(),
@@ -86,7 +97,7 @@ impl Tree {
         if !not_work.is_empty() {
             let kinds: Vec<_> =
                 not_work.iter().map(|(what, count)| format!("{what} ({count})")).collect();
-            tree.warnings.push(format!(
+            tree.remarks.corrections.push(format!(
                 "left out spans that are not work: {}. --only '*' keeps them",
                 kinds.join(", ")
             ));
@@ -94,7 +105,7 @@ impl Tree {
         if let backwards @ 1.. =
             nodes.iter().filter(|node| node.end.is_some_and(|end| end < node.start)).count()
         {
-            tree.warnings.push(format!(
+            tree.remarks.warnings.push(format!(
                 "spans that end before they start count as taking no time ({backwards})"
             ));
         }
@@ -133,8 +144,8 @@ impl Tree {
     }
 }
 
-/// Every span after its parent, and those parents. A circle is cut where it closes.
-fn parents_first(forest: &Forest) -> (Vec<usize>, Vec<Option<usize>>) {
+/// Every span after its parent. A circle is cut where it closes.
+fn parents_first(parents: &mut [Option<usize>]) -> Vec<usize> {
     #[derive(Clone, Copy, PartialEq)]
     enum Visit {
         Never,
@@ -142,8 +153,6 @@ fn parents_first(forest: &Forest) -> (Vec<usize>, Vec<Option<usize>>) {
         Done,
     }
 
-    let mut parents: Vec<_> =
-        forest.nodes.iter().map(|node| forest.position(node.parent?)).collect();
     let (mut visits, mut order, mut path) =
         (vec![Visit::Never; parents.len()], Vec::with_capacity(parents.len()), Vec::new());
     for first in 0..parents.len() {
@@ -159,5 +168,5 @@ fn parents_first(forest: &Forest) -> (Vec<usize>, Vec<Option<usize>>) {
             order.push(span);
         }
     }
-    (order, parents)
+    order
 }

@@ -56,13 +56,15 @@ impl View {
                 let panned =
                     self.zoom.and_then(|zoom| zoom.from).map(|_| axis.from + axis.span.scaled(0.5));
                 let from = panned.or(middle).map(|middle| middle - span.scaled(0.5));
-                self.zoom = (span < whole.span).then_some(Zoom { from, span });
+                self.zoom = Some(if span < whole.span { Zoom { from, span } } else { Zoom::WHOLE });
             }
             Action::Pan(direction) => {
                 let from = axis.from + axis.span.scaled(PAN * direction as f64);
-                self.zoom = self.zoom.map(|zoom| Zoom { from: Some(from), ..zoom });
+                if axis.span < whole.span {
+                    self.zoom = Some(Zoom { from: Some(from), span: axis.span });
+                }
             }
-            _ => self.zoom = None,
+            _ => self.zoom = Some(Zoom::WHOLE),
         }
     }
 }

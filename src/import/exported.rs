@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::forest::{Extra, Node};
 use crate::event::{SpanRetry, Status, Text, Time};
+use crate::trace::{Extra, Node};
 
+/// The category of the one slice that gives an export its wall time.
+pub(crate) const WHOLE_RUN: &str = "fanview.run";
+/// The category of the slices that are not work.
+pub(crate) const WAITING: &str = "fanview.waiting";
 /// The category of the slices in which a lane worked.
 pub(crate) const ATTEMPT: &str = "attempt";
 /// The same, for work that a retry threw away.

@@ -1,10 +1,42 @@
 //! Walks JSON without building it, and without being strict about the types of ids and numbers.
 
+use jiff::fmt::temporal::DateTimeParser;
 use jiter::{Jiter, JiterError, Peek};
 
-use crate::event::{Text, scale_decimal};
+use crate::event::{Text, Time, scale_decimal};
 
 pub(super) type Walked<T = ()> = Result<T, JiterError>;
+
+/// Where the first of these names stands as a key, in the start of a file.
+pub(super) fn first_key(start: &[u8], names: &[&str]) -> Option<usize> {
+    let first = |name: &&str| {
+        let quoted = format!("\"{name}\"");
+        let mut found = memchr::memmem::find_iter(start, &quoted);
+        found.find(|at| start[at + quoted.len()..].trim_ascii_start().starts_with(b":"))
+    };
+    names.iter().filter_map(first).min()
+}
+
+/// The same, for a file that must be JSON from its first byte.
+pub(super) fn first_key_of_json(start: &[u8], names: &[&str]) -> Option<usize> {
+    matches!(start.trim_ascii_start().first(), Some(b'{' | b'['))
+        .then(|| first_key(start, names))?
+}
+
+/// The text of a value as [`written`] has given it.
+pub(super) fn unescaped(written: &[u8]) -> Text {
+    if !written.contains(&b'\\') {
+        return Text::from_utf8_lossy(written);
+    }
+    let quoted = [b"\"", written, b"\""].concat();
+    Jiter::new(&quoted).next_str().map_or_else(|_| Text::from_utf8_lossy(written), Text::from)
+}
+
+/// A time in RFC 3339, in any zone.
+pub(super) fn moment(written: &[u8]) -> Option<Time> {
+    static PARSER: DateTimeParser = DateTimeParser::new();
+    PARSER.parse_timestamp(written).ok().map(|time| Time::from_micros(time.as_microsecond()))
+}
 
 /// Calls `each` for every member, which it must consume. Anything but an object is skipped.
 #[inline]

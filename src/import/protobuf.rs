@@ -3,8 +3,9 @@
 use compact_str::ToCompactString;
 use prost::Message;
 
-use super::otlp::{Verdict, Worker, count, timed};
+use super::otlp::{Worker, timed};
 use crate::event::{Span, Text};
+use crate::trace::{Attributes, Verdict};
 
 #[derive(Message)]
 struct Request {
@@ -81,6 +82,8 @@ struct Attribute {
 struct Value {
     #[prost(bytes, optional, tag = "1")]
     text: Option<Vec<u8>>,
+    #[prost(bool, optional, tag = "2")]
+    flag: Option<bool>,
     #[prost(int64, optional, tag = "3")]
     integer: Option<i64>,
     #[prost(double, optional, tag = "4")]
@@ -93,6 +96,7 @@ impl Attribute {
             Some(Value { text: Some(text), .. }) => Text::from_utf8_lossy(text),
             Some(Value { integer: Some(number), .. }) => number.to_compact_string(),
             Some(Value { float: Some(number), .. }) => number.to_compact_string(),
+            Some(Value { flag: Some(flag), .. }) => flag.to_compact_string(),
             _ => Text::default(),
         }
     }
@@ -107,10 +111,11 @@ fn hex(id: &[u8]) -> Text {
 }
 
 pub(super) fn read(bytes: &[u8], each: &mut impl FnMut(Span)) -> Result<(), prost::DecodeError> {
+    let mut known = Attributes::default();
     for ResourceSpans { resource, scopes } in Request::decode(bytes)?.resources {
         let mut worker = Worker::default();
         for attribute in resource.iter().flat_map(|resource| &resource.attributes) {
-            worker.note(&attribute.key, attribute.text());
+            worker.note(attribute.key.as_bytes(), || attribute.text());
         }
         for sent in scopes.into_iter().flat_map(|scope| scope.spans) {
             let (trace, id, parent) = (hex(&sent.trace), hex(&sent.id), hex(&sent.parent));
@@ -119,16 +124,15 @@ pub(super) fn read(bytes: &[u8], each: &mut impl FnMut(Span)) -> Result<(), pros
                 id,
                 parent,
                 name: Text::from_utf8_lossy(&sent.name),
-                worker: worker.name(),
                 ..Span::default()
             };
             let status = sent.status.unwrap_or_default();
-            let mut verdict = Verdict {
-                failed: status.code == 2,
-                message: Text::from_utf8_lossy(&status.message),
-            };
+            let mut verdict = Verdict::default();
+            (verdict.failed, verdict.message) =
+                (status.code == 2, Text::from_utf8_lossy(&status.message));
             for attribute in &sent.attributes {
-                count(&mut span, &attribute.key, &attribute.text());
+                let (key, value) = (attribute.key.as_bytes(), attribute.text());
+                known.note(&mut span, &mut verdict, key, value.as_bytes(), Text::from_utf8_lossy);
             }
             for attribute in sent
                 .events
@@ -136,9 +140,9 @@ pub(super) fn read(bytes: &[u8], each: &mut impl FnMut(Span)) -> Result<(), pros
                 .flat_map(|event| &event.attributes)
                 .filter(|attribute| attribute.key.starts_with("exception."))
             {
-                verdict.note(attribute.key.as_bytes(), attribute.text());
+                verdict.note_event(attribute.key.as_bytes(), attribute.text());
             }
-            timed(span, [sent.start, sent.end], verdict).map(&mut *each);
+            timed(worker.sign(span), [sent.start, sent.end], verdict).map(&mut *each);
         }
     }
     Ok(())

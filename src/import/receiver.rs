@@ -1,0 +1,229 @@
+//! An OTLP/HTTP receiver. It tells its user, once for each reason, why it has turned a client away.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::io::Read;
+use std::time::Duration;
+
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use futures::StreamExt;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+
+use super::{otlp, protobuf};
+use crate::event::{Event, Kind, Sink, Span};
+use crate::log::mend_surrogates;
+
+const MOST_BYTES: usize = 64 << 20;
+/// Bodies are read side by side up to this size in all, which bounds the memory.
+const MOST_BYTES_AT_ONCE: usize = 4 * MOST_BYTES;
+/// So much of each body does not count towards that, so that large uploads never keep out a usual one.
+const FREE_BYTES: usize = 256 << 10;
+const MOST_CONNECTIONS: usize = 900;
+const MOST_REASONS: usize = 20;
+const PATIENCE: Duration = Duration::from_secs(30);
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/x-protobuf";
+const USE_HTTP: &str =
+    "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, or use the SDK's HTTP exporter";
+
+type Refusal = (StatusCode, String);
+
+struct Receiver {
+    sink: Sink,
+    /// A permit for each byte of the bodies that are being read.
+    room: Semaphore,
+    told: Mutex<HashSet<String>>,
+}
+
+/// Runs until it is dropped. Connections live inside it, so none is answered after that.
+pub(crate) async fn serve(listener: TcpListener, sink: Sink) {
+    let receiver =
+        Receiver { sink, room: Semaphore::new(MOST_BYTES_AT_ONCE), told: Mutex::default() };
+    let connections = futures::stream::poll_fn(|cx| listener.poll_accept(cx).map(Some));
+    let talk = async |accepted: std::io::Result<(TcpStream, _)>| match accepted {
+        Ok((stream, _)) => receiver.talk(stream).await,
+        // Out of descriptors, most likely. Some will come free.
+        Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+    };
+    connections.for_each_concurrent(MOST_CONNECTIONS, talk).await;
+}
+
+fn header(request: &Request<Incoming>, name: HeaderName) -> String {
+    let value =
+        request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+fn bad(why: impl Into<String>) -> Refusal {
+    (StatusCode::BAD_REQUEST, why.into())
+}
+
+fn too_large() -> Refusal {
+    (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 64 MiB unpacked. Send smaller batches".into())
+}
+
+impl Receiver {
+    fn tell(&self, why: &str) {
+        let mut told = self.told.lock();
+        if told.len() < MOST_REASONS && told.insert(why.into()) {
+            self.sink.output(None, &format!("Refused a client: {why}\n"));
+        }
+    }
+
+    async fn talk(&self, stream: TcpStream) {
+        let mut first = [0; 3];
+        let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, stream.peek(&mut first)).await else {
+            return;
+        };
+        match &first {
+            b"PRI" => return self.tell(&format!("it speaks gRPC. {USE_HTTP}")),
+            [0x16, 3, _] => return self.tell("it speaks TLS. Give it an endpoint that starts with http://, and the protocol http/protobuf"),
+            _ => {}
+        }
+        let service = hyper::service::service_fn(|request| self.answer(request));
+        let mut server = hyper::server::conn::http1::Builder::new();
+        server
+            .timer(TokioTimer::new())
+            .header_read_timeout(PATIENCE)
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .ok();
+    }
+
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> Result<Response<Full<Bytes>>, Infallible> {
+        let is_protobuf = header(&request, CONTENT_TYPE) == PROTOBUF;
+        let received = self.receive(request).await.inspect_err(|(_, why)| self.tell(why));
+        let (status, body) = match (received, is_protobuf) {
+            (Ok(spans), _) => {
+                // Queued before the reply, and the queue is written out before the program ends.
+                let t = self.sink.now();
+                self.sink.emit_all(
+                    spans.into_iter().map(|span| Event { t, kind: Kind::Span(span.into()) }),
+                );
+                (StatusCode::OK, if is_protobuf { Vec::new() } else { b"{}".into() })
+            }
+            (Err((status, why)), true) => (status, protobuf::error_reply(&why)),
+            (Err((status, why)), false) => {
+                (status, serde_json::json!({"message": why}).to_string().into())
+            }
+        };
+        let mut response = Response::new(Full::from(body));
+        *response.status_mut() = status;
+        response.headers_mut().insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static(if is_protobuf { PROTOBUF } else { JSON }),
+        );
+        Ok(response)
+    }
+
+    async fn receive(&self, request: Request<Incoming>) -> Result<Vec<Span>, Refusal> {
+        let (kind, encoding) = (header(&request, CONTENT_TYPE), header(&request, CONTENT_ENCODING));
+        let (path, unsupported) = (request.uri().path(), StatusCode::UNSUPPORTED_MEDIA_TYPE);
+        // An SDK sends these to the same endpoint, and complains again and again if they are refused.
+        let is_other_signal = ["/v1/metrics", "/v1/logs"].contains(&path);
+        if kind.starts_with("application/grpc") {
+            return Err((unsupported, format!("it speaks gRPC. {USE_HTTP}")));
+        } else if path != "/v1/traces" && !is_other_signal {
+            let why = format!(
+                "it asked for {path:.80}, but spans go to /v1/traces. OTEL_EXPORTER_OTLP_ENDPOINT takes no path, and OTEL_EXPORTER_OTLP_TRACES_ENDPOINT takes that one"
+            );
+            return Err((StatusCode::NOT_FOUND, why));
+        } else if request.method() != Method::POST {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "spans are sent with POST".into()));
+        } else if ![JSON, PROTOBUF].contains(&&*kind) {
+            return Err((unsupported, format!("it sent `{kind:.40}`. Send {PROTOBUF} or {JSON}")));
+        } else if !["", "identity", "gzip", "deflate"].contains(&&*encoding) && !is_other_signal {
+            return Err((
+                unsupported,
+                format!(
+                    "it packed its spans with {encoding:.20}. Set OTEL_EXPORTER_OTLP_COMPRESSION=gzip"
+                ),
+            ));
+        } else if request.body().size_hint().lower() > MOST_BYTES as u64 {
+            return Err(too_large());
+        }
+        let late = |_| (StatusCode::SERVICE_UNAVAILABLE, "the body took too long".into());
+        let body = tokio::time::timeout(PATIENCE, self.read(request.into_body()))
+            .await
+            .map_err(late)??;
+        match encoding.as_str() {
+            _ if is_other_signal => Ok(Vec::new()),
+            "gzip" => decode(&unpack(MultiGzDecoder::new(&body[..]), &encoding)?, &kind),
+            "deflate" => decode(&unpack(ZlibDecoder::new(&body[..]), &encoding)?, &kind),
+            _ => decode(&body, &kind),
+        }
+    }
+
+    /// Room is taken for the bytes as they come, so an upload that stalls holds only what it has sent.
+    async fn read(&self, mut body: Incoming) -> Result<Vec<u8>, Refusal> {
+        let (mut bytes, mut held) = (Vec::new(), Vec::new());
+        while let Some(frame) = body.frame().await {
+            let data =
+                frame.map_err(|error| bad(error.to_string()))?.into_data().unwrap_or_default();
+            bytes.extend_from_slice(&data);
+            if bytes.len() > MOST_BYTES {
+                return Err(too_large());
+            } else if bytes.len() > FREE_BYTES {
+                // An SDK sends a batch again after this status.
+                let busy = |_| {
+                    (StatusCode::SERVICE_UNAVAILABLE, "too many large batches came at once".into())
+                };
+                held.push(self.room.try_acquire_many(data.len() as u32).map_err(busy)?);
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+fn unpack(decoder: impl Read, encoding: &str) -> Result<Vec<u8>, Refusal> {
+    let mut unpacked = Vec::new();
+    let read = decoder.take(MOST_BYTES as u64 + 1).read_to_end(&mut unpacked);
+    if read.map_err(|error| bad(format!("bad {encoding}: {error}")))? > MOST_BYTES {
+        Err(too_large())
+    } else {
+        Ok(unpacked)
+    }
+}
+
+fn decode(body: &[u8], kind: &str) -> Result<Vec<Span>, Refusal> {
+    let mut spans = Vec::new();
+    let mut keep = |mut span: Span| {
+        // A line of the recording has a limit, which no one span may come near.
+        for text in [
+            &mut span.trace,
+            &mut span.id,
+            &mut span.parent,
+            &mut span.name,
+            &mut span.worker,
+            &mut span.service,
+        ] {
+            text.truncate(text.floor_char_boundary(4096));
+        }
+        span.counters = std::mem::take(&mut span.counters)
+            .into_iter()
+            .filter(|(name, _)| name.len() <= 4096)
+            .take(256)
+            .collect();
+        spans.push(span);
+    };
+    let fault = match String::from_utf8_lossy(if kind == JSON { body } else { b"" }) {
+        _ if kind == PROTOBUF => {
+            protobuf::read(body, &mut keep).err().map(|error| error.to_string())
+        }
+        text if text.trim_start().starts_with('{') => {
+            otlp::read(&mend_surrogates(&text), &mut |span| span.into_iter().for_each(&mut keep))
+        }
+        _ => Some("the body is not a JSON object".into()),
+    };
+    fault.map_or(Ok(spans), |fault| Err(bad(fault)))
+}

@@ -1,0 +1,59 @@
+//! Shows one more span in a run that is already inferred, at a cost that does not grow with the run.
+//!
+//! The span goes under its parent as it is. Whether it is a retry, ran in turn or needs a better label
+//! is left for the next inference.
+
+use compact_str::format_compact;
+use rustc_hash::FxHashSet;
+
+use crate::event::{Branch, Counters, Event, Id, Kind};
+use crate::trace::selection::Choice;
+use crate::trace::{Forest, Selection};
+
+#[derive(Default)]
+pub(crate) struct Sketcher {
+    /// The keys of spans that were named as parents before they came. Their lanes go by their keys.
+    awaited: FxHashSet<u64>,
+}
+
+impl Sketcher {
+    /// The run turns away whichever of these events it has had already.
+    pub fn sketch(
+        &mut self,
+        forest: &Forest,
+        selection: &Selection,
+        span: usize,
+        mut each: impl FnMut(Event),
+    ) {
+        let node = &forest.nodes[span];
+        if !matches!(selection.choose(node, forest), Choice::Kept) {
+            return;
+        }
+        let mut id_of =
+            |key: u64| match forest.position(key).filter(|_| !self.awaited.contains(&key)) {
+                Some(span) => forest.id(span),
+                None => {
+                    self.awaited.insert(key);
+                    Id::Name(format_compact!("span {key:x}"))
+                }
+            };
+        let inside = node.extra.as_ref().and_then(|extra| extra.inside.clone());
+        let (id, parent) = (id_of(node.key), node.parent.map(id_of).or(inside));
+        each(Event {
+            t: node.start,
+            kind: Kind::Start(Branch {
+                label: Some(node.name.clone()),
+                parent,
+                ..Branch::new(id.clone())
+            }),
+        });
+        if let Some(end) = node.end {
+            // Tokens are left out, since they may be those of the spans inside it over again.
+            let ((status, error), counters) = (node.outcome(), Counters::default());
+            each(Event {
+                t: end.max(node.start),
+                kind: Kind::Finish { branch: id, status, error, counters, abandoned: false },
+            });
+        }
+    }
+}
