@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::cores;
 use crate::event::{Event, Format, Kind};
 use crate::model::{Impossible, Run, Source};
 use crate::trace::{Forest, Remarks, Selection, Sketcher};
@@ -18,7 +19,6 @@ const SKETCHED_SHARE: usize = 4;
 const SMALL: usize = 2000;
 /// Apart from that, inferring may take one part in this many of the time, so that a slow stream stays exact.
 const IDLE_SHARE: u32 = 200;
-const BATCH: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Builder {
@@ -121,7 +121,8 @@ impl Builder {
         }
         run.reserve(2 * self.forest.len());
         run.set_source(Source { format, spans: self.forest.complete }, self.forest.ids());
-        let Remarks { corrections, warnings } = self.infer(|events| {
+        let infer = |emit: &mut dyn FnMut(Event)| self.forest.infer(&self.selection, emit);
+        let Remarks { corrections, warnings } = cores::pipeline(infer, |events| {
             if let Some(inferred) = &mut inferred {
                 inferred.extend_from_slice(&events);
             }
@@ -143,26 +144,6 @@ impl Builder {
         self.spans
             .as_ref()
             .is_none_or(|(format, own)| *format == Format::Tracing || own.lane_count() > 0)
-    }
-
-    /// Infers on a second thread while this one takes the events.
-    fn infer(&self, each: impl FnMut(Vec<Event>)) -> Remarks {
-        let (sender, batches) = std::sync::mpsc::sync_channel(4);
-        std::thread::scope(|scope| {
-            let inferring = scope.spawn(move || {
-                let mut batch = Vec::with_capacity(BATCH);
-                let remarks = self.forest.infer(&self.selection, |event| {
-                    batch.push(event);
-                    if batch.len() == BATCH {
-                        sender.send(std::mem::replace(&mut batch, Vec::with_capacity(BATCH))).ok();
-                    }
-                });
-                sender.send(batch).ok();
-                remarks
-            });
-            batches.into_iter().for_each(each);
-            inferring.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
     }
 
     /// The run that the events other than spans have gone into.

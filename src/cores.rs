@@ -1,4 +1,4 @@
-//! What the system tells about its cores.
+//! What the system tells about its cores, and ways to use a second one.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -24,4 +24,42 @@ pub(crate) fn times_of(thread: &str) -> Option<[Duration; 2]> {
     let text = std::fs::read_to_string(format!("/proc/{thread}/schedstat")).ok()?;
     let mut times = text.split(' ').map(|nanos| nanos.parse().ok().map(Duration::from_nanos));
     Some([times.next()??, times.next()??])
+}
+
+/// Runs `make` on a second thread, while this one takes what that makes in batches.
+#[cfg(feature = "dashboard")]
+pub(crate) fn pipeline<T: Send, R: Send>(
+    make: impl FnOnce(&mut dyn FnMut(T)) -> R + Send,
+    take: impl FnMut(Vec<T>),
+) -> R {
+    const BATCH: usize = 1024;
+
+    let (sender, batches) = std::sync::mpsc::sync_channel(4);
+    std::thread::scope(|scope| {
+        let making = scope.spawn(move || {
+            let mut batch = Vec::with_capacity(BATCH);
+            let made = make(&mut |item| {
+                batch.push(item);
+                if batch.len() == BATCH {
+                    sender.send(std::mem::replace(&mut batch, Vec::with_capacity(BATCH))).ok();
+                }
+            });
+            sender.send(batch).ok();
+            made
+        });
+        batches.into_iter().for_each(take);
+        making.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Runs two pieces of work side by side.
+#[cfg(feature = "dashboard")]
+pub(crate) fn both<A: Send, B>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+    })
 }

@@ -106,6 +106,25 @@ pub enum Kind {
     End { status: Status, error: Option<Text> },
 }
 
+#[cfg(feature = "dashboard")]
+impl Kind {
+    /// Opens a group whose branches may wait for each other unseen.
+    pub(crate) fn dependent(group: Option<Text>, parent: Option<Id>) -> Self {
+        Self::FanOut { group, parent, limit: None, inferred: Some(Grouping::Dependent) }
+    }
+
+    /// The end of a branch that has nothing more to tell.
+    pub(crate) fn finish(branch: impl Into<Id>, status: Status, error: Option<Text>) -> Self {
+        Self::Finish {
+            branch: branch.into(),
+            status,
+            error,
+            counters: Counters::default(),
+            abandoned: false,
+        }
+    }
+}
+
 /// A branch as it is queued or started. All but `id` counts on its first event only.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]

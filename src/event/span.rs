@@ -66,13 +66,16 @@ pub struct SpanRetry {
     pub reason: Text,
 }
 
-/// What a group of spans was inferred to be.
+/// What a group of branches is, where it is not simply a fan-out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Grouping {
     /// They overlap, so they count as a fan-out.
     Overlap,
     /// They ran one after another, and are no fan-out.
     InTurn,
+    /// They may wait for each other in ways that no event shows, as the steps of a build do.
+    Dependent,
 }
 
 /// What a run of another program was read from.

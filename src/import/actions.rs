@@ -1,5 +1,7 @@
 //! The jobs of a run of GitHub Actions, from `gh run view --json jobs` or from the REST API.
 
+use std::collections::BTreeMap;
+
 use jiter::Jiter;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -7,7 +9,7 @@ use super::json::{
     Walked, documents, elements, first_key_of_json, members, moment, scalar, scaled, written,
 };
 use super::{Importer, Piece, Take};
-use crate::event::{Branch, Counters, Event, Format, Id, Kind, Status, Text, Time};
+use crate::event::{Branch, Event, Format, Id, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader, mend_surrogates};
 
 pub(super) const IMPORTER: Importer = Importer {
@@ -140,12 +142,19 @@ fn events(jobs: &[Job]) -> Vec<Event> {
         *sizes.entry(matrix(job)).or_default() += 1;
     }
     let first = jobs.iter().filter_map(|job| job.created.or(job.started)).min().unwrap_or_default();
-    let mut events = Vec::new();
+    let group_of = |job| matrix(job).filter(|&name| sizes[&Some(name)] > 1).unwrap_or("jobs");
+    let mut openings = BTreeMap::new();
+    for job in jobs {
+        let began = openings.entry(group_of(job)).or_insert(Time::MAX);
+        *began = job.created.into_iter().chain(job.started).min().unwrap_or(first).min(*began);
+    }
+    let open =
+        |(group, t): (&str, Time)| Event { t, kind: Kind::dependent(Some(group.into()), None) };
+    let mut events: Vec<_> = openings.into_iter().map(open).collect();
     for (number, job) in jobs.iter().enumerate() {
-        let group = matrix(job).filter(|&name| sizes[&Some(name)] > 1).unwrap_or("jobs");
         let branch = Branch {
             label: Some(job.name.clone()),
-            group: Some(group.into()),
+            group: Some(group_of(job).into()),
             ..Branch::new(number as u64)
         };
         job.write(branch, first, &mut |t, kind| events.push(Event { t, kind }));
@@ -187,15 +196,6 @@ impl Job {
             ),
             other => (Status::Failed, Some(other.replace('_', " ").into())),
         };
-        emit(
-            t.max(completed.unwrap_or(t)),
-            Kind::Finish {
-                branch: id(),
-                status,
-                error,
-                counters: Counters::default(),
-                abandoned: false,
-            },
-        );
+        emit(t.max(completed.unwrap_or(t)), Kind::finish(id(), status, error));
     }
 }

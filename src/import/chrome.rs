@@ -168,6 +168,7 @@ impl Slice {
         let mut fail = |why: &[u8]| _ = self.error.get_or_insert_with(|| unescaped(why).into());
         match (key, value) {
             (b"error", b"" | b"false" | b"0" | b"null") => {}
+            (b"error", [b'{', ..]) => self.error = Some(message_in(value).into()),
             (b"error", _) => self.error = Some(unescaped(value).into()),
             (b"lane", _) => {
                 self.exported.get_or_insert_default().lane = unescaped(value).parse().ok()
@@ -202,6 +203,19 @@ impl Slice {
             }
         }
     }
+}
+
+/// What an error that is an object says. nextest's `description` has a panic's message on its second line.
+fn message_in(error: &[u8]) -> Text {
+    let mut message = Text::default();
+    let read = members(&mut Jiter::new(error), |key, json| {
+        let text = scalar(json)?;
+        if key == b"description" || key.ends_with(b"message") && message.is_empty() {
+            message = text.lines().take(2).collect::<Vec<_>>().join(" ").into();
+        }
+        Ok(())
+    });
+    read.map(|()| message).unwrap_or_default()
 }
 
 /// Test runners and profilers add a slice for the whole run. It is `lone` on its track, has a

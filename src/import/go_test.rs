@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::json::{first_key, members, moment, scalar, scaled, unescaped, written};
 use super::{Importer, Piece, Take};
-use crate::event::{Branch, Counters, Event, Format, Kind, Status, Text, Time};
+use crate::event::{Branch, Event, Format, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader, mend_surrogates};
 
 pub(super) const IMPORTER: Importer = Importer {
@@ -135,16 +135,7 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
 
 fn finish(events: &mut Vec<Event>, t: Time, number: u64, status: Status, reason: &str) {
     let error = (status == Status::Failed && !reason.is_empty()).then(|| reason.into());
-    events.push(Event {
-        t,
-        kind: Kind::Finish {
-            branch: number.into(),
-            status,
-            error,
-            counters: Counters::default(),
-            abandoned: false,
-        },
-    });
+    events.push(Event { t, kind: Kind::finish(number, status, error) });
 }
 
 /// The last two parts of its path, since all of a module's packages begin alike.
@@ -187,11 +178,16 @@ impl Package {
             .rmatch_indices('/')
             .map(|(slash, _)| slash)
             .find(|&slash| self.open.contains_key(&name[..slash]));
-        let parent = slash.and_then(|slash| self.open.get_mut(&name[..slash])).map(|parent| {
-            parent.has_subtests = true;
-            parent.number.into()
-        });
-        let group = if parent.is_some() { "subtests".into() } else { short(&record.package) };
+        let (parent, has_siblings, group) =
+            match slash.and_then(|slash| self.open.get_mut(&name[..slash])) {
+                Some(parent) => {
+                    (Some(parent.number.into()), &mut parent.has_subtests, "subtests".into())
+                }
+                None => (None, &mut self.has_tests, short(&record.package)),
+            };
+        if !std::mem::replace(has_siblings, true) {
+            events.push(Event { t, kind: Kind::dependent(Some(group.clone()), parent.clone()) });
+        }
         events.push(Event {
             t,
             kind: Kind::Start(Branch {
@@ -213,7 +209,6 @@ impl Package {
         if let Some(earlier) = self.open.insert(name.into(), test) {
             finish(events, earlier.latest, earlier.number, Status::Ok, "");
         }
-        self.has_tests = true;
     }
 
     /// Takes an event of a test that is open.
@@ -294,6 +289,10 @@ impl Package {
         }
         if failed && !self.has_failure {
             let began = self.began.filter(|_| !self.has_tests).unwrap_or(t).min(t);
+            events.extend(
+                (!self.has_tests)
+                    .then(|| Event { t: began, kind: Kind::dependent(group.clone(), None) }),
+            );
             events.push(Event {
                 t: began,
                 kind: Kind::Start(Branch {

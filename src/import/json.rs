@@ -26,7 +26,7 @@ pub(super) fn first_key_of_json(start: &[u8], names: &[&str]) -> Option<usize> {
 /// The text of a value as [`written`] has given it.
 pub(super) fn unescaped(written: &[u8]) -> Text {
     if !written.contains(&b'\\') {
-        return Text::from_utf8_lossy(written);
+        return str::from_utf8(written).map_or_else(|_| Text::from_utf8_lossy(written), Text::from);
     }
     let quoted = [b"\"", written, b"\""].concat();
     Jiter::new(&quoted).next_str().map_or_else(|_| Text::from_utf8_lossy(written), Text::from)

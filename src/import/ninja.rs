@@ -4,12 +4,13 @@
 //! output and a hash. Builds follow each other with nothing between them, and ninja shuffles the rows
 //! when it compacts the log. But each row's file time tells about when its build began.
 
-use std::ops::ControlFlow;
+use std::hash::BuildHasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::{Importer, Piece, Take};
-use crate::event::{Branch, Counters, Event, Format, Kind, Status, Text, Time};
+use crate::cores;
+use crate::event::{Branch, Event, Format, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader};
 
 pub(super) const IMPORTER: Importer = Importer {
@@ -25,37 +26,86 @@ const DATED_AT_START: u32 = 6;
 const NEWEST: u32 = 7;
 /// How far a file time may be off, in milliseconds, unless the file system keeps whole seconds.
 const SLACK: i64 = 100;
-const BATCH: usize = 2048;
 
 struct Row<'a> {
     start: i64,
     end: i64,
-    /// The file time in milliseconds, if there is one, and how far it may be off.
-    dated: Option<(i64, i64)>,
+    /// The file time in milliseconds, or zero if there is none.
+    time: i64,
     output: &'a str,
-    hash: &'a str,
+    /// These stand for the command and for the output's file name, which are only ever compared.
+    command: u64,
+    file: u64,
+}
+
+/// The rows of some lines, the version that a header among them gives, and where the other lines are.
+#[derive(Default)]
+struct Parsed<'a> {
+    rows: Vec<Row<'a>>,
+    version: Option<u32>,
+    lines: u64,
+    unreadable: Vec<u64>,
+}
+
+impl<'a> Parsed<'a> {
+    fn new(text: &'a str) -> Self {
+        let (mut parsed, mut from) = (Self::default(), 0);
+        parsed.rows.reserve(text.len() / 32);
+        for to in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+            let line = &text[std::mem::replace(&mut from, to + 1)..to];
+            let line = line.trim_start_matches('\u{feff}').trim_ascii();
+            parsed.lines += 1;
+            match (line.strip_prefix(HEADER), Row::parse(line)) {
+                (Some(given), _) => parsed.version = given.parse().ok(),
+                (_, Some(row)) => parsed.rows.push(row),
+                _ if line.is_empty() => {}
+                _ => parsed.unreadable.push(parsed.lines),
+            }
+        }
+        parsed
+    }
+}
+
+/// A path's folder and its file name.
+fn split(output: &str) -> (&str, &str) {
+    let slash = output.bytes().rposition(|byte| byte == b'/');
+    slash.map_or(("", output), |slash| (&output[..slash], &output[slash + 1..]))
 }
 
 impl<'a> Row<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        let mut fields = line.splitn(5, '\t');
-        let mut number = || fields.next()?.parse::<i64>().ok();
+        let (mut tabs, mut from) = (memchr::memchr_iter(b'\t', line.as_bytes()), 0);
+        let mut field = || tabs.next().map(|to| &line[std::mem::replace(&mut from, to + 1)..to]);
+        let mut number = || field()?.parse::<i64>().ok();
         let (start, end, time) = (number()?, number()?, number()?);
         // It counts nanoseconds, or on Windows tenths of a microsecond, or in old logs seconds.
-        let millis = match time {
+        let time = match time {
             100_000_000_000_000_000.. => time / 1_000_000,
             100_000_000_000.. => time / 10_000,
             _ => time.max(0) * 1000,
         };
-        let dated =
-            (millis > 0).then_some((millis, if millis % 1000 == 0 { 1000 + SLACK } else { SLACK }));
-        let row = Self { start, end, dated, output: fields.next()?, hash: fields.next()? };
-        (0 <= start && start <= end && end < 1 << 40).then_some(row)
+        let output = field()?;
+        let [command, file] =
+            [&line[from..], split(output).1].map(|text| FxBuildHasher.hash_one(text));
+        (0 <= start && start <= end && end < 1 << 40).then_some(Self {
+            start,
+            end,
+            time,
+            output,
+            command,
+            file,
+        })
+    }
+
+    /// The file time, if there is one, and how far it may be off.
+    fn dated(&self) -> Option<(i64, i64)> {
+        (self.time > 0)
+            .then_some((self.time, if self.time % 1000 == 0 { 1000 + SLACK } else { SLACK }))
     }
 
     /// Whether it can be from a build that began at this file time.
     fn fits(&self, (origin, slack): (i64, i64)) -> bool {
-        self.dated.is_some_and(|(time, own)| {
+        self.dated().is_some_and(|(time, own)| {
             (self.start - slack.max(own)..=self.end + slack.max(own)).contains(&(time - origin))
         })
     }
@@ -63,122 +113,124 @@ impl<'a> Row<'a> {
 
 fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
     reader.whole(|text| {
-        let (mut version, mut rows) = (0, Vec::with_capacity(text.len() / 96));
-        for (number, line) in (1..).zip(text.lines()) {
-            let line = line.trim_matches(['\u{feff}', ' ', '\r']);
-            match (line.strip_prefix(HEADER), Row::parse(line)) {
-                (Some(given), _) => version = given.parse().unwrap_or(0),
-                (_, Some(row)) => rows.push(row),
-                _ if line.is_empty() => {}
-                _ => drop(take(Piece::Skipped(
-                    number,
-                    "it is not a start, an end, a time, an output and a hash, with tabs between"
-                        .into(),
-                ))),
-            }
+        let middle = memchr::memrchr(b'\n', &text.as_bytes()[..text.len() / 2]).unwrap_or(0);
+        let (first, second) =
+            cores::both(|| Parsed::new(&text[..middle]), || Parsed::new(&text[middle..]));
+        // The second half begins with the end of the first one's last line.
+        let later = second.unreadable.iter().map(|number| first.lines + number - 1);
+        for number in first.unreadable.iter().copied().chain(later) {
+            let why = "it is not a start, an end, a time, an output and a hash, with tabs between";
+            let _ = take(Piece::Skipped(number, why.into()));
         }
+        let version = second.version.or(first.version).unwrap_or(0);
+        let rows: Vec<_> = first.rows.iter().chain(&second.rows).collect();
         if !(4..=NEWEST).contains(&version) {
             return Err(Fault::Unusable(format!(
                 "fanview reads a .ninja_log of version 4 to {NEWEST}, and this is not one"
             )));
         }
-        let (count, last) = (rows.len(), last_build(&rows, version));
+        let shared_files = repeated(rows.iter().map(|row| row.file));
+        let (count, last) = (rows.len(), last_build(&rows, version, &shared_files));
         if last.len() < count {
             let _ = take(Piece::Correction(format!(
                 "left out the rows of earlier builds ({})",
                 count - last.len()
             )));
         }
-        let _ = write(&last, take);
+        cores::pipeline(
+            |emit| write(&last, &shared_files, emit),
+            |mut events| _ = take(Piece::Events(&mut events)),
+        );
         Ok(())
     })
 }
 
-/// In the order they started.
-fn last_build<'r, 'a>(rows: &'r [Row<'a>], version: u32) -> Vec<&'r Row<'a>> {
+/// Those that come more than once. Sorting finds them sooner than a table of millions would.
+fn repeated(values: impl Iterator<Item = u64>) -> FxHashSet<u64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable();
+    values.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect()
+}
+
+/// In the order they started. Only a row whose file name is among the `shared_files` can repeat an output.
+fn last_build<'r, 'a>(
+    rows: &[&'r Row<'a>],
+    version: u32,
+    shared_files: &FxHashSet<u64>,
+) -> Vec<&'r Row<'a>> {
     // Within a build, rows are written as commands end, and no output comes twice.
     let (mut outputs, mut later_end) = (FxHashSet::default(), i64::MAX);
-    let in_order = |row: &&Row<'a>| {
-        std::mem::replace(&mut later_end, row.end) >= row.end && outputs.insert(row.output)
+    let in_order = |row: &&&Row<'a>| {
+        std::mem::replace(&mut later_end, row.end) >= row.end
+            && (!shared_files.contains(&row.file) || outputs.insert(row.output))
     };
     let tail = rows.len() - rows.iter().rev().take_while(in_order).count();
     let origin = origin_of_last(rows, version);
-    let fits = |row: &Row<'_>| origin.is_some_and(|origin| row.fits(origin));
+    let fits = |row: &&Row<'_>| origin.is_some_and(|origin| row.fits(origin));
     // A copied or unchanged output has an old time or none, so between rows that fit, the order decides.
     let mut first = match rows[tail..].iter().position(fits) {
         Some(position) => tail + position,
         None if origin.is_none() => tail,
         None => rows.len(),
     };
-    while (tail + 1..rows.len()).contains(&first) && rows[first - 1].dated.is_none() {
+    while (tail + 1..rows.len()).contains(&first) && rows[first - 1].dated().is_none() {
         first -= 1;
     }
-    let mut last: Vec<_> = rows[first..].iter().collect();
+    let mut last = rows[first..].to_vec();
     if rows[..first].iter().any(fits) {
         let mut outputs: FxHashSet<_> = last.iter().map(|row| row.output).collect();
         last.extend(
             rows[..first].iter().rev().filter(|row| fits(row) && outputs.insert(row.output)),
         );
     }
-    last.sort_by_key(|row| (row.start, row.end, row.hash));
+    last.sort_by_key(|row| (row.start, row.end, row.command));
     last
 }
 
 /// The file time at which the build of the newest row began, and how far that may be off.
-fn origin_of_last(rows: &[Row<'_>], version: u32) -> Option<(i64, i64)> {
-    let (position, newest) = rows.iter().enumerate().max_by_key(|(_, row)| row.dated)?;
-    let (time, slack) = newest.dated?;
+fn origin_of_last(rows: &[&Row<'_>], version: u32) -> Option<(i64, i64)> {
+    let (position, newest) = rows.iter().enumerate().max_by_key(|(_, row)| row.time)?;
+    let (time, slack) = newest.dated()?;
     let [by_start, by_end] = [newest.start, newest.end].map(|since| (time - since, slack));
-    let others = || rows.iter().filter(|row| row.hash != newest.hash);
+    let others = || rows.iter().filter(|row| row.command != newest.command);
     // Even in a new log, a command that may leave its output unchanged has the time of that output.
     let is_by_end = version < DATED_AT_START
         || !others().any(|row| row.fits(by_start))
             && rows[..position]
                 .iter()
-                .rfind(|row| row.hash != newest.hash)
+                .rfind(|row| row.command != newest.command)
                 .is_some_and(|row| row.fits(by_end));
     Some(if is_by_end { by_end } else { by_start })
 }
 
-fn write(rows: &[&Row<'_>], take: Take<'_>) -> ControlFlow<()> {
+fn write(rows: &[&Row<'_>], shared_files: &FxHashSet<u64>, emit: &mut dyn FnMut(Event)) {
     // A command with several outputs has a row for each.
     let edges = || {
-        rows.chunk_by(|a, b| (a.start, a.end, a.hash) == (b.start, b.end, b.hash))
+        rows.chunk_by(|a, b| (a.start, a.end, a.command) == (b.start, b.end, b.command))
             .map(|rows| rows[0])
     };
-    let split = |output| str::rsplit_once(output, '/').unwrap_or(("", output));
-    let mut uses = FxHashMap::<&str, u32>::default();
-    for edge in edges() {
-        *uses.entry(split(edge.output).1).or_default() += 1;
+    let shared_files =
+        repeated(edges().map(|edge| edge.file).filter(|file| shared_files.contains(file)));
+    let group = Some(Text::const_new("edges"));
+    if let Some(first) = rows.first() {
+        emit(Event {
+            t: Time::from_millis(first.start),
+            kind: Kind::dependent(group.clone(), None),
+        });
     }
-    let mut events = Vec::with_capacity(BATCH);
     for (number, edge) in (0_u64..).zip(edges()) {
         // Paths in a build are long and alike, and a label is cut at its end.
         let label: Text = match split(edge.output) {
-            (folder, file) if uses[file] > 1 && !folder.is_empty() => {
+            (folder, file) if shared_files.contains(&edge.file) && !folder.is_empty() => {
                 format!("{file} in {folder}").into()
             }
             (_, file) => file.into(),
         };
-        let start = Kind::Start(Branch {
-            label: Some(label),
-            group: Some("edges".into()),
-            ..Branch::new(number)
+        let branch = Branch { label: Some(label), group: group.clone(), ..Branch::new(number) };
+        emit(Event { t: Time::from_millis(edge.start), kind: Kind::Start(branch) });
+        emit(Event {
+            t: Time::from_millis(edge.end),
+            kind: Kind::finish(number, Status::Ok, None),
         });
-        let finish = Kind::Finish {
-            branch: number.into(),
-            status: Status::Ok,
-            error: None,
-            counters: Counters::default(),
-            abandoned: false,
-        };
-        events.extend(
-            [(edge.start, start), (edge.end, finish)]
-                .map(|(t, kind)| Event { t: Time::from_millis(t), kind }),
-        );
-        if events.len() >= BATCH {
-            take(Piece::Events(&mut events))?;
-        }
     }
-    take(Piece::Events(&mut events))
 }

@@ -217,6 +217,7 @@ impl Json for Grouping {
         match self {
             Self::Overlap => "overlap",
             Self::InTurn => "in_turn",
+            Self::Dependent => "dependent",
         }
         .write(out);
     }

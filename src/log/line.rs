@@ -62,8 +62,10 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
             group: fields.text(Field::Group),
             parent: fields.id(Field::Parent)?,
             limit: fields.count(Field::Limit)?,
-            inferred: fields.json(Field::Inferred).map(|json| {
-                if unquoted(json) == "in_turn" { Grouping::InTurn } else { Grouping::Overlap }
+            inferred: fields.json(Field::Inferred).map(|json| match unquoted(json) {
+                "in_turn" => Grouping::InTurn,
+                "dependent" => Grouping::Dependent,
+                _ => Grouping::Overlap,
             }),
         },
         "limit" => Kind::Limit {

@@ -25,6 +25,8 @@ pub(crate) struct Group {
     pub main: bool,
     pub limit: Option<u32>,
     pub inferred: Option<Grouping>,
+    /// Its branches may wait for each other in ways that no event shows.
+    pub is_dependent: bool,
     pub depth: u32,
     pub began: Time,
     /// In creation order.
@@ -111,9 +113,14 @@ impl Run {
         self.sweep.timeline.at(at)
     }
 
-    /// The time so far in which no lane worked. A frame cannot afford it.
-    pub(crate) fn idle(&self, at: Time) -> Time {
-        self.sweep.timeline.idle(self.start(), at)
+    /// How long no lane worked, how long one did, and so on. A frame cannot afford it.
+    pub(crate) fn time_by_concurrency(&self, at: Time) -> Vec<Time> {
+        self.sweep.timeline.time_by_concurrency(self.start(), at)
+    }
+
+    /// Whether it is a build or the like, whose branches may wait for each other unseen.
+    pub(crate) fn is_dependent(&self) -> bool {
+        self.sweep.groups.first().is_some_and(|group| group.is_dependent)
     }
 
     /// The lanes that a group runs inside, innermost first.

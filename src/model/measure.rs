@@ -271,7 +271,8 @@ impl Measuring<'_> {
 
     /// Fills in the figures that come from the simulator.
     fn simulate(&self, figures: &mut FanOutFigures, limits: &[usize]) {
-        let Some(workload) = self.workload(figures.group) else { return };
+        let is_playable = |_: &Workload| !self.run.group(figures.group).is_dependent;
+        let Some(workload) = self.workload(figures.group).filter(is_playable) else { return };
         // With no limit given, a late start may well have been a wait for a slot.
         let plain = Change { on_time: figures.limit.is_none(), ..Change::default() };
         let at = |limit| Change { limit: Some(limit), ..plain };

@@ -57,16 +57,17 @@ impl Timeline {
         tally
     }
 
-    /// The time from `from` to `to` in which no lane worked. It goes through every change.
-    pub fn idle(&self, from: Time, to: Time) -> Time {
-        let (mut tally, mut worked) = (Tally::default(), Time::ZERO);
-        let busy =
-            |tally: &Tally, t| if tally.working > 0 { t - tally.changed } else { Time::ZERO };
+    /// The time from `from` to `to`, by how many lanes worked. It goes through every change.
+    pub fn time_by_concurrency(&self, mut from: Time, to: Time) -> Vec<Time> {
+        let (mut times, mut working) = (vec![Time::ZERO], 0);
         for change in self.changes.iter().take_while(|change| { change.t } <= to) {
-            worked += busy(&tally, change.t);
-            tally.apply(change);
+            times[working] += change.t - std::mem::replace(&mut from, change.t);
+            working = working + usize::from(change.to == State::Working)
+                - usize::from(change.from == State::Working);
+            times.resize(times.len().max(working + 1), Time::ZERO);
         }
-        to - from - worked - busy(&tally, to)
+        times[working] += to - from;
+        times
     }
 
     /// The fewest lanes that worked while another waited for something shared, apart from the
@@ -103,6 +104,8 @@ pub(crate) struct Tally {
     /// When a lane last changed state.
     pub changed: Time,
     pub work: Time,
+    /// How long exactly one lane worked.
+    pub alone: Time,
     pub stalled: Time,
     pub backoff: Time,
     /// Summed over the lanes that waited for something shared.
@@ -125,6 +128,7 @@ impl Default for Tally {
         Self {
             changed: Time::MIN,
             work: Time::ZERO,
+            alone: Time::ZERO,
             stalled: Time::ZERO,
             backoff: Time::ZERO,
             contended: Time::ZERO,
@@ -181,6 +185,7 @@ impl Tally {
     fn hold_until(&mut self, t: Time) {
         let length = t - self.changed;
         self.work += length * self.working.into();
+        self.alone += length * (self.working == 1).into();
         if self.stalling | self.backing_off | self.contending > 0 {
             self.stalled += length * self.stalling.into();
             self.backoff += length * self.backing_off.into();

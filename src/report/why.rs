@@ -10,6 +10,7 @@ use crate::model::{
 
 /// More long branches than this are only counted here, and named in `report --json`.
 const MOST_NAMED: usize = 20;
+const MOST_ALONE: usize = 4;
 
 /// Such as `tools in planner`.
 pub(super) fn title(fan_out: &FanOutFigures) -> String {
@@ -45,10 +46,13 @@ fn tone(kind: &FindingKind) -> Tone {
         | FindingKind::Steps { .. } => Tone::Active,
         FindingKind::LongBranches { .. }
         | FindingKind::Straggler { .. }
+        | FindingKind::Alone { .. }
         | FindingKind::LongSpan { .. } => Tone::Accent,
         FindingKind::Unfinished { .. }
         | FindingKind::Cancelled { .. }
         | FindingKind::Idle
+        | FindingKind::AtLimit { .. }
+        | FindingKind::CoreUse { .. }
         | FindingKind::NoGain { .. } => Tone::Faint,
     }
 }
@@ -117,8 +121,9 @@ fn statement(
             let gain = (duration(*wall) != now)
                 .then(|| format!(" At that length, {now} would become {}.", duration(*wall)));
             format!(
-                "{} far longer than the median of {}.{}",
-                long_branches(branches),
+                "{} {} far longer than the median of {}.{}",
+                named(branches, MOST_NAMED),
+                if branches.len() > 1 { "were" } else { "was" },
                 duration(*median),
                 gain.unwrap_or_default()
             )
@@ -164,6 +169,33 @@ fn statement(
                 "The work that {} handed on waited {stake} to start, as in a queue. That is a wait, not work.",
                 printable(after, 60)
             )
+        }
+        FindingKind::Alone { branches } if branches.is_empty() => {
+            format!("Only one thing ran for {stake} of {now}.")
+        }
+        FindingKind::Alone { branches } => format!(
+            "Only one thing ran for {stake} of {now}, above all {}.",
+            named(branches, MOST_ALONE)
+        ),
+        FindingKind::AtLimit { at_once } => {
+            let more = match figures.cpu {
+                Some(cpu) if cpu.bound => "",
+                _ => " More at once may be sooner, if the branches do not depend on each other.",
+            };
+            format!("{at_once} ran at once for {stake} of {now}, which looks like a limit.{more}")
+        }
+        FindingKind::CoreUse { cores, .. } if figures.cpu.is_some_and(|cpu| cpu.bound) => format!(
+            "It kept {} busy, so no limit or order would save more than {stake}.",
+            plural(*cores as usize, "core")
+        ),
+        FindingKind::CoreUse { used, cores } => {
+            format!("It used {used:.1} of {} on average.", plural(*cores as usize, "core"))
+        }
+        FindingKind::Idle if run.is_from(Format::GoTest) => {
+            format!("No test ran for {stake}, as while go builds the next package.")
+        }
+        FindingKind::Idle if run.is_from(Format::GithubActions) => {
+            format!("No job ran for {stake}, as while one waits for a runner or an approval.")
         }
         FindingKind::Idle => format!(
             "No branch worked for {stake}: the run was paused, waiting or doing work that it did not report."
@@ -309,18 +341,16 @@ fn advice(
     }
 }
 
-/// Such as `a (9.0s) and b (8.0s) were`.
-fn long_branches(branches: &[LongBranch]) -> String {
-    let named = branches.iter().take(MOST_NAMED);
-    let mut names: Vec<_> =
-        named.map(|it| format!("{} ({})", printable(&it.label, 60), duration(it.length))).collect();
+/// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
+fn named(branches: &[LongBranch], most: usize) -> String {
+    let name = |it: &LongBranch| format!("{} ({})", printable(&it.label, 60), duration(it.length));
+    let mut names: Vec<_> = branches.iter().take(most).map(name).collect();
     names.extend(
-        (branches.len() > MOST_NAMED)
-            .then(|| format!("{} more", amount((branches.len() - MOST_NAMED) as f64))),
+        (branches.len() > most).then(|| format!("{} more", amount((branches.len() - most) as f64))),
     );
     match names.split_last() {
-        Some((last, others @ [_, ..])) => format!("{} and {last} were", others.join(", ")),
-        _ => format!("{} was", names.concat()),
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
     }
 }
 

@@ -73,7 +73,8 @@ impl Attributes {
                 span.counters.extend(amount.map(|amount| (name.clone(), amount)));
             }
             Role::Shown if span.attributes.len() < MOST_KEPT => {
-                let (key, text) = (Text::from_utf8_lossy(key), decode(value));
+                let (key, text) =
+                    (Text::from(str::from_utf8(key).unwrap_or_default()), decode(value));
                 let shown = fit_to_show(&text);
                 if shown != text {
                     span.attributes.insert(key.clone() + "#", hash(value));
@@ -135,13 +136,16 @@ pub(crate) fn fit_to_show(value: &str) -> Text {
     if value.len() > LONGEST_SHOWN || value.contains(char::is_control) {
         return Text::default();
     }
-    let value = value.split(['?', '#']).next().unwrap_or_default();
+    let value = &value[..memchr::memchr2(b'?', b'#', value.as_bytes()).unwrap_or(value.len())];
     let is_token = |part: &str| {
         let kinds = [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase];
         part.len() >= 20
             && !part.contains('.')
             && kinds.iter().all(|is| part.as_bytes().iter().any(is))
     };
+    if !value.contains('@') && !value.split('/').any(is_token) {
+        return value.into();
+    }
     let mut shown = Text::default();
     for (position, part) in value.split('/').enumerate() {
         let is_host = position == 2 && value.contains("://");

@@ -132,7 +132,7 @@ fn a_paused_go_test_waits_and_output_goes_to_its_test() {
         "failed": [{"label": "TestAdd", "error": "cart_test.go:12: want 3, got 4"}],
     });
     assert_like(&want, &report_json(&log), "");
-    assert_has(&fanview(&["output", "TestAdd", "--from", &text_of(&log)]).out, &["want 3, got 4"]);
+    assert_has(&fanview(&["output", &text_of(&log), "TestAdd"]).out, &["want 3, got 4"]);
 }
 
 #[test]
@@ -169,4 +169,32 @@ fn go_tests_show_while_they_run() {
     replay.expect("1 failed");
     replay.press("q");
     replay.finish();
+}
+
+#[test]
+fn a_build_is_explained_without_promises_that_its_dependencies_could_forbid() {
+    let outputs: Vec<_> = (0..8).map(|number| format!("{number}.o")).collect();
+    let compile = |(number, output): (u64, _)| {
+        (0, number / 2 * 1000, number / 2 * 1000 + 1000, String::as_str(output), number as u32)
+    };
+    let rows: Vec<_> =
+        (0..).zip(&outputs).map(compile).chain([(0, 4000, 6000, "app", 9)]).collect();
+    let exported = fanview(&["export", &text_of(&file(ninja_log(&rows))), "--format", "log"]).out;
+    let text = fanview(&["report", &text_of(&file(exported))]).out;
+    assert_has(
+        &text,
+        &["Only one thing ran for 2.0s of 6.0s, above all app (2.0s)", "2 ran at once for 4.0s"],
+    );
+    assert!(!text.contains("would") && !text.contains("by limit"), "{text}");
+}
+
+#[test]
+fn nextests_error_object_gives_the_reason() {
+    let error = json!({"short_message": "panicked at a.rs:2", "description": "panicked at a.rs:2:\nno\nstack backtrace:"});
+    let trace = json!([{"ph": "X", "name": "t", "ts": 0, "dur": 9, "args": {"error": error}}]);
+    assert_like(
+        &json!({"failed": [{"error": "panicked at a.rs:2: no"}]}),
+        &report_json(file(trace.to_string())),
+        "",
+    );
 }

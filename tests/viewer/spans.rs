@@ -109,7 +109,7 @@ fn one_line_shows_the_spans_of_a_join_set_while_they_run() {
 fn a_subscriber_that_is_set_up_later_does_not_panic_and_is_told_what_to_add() {
     let mut program = crate::programs::start("spans and a subscriber", "".as_ref());
     assert_eq!(program.finish(), 0);
-    assert_has(&program.text(), &["its own log", "span_layer"]);
+    assert_has(&program.text(), &["its own log", "sees no spans"]);
 }
 
 #[test]

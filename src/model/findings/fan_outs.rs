@@ -84,12 +84,20 @@ impl<'a> Family<'a> {
         if self.workloads.is_empty() {
             return self.found;
         }
+        if run.group(first.group).is_dependent {
+            let long = self.long_branches().map(|(branches, median)| {
+                let excess = (branches[0].length - median).min(self.wall);
+                (FindingKind::LongBranches { branches, median, wall: self.wall }, excess)
+            });
+            self.found.extend(long.filter(|&(_, excess)| excess >= self.least));
+            return self.found;
+        }
         let has_success =
             self.members.iter().any(|it| self.measuring.tally(it.group).count(State::Ok) > 0);
         if has_success && !is_held_back {
             self.advise(shared);
         }
-        self.long_branches();
+        self.tail();
         if !shared.is_some_and(Shared::refuses) {
             self.retries();
             self.holds();
@@ -194,7 +202,8 @@ impl<'a> Family<'a> {
         ))
     }
 
-    fn long_branches(&mut self) {
+    /// The longest first, with the median of their siblings.
+    fn long_branches(&self) -> Option<(Vec<LongBranch>, Time)> {
         let (run, at) = (self.measuring.run, self.measuring.at);
         let (mut branches, mut median) = (Vec::new(), None);
         for (fan_out, workload, _) in &self.workloads {
@@ -205,8 +214,12 @@ impl<'a> Family<'a> {
                 median.get_or_insert(usual);
             }
         }
-        if let Some(median) = median {
-            branches.sort_by_key(|branch| Reverse(branch.length));
+        branches.sort_by_key(|branch| Reverse(branch.length));
+        Some((branches, median?))
+    }
+
+    fn tail(&mut self) {
+        if let Some((branches, median)) = self.long_branches() {
             let wall =
                 self.wall_with(|it| Change { shortened: self.far_longer(it), ..Change::default() });
             return self.found.push((

@@ -1,6 +1,7 @@
 //! Why a run took as long as it did, and what to change, as values. `report` words them.
 
 mod advice;
+mod dependent;
 mod fan_outs;
 mod whole_run;
 
@@ -81,6 +82,12 @@ pub enum FindingKind {
     LongSpan { label: Text },
     /// What a branch had handed on waited, as in a queue, `after` that branch had ended.
     Queueing { after: Text },
+    /// Only one branch worked. These did so for longest, each with that time.
+    Alone { branches: Vec<LongBranch> },
+    /// So many worked at once, and hardly ever more, which looks like a limit.
+    AtLimit { at_once: usize },
+    /// On average it `used` so many of the `cores`.
+    CoreUse { used: f64, cores: u32 },
     /// No branch worked.
     Idle,
     /// No limit would make it shorter than this `floor`, or with none, it ran all at once already.
@@ -123,7 +130,9 @@ impl Finding {
             | FindingKind::Cancelled { .. } => 0,
             FindingKind::Shared { .. } | FindingKind::Tuned { .. } => 1,
             FindingKind::Advice { .. } => 2,
-            FindingKind::NoGain { .. } => 4,
+            FindingKind::NoGain { .. }
+            | FindingKind::AtLimit { .. }
+            | FindingKind::CoreUse { .. } => 4,
             _ => 3,
         };
         (rank, Reverse(self.at_stake))
@@ -135,6 +144,9 @@ impl Measuring<'_> {
         let least = figures.wall.scaled(WORTH_TELLING).max(Time::from_micros(1));
         let mut findings = self.about_run(figures, least);
         findings.extend(self.about_fan_outs(figures, least));
+        if self.run.is_dependent() {
+            findings.extend(self.about_dependent(figures, least));
+        }
         findings.sort_by_key(Finding::rank);
         // A pace or a hold is the reason that no branch worked, and has been told as that.
         let holds_starts = |it: &&Finding| match it.kind {

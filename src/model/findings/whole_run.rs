@@ -50,8 +50,9 @@ impl Measuring<'_> {
             tell(FindingKind::LongSpan { label: span.label.clone() }, span.time);
         }
         let gaps = figures.unexplained.filter(|&time| time >= least * 3 && run.lane_count() > 0);
-        if let Some(idle) =
-            gaps.map(|gaps| gaps.min(run.idle(self.at))).filter(|&idle| idle >= least * 3)
+        if let Some(idle) = gaps
+            .map(|gaps| gaps.min(run.time_by_concurrency(self.at)[0]))
+            .filter(|&idle| idle >= least * 3)
         {
             tell(FindingKind::Idle, idle);
         }

@@ -1,7 +1,7 @@
 use smallvec::SmallVec;
 
 use super::{Act, Place, Sweep};
-use crate::event::Time;
+use crate::event::{Grouping, Time};
 use crate::model::group::{Group, GroupId};
 use crate::model::ids::Key;
 use crate::model::lane::{Lane, LaneId};
@@ -41,7 +41,8 @@ impl<'a> Pass<'a> {
                 self.place_with_ancestors(self.parent(key));
                 let group = self.open_group(key, false);
                 let group = &mut self.sweep.groups[group.index()];
-                (group.limit, group.inferred) = (limit, inferred);
+                group.is_dependent = inferred == Some(Grouping::Dependent);
+                (group.limit, group.inferred) = (limit, inferred.filter(|_| !group.is_dependent));
             }
             Act::Join(key) => {
                 if let Some(group) = self.unjoined(key) {

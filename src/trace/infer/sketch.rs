@@ -6,7 +6,7 @@
 use compact_str::format_compact;
 use rustc_hash::FxHashSet;
 
-use crate::event::{Branch, Counters, Event, Id, Kind};
+use crate::event::{Branch, Event, Id, Kind};
 use crate::trace::selection::Choice;
 use crate::trace::{Forest, Selection};
 
@@ -49,11 +49,8 @@ impl Sketcher {
         });
         if let Some(end) = node.end {
             // Tokens are left out, since they may be those of the spans inside it over again.
-            let ((status, error), counters) = (node.outcome(), Counters::default());
-            each(Event {
-                t: end.max(node.start),
-                kind: Kind::Finish { branch: id, status, error, counters, abandoned: false },
-            });
+            let (status, error) = node.outcome();
+            each(Event { t: end.max(node.start), kind: Kind::finish(id, status, error) });
         }
     }
 }
