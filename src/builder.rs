@@ -134,7 +134,9 @@ impl Builder {
             let kind = Kind::Output { branch: None, text: text.clone(), omitted: 0 };
             (run.events() > 0).then(|| run.fold(Event { t: run.end(), kind }));
         }
-        corrections.into_iter().for_each(|correction| run.note_correction(correction));
+        for correction in corrections {
+            run.note_correction(correction);
+        }
         run.settle();
         Some((run, warnings))
     }

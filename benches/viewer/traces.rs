@@ -200,6 +200,9 @@ pub fn stream(folder: &Path) {
             replay.drain(std::time::Duration::from_millis(5));
         }
         replay.drain(std::time::Duration::from_millis(100));
-        println!("  {count} spans: {:.1?} each", (replay.cpu() - before) / count as u32);
+        println!(
+            "  {count} spans: {:.1?} each",
+            replay.cpu().checked_sub(before).unwrap() / count as u32
+        );
     }
 }

@@ -157,14 +157,14 @@ fn events(jobs: &[Job]) -> Vec<Event> {
             group: Some(group_of(job).into()),
             ..Branch::new(number as u64)
         };
-        job.write(branch, first, &mut |t, kind| events.push(Event { t, kind }));
+        job.write(&branch, first, &mut |t, kind| events.push(Event { t, kind }));
     }
     events
 }
 
 impl Job {
     /// `first` is when the run's first job was created.
-    fn write(&self, branch: Branch, first: Time, emit: &mut impl FnMut(Time, Kind)) {
+    fn write(&self, branch: &Branch, first: Time, emit: &mut impl FnMut(Time, Kind)) {
         let id = || Id::clone(&branch.id);
         // Until a job gets a runner, its start is given as its creation.
         let is_unstarted = ["queued", "waiting", "pending", "requested"].contains(&&*self.status)

@@ -1,5 +1,6 @@
 //! A run in words: plain lines, the summary, why it took so long, and a branch's history.
 
+mod builds;
 mod comparison;
 mod document;
 mod errors;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::history::Entry;
 use super::summary::work_in_wall;
 use super::{duration, limit_in_words, plural, printable};
-use crate::event::{Event, Format, Kind, Limit, Reason, Time};
+use crate::event::{Event, Format, Kind, Limit, Reason, Span, Time};
 use crate::model::{GroupId, Happened, Run};
 
 /// Whether the event is about a branch's or a fan-out's progress, and not output or a detail.
@@ -93,27 +93,7 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                 continue;
             }
             Kind::Span(span) => {
-                let (name, took) =
-                    (printable(&span.name, 200), span.end.map(|end| duration(end - span.start)));
-                match (took, &span.error) {
-                    (None, _) if span.retries.last().is_some_and(|retry| retry.t == *t) => {
-                        write(None, "retry", &name)
-                    }
-                    (None, _) if *t == span.start || span.origin() != Format::Tracing => {
-                        write(None, "started", &name)
-                    }
-                    // A field has been recorded.
-                    (None, _) => {}
-                    (Some(took), _) if span.cancelled => {
-                        write(None, "cancelled", &format!("{name} after {took}"))
-                    }
-                    (Some(took), None) => write(None, "finished", &format!("{name} in {took}")),
-                    (Some(took), Some(error)) => write(
-                        None,
-                        "failed",
-                        &format!("{name} after {took}: {}", printable(error, 400)),
-                    ),
-                }
+                span_line(*t, span).inspect(|(word, text)| write(None, word, text));
                 continue;
             }
             _ => continue,
@@ -127,6 +107,21 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
         }
     }
     lines
+}
+
+/// The word and the text for a report of a span, unless that only adds a field.
+fn span_line(t: Time, span: &Span) -> Option<(&'static str, String)> {
+    let (name, took) = (printable(&span.name, 200), span.end.map(|end| duration(end - span.start)));
+    Some(match (took, &span.error) {
+        (None, _) if span.retries.last().is_some_and(|retry| retry.t == t) => ("retry", name),
+        (None, _) if t == span.start || span.origin() != Format::Tracing => ("started", name),
+        (None, _) => return None,
+        (Some(took), _) if span.cancelled => ("cancelled", format!("{name} after {took}")),
+        (Some(took), None) => ("finished", format!("{name} in {took}")),
+        (Some(took), Some(error)) => {
+            ("failed", format!("{name} after {took}: {}", printable(error, 400)))
+        }
+    })
 }
 
 /// An automatic limit keeps testing the one that it has found. Of that, only a lasting move is told.

@@ -2,7 +2,7 @@
 
 use super::document::{Block, Tone};
 use super::limits::{rate, what_tuning_found};
-use super::{amount, duration, plural, printable};
+use super::{amount, builds, duration, plural, printable};
 use crate::event::{Format, Time};
 use crate::model::{
     Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared,
@@ -10,7 +10,6 @@ use crate::model::{
 
 /// More long branches than this are only counted here, and named in `report --json`.
 const MOST_NAMED: usize = 20;
-const MOST_ALONE: usize = 4;
 
 /// Such as `tools in planner`.
 pub(super) fn title(fan_out: &FanOutFigures) -> String {
@@ -118,15 +117,7 @@ fn statement(
             plural(*attempts, "attempt")
         ),
         FindingKind::LongBranches { branches, median, wall } => {
-            let gain = (duration(*wall) != now)
-                .then(|| format!(" At that length, {now} would become {}.", duration(*wall)));
-            format!(
-                "{} {} far longer than the median of {}.{}",
-                named(branches, MOST_NAMED),
-                if branches.len() > 1 { "were" } else { "was" },
-                duration(*median),
-                gain.unwrap_or_default()
-            )
+            far_longer(branches, *median, &now, &duration(*wall))
         }
         FindingKind::Straggler { label, alone } => {
             format!("{} ran alone for the last {}.", printable(label, 60), duration(*alone))
@@ -170,36 +161,10 @@ fn statement(
                 printable(after, 60)
             )
         }
-        FindingKind::Alone { branches } if branches.is_empty() => {
-            format!("Only one thing ran for {stake} of {now}.")
-        }
-        FindingKind::Alone { branches } => format!(
-            "Only one thing ran for {stake} of {now}, above all {}.",
-            named(branches, MOST_ALONE)
-        ),
-        FindingKind::AtLimit { at_once } => {
-            let more = match figures.cpu {
-                Some(cpu) if cpu.bound => "",
-                _ => " More at once may be sooner, if the branches do not depend on each other.",
-            };
-            format!("{at_once} ran at once for {stake} of {now}, which looks like a limit.{more}")
-        }
-        FindingKind::CoreUse { cores, .. } if figures.cpu.is_some_and(|cpu| cpu.bound) => format!(
-            "It kept {} busy, so no limit or order would save more than {stake}.",
-            plural(*cores as usize, "core")
-        ),
-        FindingKind::CoreUse { used, cores } => {
-            format!("It used {used:.1} of {} on average.", plural(*cores as usize, "core"))
-        }
-        FindingKind::Idle if run.is_from(Format::GoTest) => {
-            format!("No test ran for {stake}, as while go builds the next package.")
-        }
-        FindingKind::Idle if run.is_from(Format::GithubActions) => {
-            format!("No job ran for {stake}, as while one waits for a runner or an approval.")
-        }
-        FindingKind::Idle => format!(
-            "No branch worked for {stake}: the run was paused, waiting or doing work that it did not report."
-        ),
+        FindingKind::Alone { branches } => builds::alone(figures, branches, &stake),
+        FindingKind::AtLimit { at_once } => builds::at_limit(figures, *at_once, &stake),
+        FindingKind::CoreUse { used, cores } => builds::core_use(figures, *used, *cores, &stake),
+        FindingKind::Idle => builds::idle(run, &stake),
         FindingKind::NoGain { floor: None } => {
             "More concurrency gains nothing: all of the fan-out ran at once.".into()
         }
@@ -210,6 +175,17 @@ fn statement(
             )
         }
     }
+}
+
+fn far_longer(branches: &[LongBranch], median: Time, now: &str, then: &str) -> String {
+    let (names, verb) =
+        (named(branches, MOST_NAMED), if branches.len() > 1 { "were" } else { "was" });
+    let gain = (then != now).then(|| format!(" At that length, {now} would become {then}."));
+    format!(
+        "{names} {verb} far longer than the median of {}.{}",
+        duration(median),
+        gain.unwrap_or_default()
+    )
 }
 
 /// A whole number where it is near one or large, since a tenth is more than the evidence can tell.
@@ -342,7 +318,7 @@ fn advice(
 }
 
 /// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
-fn named(branches: &[LongBranch], most: usize) -> String {
+pub(super) fn named(branches: &[LongBranch], most: usize) -> String {
     let name = |it: &LongBranch| format!("{} ({})", printable(&it.label, 60), duration(it.length));
     let mut names: Vec<_> = branches.iter().take(most).map(name).collect();
     names.extend(

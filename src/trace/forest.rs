@@ -174,11 +174,11 @@ impl Forest {
         let extra = Extra {
             error,
             details,
-            status,
             counters,
             retries,
             part_of,
             inside,
+            status,
             ..Extra::default()
         };
         let node = Node {

@@ -62,7 +62,7 @@ impl Verdict {
     /// Gives the span its label and its ending.
     pub fn apply(self, mut span: Span) -> Span {
         if !self.label.is_empty() {
-            span.name = self.label.clone();
+            span.name.clone_from(&self.label);
         }
         if !self.failed {
             return span;

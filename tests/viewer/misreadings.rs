@@ -97,7 +97,7 @@ fn a_secret_or_a_prompt_never_becomes_a_label_or_reaches_a_log() {
         span["attributes"] =
             attributes(&[("api_key", word), ("gen_ai.prompt", word), ("url.full", &url)]);
     }
-    let log = fanview(&["export", &text_of(&file(otlp(spans).to_string())), "--format", "log"]);
+    let log = fanview(&["export", &text_of(file(otlp(spans).to_string())), "--format", "log"]);
     assert!(log.out.contains("call") && !log.out.contains("hunter"), "{}{}", log.out, log.err);
 }
 

@@ -137,17 +137,11 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
             };
             let together;
             (together, rest) = rest.split_at(1 + rest[1..].iter().take_while(overlaps).count());
-            match together {
-                [alone] => in_turn.push(alone.clone()),
-                _ => {
-                    self.write_group(
-                        parent,
-                        worker,
-                        &std::mem::take(&mut in_turn),
-                        Grouping::InTurn,
-                    );
-                    self.write_group(parent, worker, together, Grouping::Overlap);
-                }
+            if let [alone] = together {
+                in_turn.push(alone.clone())
+            } else {
+                self.write_group(parent, worker, &std::mem::take(&mut in_turn), Grouping::InTurn);
+                self.write_group(parent, worker, together, Grouping::Overlap);
             }
         }
         self.write_group(parent, worker, &in_turn, Grouping::InTurn);

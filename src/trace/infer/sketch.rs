@@ -29,14 +29,14 @@ impl Sketcher {
         if !matches!(selection.choose(node, forest), Choice::Kept) {
             return;
         }
-        let mut id_of =
-            |key: u64| match forest.position(key).filter(|_| !self.awaited.contains(&key)) {
-                Some(span) => forest.id(span),
-                None => {
-                    self.awaited.insert(key);
-                    Id::Name(format_compact!("span {key:x}"))
-                }
-            };
+        let mut id_of = |key: u64| {
+            if let Some(span) = forest.position(key).filter(|_| !self.awaited.contains(&key)) {
+                forest.id(span)
+            } else {
+                self.awaited.insert(key);
+                Id::Name(format_compact!("span {key:x}"))
+            }
+        };
         let inside = node.extra.as_ref().and_then(|extra| extra.inside.clone());
         let (id, parent) = (id_of(node.key), node.parent.map(id_of).or(inside));
         each(Event {

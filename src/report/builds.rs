@@ -1,0 +1,57 @@
+//! Sentences about a build, CI or a command's processes. `stake` is the time that each is about.
+
+use super::why::named;
+use super::{duration, plural};
+use crate::event::Format;
+use crate::model::{Figures, LongBranch, Run};
+
+const MOST_NAMED: usize = 4;
+
+fn is_bound(figures: &Figures) -> bool {
+    figures.cpu.is_some_and(|cpu| cpu.bound)
+}
+
+pub(super) fn alone(figures: &Figures, branches: &[LongBranch], stake: &str) -> String {
+    let names =
+        (!branches.is_empty()).then(|| format!(", above all {}", named(branches, MOST_NAMED)));
+    format!(
+        "Only one thing ran for {stake} of {}{}.",
+        duration(figures.wall),
+        names.unwrap_or_default()
+    )
+}
+
+pub(super) fn at_limit(figures: &Figures, at_once: usize, stake: &str) -> String {
+    let more = if is_bound(figures) {
+        ""
+    } else {
+        " More at once may be sooner, if the branches do not depend on each other."
+    };
+    format!(
+        "{at_once} ran at once for {stake} of {}, which looks like a limit.{more}",
+        duration(figures.wall)
+    )
+}
+
+pub(super) fn core_use(figures: &Figures, used: f64, cores: u32, stake: &str) -> String {
+    let cores = plural(cores as usize, "core");
+    if is_bound(figures) {
+        format!("It kept {cores} busy, so no limit or order would save more than {stake}.")
+    } else {
+        format!("It used {used:.1} of {cores} on average.")
+    }
+}
+
+pub(super) fn idle(run: &Run, stake: &str) -> String {
+    match run.source().map(|source| source.format) {
+        Some(Format::GoTest) => {
+            format!("No test ran for {stake}, as while go builds the next package.")
+        }
+        Some(Format::GithubActions) => {
+            format!("No job ran for {stake}, as while one waits for a runner or an approval.")
+        }
+        _ => format!(
+            "No branch worked for {stake}: the run was paused, waiting or doing work that it did not report."
+        ),
+    }
+}
