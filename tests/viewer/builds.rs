@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::figures::assert_like;
 use crate::pty::Pty;
-use crate::support::{assert_has, fanview, file, open, report_json, screen, shell, text_of};
+use crate::support::{
+    assert_has, fanview, fanview_on, file, open, report_json, screen, shell, text_of,
+};
 
 fn at(seconds: u32) -> String {
     format!("2026-01-05T07:{:02}:{:02}Z", seconds / 60, seconds % 60)
@@ -50,10 +52,7 @@ fn pages_of_a_listing_join_up_and_a_missing_one_is_told() {
     let page = |jobs: &[Value]| json!({"total_count": 4, "jobs": jobs}).to_string();
     let (first, second) = (page(&workflow()[..2]), page(&workflow()[1..]));
     assert_like(&json!({"work": 130}), &report_json(file(format!("{first}{second}"))), "");
-    assert_has(
-        &fanview(&["report", &text_of(file(first))]).err,
-        &["2 of the run's 4 jobs", "--paginate"],
-    );
+    assert_has(&fanview_on(first, &["report"]).err, &["2 of the run's 4 jobs", "--paginate"]);
 }
 
 #[test]
@@ -97,7 +96,7 @@ fn a_ninja_log_gives_its_last_build_with_one_branch_for_each_edge() {
         "",
     );
     assert_has(
-        &fanview(&["report", &text_of(file(ninja_log(&rows).replace("v6", "v9")))]).err,
+        &fanview_on(ninja_log(&rows).replace("v6", "v9"), &["report"]).err,
         &["version 4 to 7"],
     );
 }
@@ -179,8 +178,8 @@ fn a_build_is_explained_without_promises_that_its_dependencies_could_forbid() {
     };
     let rows: Vec<_> =
         (0..).zip(&outputs).map(compile).chain([(0, 4000, 6000, "app", 9)]).collect();
-    let exported = fanview(&["export", &text_of(file(ninja_log(&rows))), "--format", "log"]).out;
-    let text = fanview(&["report", &text_of(file(exported))]).out;
+    let exported = fanview_on(ninja_log(&rows), &["export", "--format", "log"]).out;
+    let text = fanview_on(exported, &["report"]).out;
     assert_has(
         &text,
         &["Only one thing ran for 2.0s of 6.0s, above all app (2.0s)", "2 ran at once for 4.0s"],

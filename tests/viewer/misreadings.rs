@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::figures::assert_like;
-use crate::support::{assert_has, fanview, file, line_with, open, report_json, screen, text_of};
+use crate::support::{
+    assert_has, fanview, fanview_on, file, line_with, open, report_json, screen, text_of,
+};
 use crate::traces::{otlp, otlp_span};
 
 fn case(name: &str) -> PathBuf {
@@ -97,7 +99,7 @@ fn a_secret_or_a_prompt_never_becomes_a_label_or_reaches_a_log() {
         span["attributes"] =
             attributes(&[("api_key", word), ("gen_ai.prompt", word), ("url.full", &url)]);
     }
-    let log = fanview(&["export", &text_of(file(otlp(spans).to_string())), "--format", "log"]);
+    let log = fanview_on(otlp(spans).to_string(), &["export", "--format", "log"]);
     assert!(log.out.contains("call") && !log.out.contains("hunter"), "{}{}", log.out, log.err);
 }
 

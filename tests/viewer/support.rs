@@ -172,3 +172,9 @@ pub fn emulate(snapshot: Snapshot<'_>, columns: u16, rows: u16) -> vt100::Screen
     terminal.process(ansi.strip_suffix('\n').unwrap().replace('\n', "\r\n").as_bytes());
     terminal.screen().clone()
 }
+
+/// Runs the command on a file with this text, whose name comes last.
+pub fn fanview_on(text: impl AsRef<[u8]>, args: &[&str]) -> Ran {
+    let file = file(text);
+    fanview(&[args, &[&text_of(&file)]].concat())
+}
