@@ -145,7 +145,7 @@ impl Builder {
     fn keeps_own(&self) -> bool {
         self.spans
             .as_ref()
-            .is_none_or(|(format, own)| *format == Format::Tracing || own.lane_count() > 0)
+            .is_none_or(|(format, own)| format.is_on_run_clock() || own.lane_count() > 0)
     }
 
     /// The run that the events other than spans have gone into.

@@ -60,7 +60,7 @@ pub use {
     log::{ReadError, RecordError},
     model::{
         Advice, Basis, Branches, Cpu, FailedBranch, FanOutFigures, Figures, Finding, FindingKind,
-        LongBranch, PathEntry, Run, Shared, Source, Straggler, TimeWent, Tuned, WhatIf,
+        LongBranch, PathEntry, Run, Shared, Source, StepTotal, Straggler, TimeWent, Tuned, WhatIf,
     },
     snapshot::{Snapshot, capture},
     terminal::{Watch, WatchError, WatchOptions, WatchingSpans, ask_to_resume, watch, watch_spans},
@@ -74,6 +74,12 @@ pub mod cli;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod demo;
+#[cfg(feature = "cli")]
+mod follow;
+#[cfg(feature = "cli")]
+mod inside;
+#[cfg(feature = "cli")]
+mod process;
 #[cfg(feature = "cli")]
 mod shell;
 

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
 
 use super::failure::{Failure, Outcome};
+use crate::event::{Event, Kind, Span};
 use crate::import::receiver::serve;
 use crate::{WatchError, WatchOptions};
 
@@ -54,7 +55,15 @@ pub(super) fn run(args: Args) -> Outcome {
         // Under the dashboard, this shows in its pane.
         io::stderr().write_all(greeting.as_bytes()).ok();
         if let Some(program) = crate::branch::current() {
-            serve(listener, program.sink().clone()).await;
+            let sink = program.sink();
+            // Spans are queued before the reply, and the queue is written out before the program ends.
+            let deliver = |_, spans: Vec<Span>| {
+                let t = sink.now();
+                sink.emit_all(
+                    spans.into_iter().map(|span| Event { t, kind: Kind::Span(span.into()) }),
+                );
+            };
+            serve(listener, sink.clone(), &deliver).await;
         }
         Ok::<_, Infallible>(())
     };

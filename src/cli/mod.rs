@@ -14,6 +14,7 @@ mod report;
 mod run;
 mod snapshot;
 mod stage;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,7 @@ const EXAMPLES: &str = "\
 Examples:
   fanview demo                              pick a demo and watch it
   fanview demo showcase --record run.jsonl  record one
+  fanview watch -- make -j8                 see what a command starts
   fanview run -- gzip {} ::: *.log          run a command for each item
   fanview replay run.jsonl                  play a recording
   my-program | fanview replay -             watch a program that prints events
@@ -41,6 +43,8 @@ struct Cli {
 enum Command {
     #[command(about = "Watch a built-in demo", long_about = None, after_help = demo::EXAMPLES)]
     Demo(demo::Args),
+    #[command(about = "Run one command, and see the processes and tasks that it starts", long_about = None, after_help = watch::EXAMPLES)]
+    Watch(watch::Args),
     #[command(about = "Run a command for each item of a list, several at once", long_about = None, after_help = run::EXAMPLES)]
     Run(run::Args),
     /// Play a recorded run, or watch a log while it is being written
@@ -76,6 +80,7 @@ pub fn main() -> ExitCode {
     };
     let result = match cli.command {
         Command::Demo(args) => demo::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Snapshot(args) => snapshot::run(args),

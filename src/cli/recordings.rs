@@ -1,5 +1,6 @@
 //! The runs that are kept in the user's state directory.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -10,7 +11,7 @@ use etcetera::BaseStrategy;
 
 use super::failure::{Failure, tell};
 use crate::log::is_being_written;
-use crate::shell::Ledgers;
+use crate::shell::{Ledgers, checksum};
 
 const MOST_RUNS: usize = 50;
 const MOST_BYTES: u64 = 512 << 20;
@@ -35,6 +36,14 @@ pub(super) fn ledgers() -> Ledgers {
 /// Where the recording of the run with this name is, or its link.
 pub(super) fn path_of(run: &str) -> PathBuf {
     folder().unwrap_or_default().join(format!("{run}.jsonl"))
+}
+
+/// The line by which recordings of one watched command in one folder know each other. It is a checksum, since arguments may be secrets.
+pub(super) fn watched_preamble(command: &[OsString]) -> String {
+    let folder = std::env::current_dir().unwrap_or_default().into_os_string();
+    let words: Vec<_> =
+        [&folder].into_iter().chain(command).map(|word| word.as_encoded_bytes()).collect();
+    format!("{{\"event\":\"watched\",\"command\":{}}}\n", checksum(&words.join(&0)))
 }
 
 /// A name that no other run has, and that sorts by time.
@@ -88,8 +97,11 @@ pub(super) fn named_or_latest(named: Option<&Path>) -> Result<PathBuf, Failure> 
     let latest = || {
         list().into_iter().next().inspect(|path| tell("latest run", &path.display().to_string()))
     };
-    (named.map(Path::to_path_buf).or_else(latest))
-        .ok_or_else(|| Failure::Input("name a file: `fanview run` has recorded nothing yet".into()))
+    (named.map(Path::to_path_buf).or_else(latest)).ok_or_else(|| {
+        Failure::Input(
+            "name a file: `fanview run` and `fanview watch` have recorded nothing yet".into(),
+        )
+    })
 }
 
 pub(super) fn is_in_use(path: &Path) -> bool {

@@ -23,6 +23,13 @@ pub(crate) use time::is_hand_over;
 /// A string that needs no allocation up to 24 bytes, which covers most labels.
 pub type Text = compact_str::CompactString;
 
+/// Names the file to which a command appends its own events.
+#[cfg(feature = "dashboard")]
+pub(crate) const EVENTS_VARIABLE: &str = "FANVIEW_EVENTS";
+/// The group of the main lane that stands for the command of `fanview watch`.
+#[cfg(feature = "dashboard")]
+pub(crate) const WATCHED_COMMAND: &str = "command";
+
 /// One thing that happened, and when.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
@@ -108,6 +115,26 @@ pub enum Kind {
 
 #[cfg(feature = "dashboard")]
 impl Kind {
+    /// The branch that it is about, if it is about one.
+    pub(crate) fn branch_mut(&mut self) -> Option<&mut Id> {
+        match self {
+            Self::Queue(Branch { id: branch, .. })
+            | Self::Start(Branch { id: branch, .. })
+            | Self::Step { branch, .. }
+            | Self::Retry { branch, .. }
+            | Self::Pause { branch }
+            | Self::Wait { branch }
+            | Self::Contend { branch }
+            | Self::Resume { branch }
+            | Self::Stall { branch, .. }
+            | Self::Label { branch, .. }
+            | Self::Count { branch, .. }
+            | Self::Finish { branch, .. } => Some(branch),
+            Self::Output { branch, .. } | Self::Usage { branch, .. } => branch.as_mut(),
+            _ => None,
+        }
+    }
+
     /// Opens a group whose branches may wait for each other unseen.
     pub(crate) fn dependent(group: Option<Text>, parent: Option<Id>) -> Self {
         Self::FanOut { group, parent, limit: None, inferred: Some(Grouping::Dependent) }
@@ -192,6 +219,7 @@ pub struct Trial {
 
 /// How a branch or a run ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Status {
     /// It did its work.
     #[default]
@@ -200,6 +228,8 @@ pub enum Status {
     Failed,
     /// It was stopped from outside.
     Cancelled,
+    /// It ended, but nothing tells how, as of a process whose exit status only its parent got.
+    Unknown,
 }
 
 #[cfg(feature = "dashboard")]
@@ -210,12 +240,15 @@ impl Status {
             Self::Ok => "ok",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
         }
     }
 
     #[inline]
     pub(crate) fn from_word(word: &str) -> Option<Self> {
-        [Self::Ok, Self::Failed, Self::Cancelled].into_iter().find(|status| status.word() == word)
+        [Self::Ok, Self::Failed, Self::Cancelled, Self::Unknown]
+            .into_iter()
+            .find(|status| status.word() == word)
     }
 }
 

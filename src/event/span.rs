@@ -46,7 +46,18 @@ pub struct Span {
 }
 
 impl Span {
-    /// Where it came from. A span of the `tracing` layer is on the clock of its run's events, and any other on Unix time.
+    /// Moves all its times.
+    pub fn shift(&mut self, by: Time) {
+        for t in [&mut self.start]
+            .into_iter()
+            .chain(&mut self.end)
+            .chain(self.retries.iter_mut().map(|retry| &mut retry.t))
+        {
+            *t += by;
+        }
+    }
+
+    /// Where it came from.
     pub fn origin(&self) -> Format {
         // A span that does not say is from a log of the first release, or was written by hand.
         self.from.unwrap_or(if self.trace.is_empty() { Format::Tracing } else { Format::Otlp })
@@ -95,6 +106,8 @@ pub enum Format {
     Chrome,
     /// The `tracing` layer.
     Tracing,
+    /// A command that fanview runs or watches.
+    Inside,
     /// The jobs of a run of GitHub Actions.
     GithubActions,
     /// A `.ninja_log`.
@@ -106,6 +119,11 @@ pub enum Format {
 impl Format {
     /// Whether it gives spans, from which fan-outs and retries have to be inferred.
     pub fn has_spans(self) -> bool {
-        matches!(self, Self::Otlp | Self::Jaeger | Self::Chrome | Self::Tracing)
+        matches!(self, Self::Otlp | Self::Jaeger | Self::Chrome) || self.is_on_run_clock()
+    }
+
+    /// Whether its spans are on the clock of their run's events. Any others are on Unix time.
+    pub fn is_on_run_clock(self) -> bool {
+        matches!(self, Self::Tracing | Self::Inside)
     }
 }

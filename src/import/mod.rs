@@ -19,7 +19,7 @@ use std::ops::ControlFlow;
 
 pub(crate) use exported::{ATTEMPT, FAILED_ATTEMPT, WAITING, WHOLE_RUN};
 
-use crate::event::{Event, Format, Text};
+use crate::event::{Event, Format, Span, Text};
 use crate::log::{Batch, Fault, Line, Reader, mend_surrogates};
 use crate::trace::Forest;
 
@@ -85,6 +85,12 @@ pub(crate) fn recognise(start: &[u8]) -> Option<&'static Importer> {
 
 pub(crate) fn choose(start: &[u8]) -> &'static Importer {
     recognise(start).unwrap_or(&IMPORTERS[0])
+}
+
+/// The spans of one OTLP request in JSON, or what is wrong with it.
+pub(crate) fn spans_in_otlp(text: &str) -> Result<Vec<Span>, String> {
+    let mut spans = Vec::new();
+    otlp::read(&mend_surrogates(text), &mut |span| spans.extend(span)).map_or(Ok(spans), Err)
 }
 
 /// The formats, as a list for a message.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io::Read;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
@@ -17,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::{otlp, protobuf};
-use crate::event::{Event, Kind, Sink, Span};
+use crate::event::{Sink, Span};
 use crate::log::mend_surrogates;
 
 const MOST_BYTES: usize = 64 << 20;
@@ -35,20 +36,29 @@ const USE_HTTP: &str =
 
 type Refusal = (StatusCode, String);
 
-struct Receiver {
+/// Takes the spans of one request, from the client at this address, before that is answered.
+pub(crate) type Deliver<'a> = &'a dyn Fn(SocketAddr, Vec<Span>);
+
+struct Receiver<'a> {
+    /// Is told why a client was refused.
     sink: Sink,
+    deliver: Deliver<'a>,
     /// A permit for each byte of the bodies that are being read.
     room: Semaphore,
     told: Mutex<HashSet<String>>,
 }
 
 /// Runs until it is dropped. Connections live inside it, so none is answered after that.
-pub(crate) async fn serve(listener: TcpListener, sink: Sink) {
-    let receiver =
-        Receiver { sink, room: Semaphore::new(MOST_BYTES_AT_ONCE), told: Mutex::default() };
+pub(crate) async fn serve(listener: TcpListener, sink: Sink, deliver: Deliver<'_>) {
+    let receiver = Receiver {
+        sink,
+        deliver,
+        room: Semaphore::new(MOST_BYTES_AT_ONCE),
+        told: Mutex::default(),
+    };
     let connections = futures::stream::poll_fn(|cx| listener.poll_accept(cx).map(Some));
     let talk = async |accepted: std::io::Result<(TcpStream, _)>| match accepted {
-        Ok((stream, _)) => receiver.talk(stream).await,
+        Ok((stream, client)) => receiver.talk(stream, client).await,
         // Out of descriptors, most likely. Some will come free.
         Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
     };
@@ -69,7 +79,7 @@ fn too_large() -> Refusal {
     (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 64 MiB unpacked. Send smaller batches".into())
 }
 
-impl Receiver {
+impl Receiver<'_> {
     fn tell(&self, why: &str) {
         let mut told = self.told.lock();
         if told.len() < MOST_REASONS && told.insert(why.into()) {
@@ -77,7 +87,7 @@ impl Receiver {
         }
     }
 
-    async fn talk(&self, stream: TcpStream) {
+    async fn talk(&self, stream: TcpStream, client: SocketAddr) {
         let mut first = [0; 3];
         let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, stream.peek(&mut first)).await else {
             return;
@@ -87,7 +97,7 @@ impl Receiver {
             [0x16, 3, _] => return self.tell("it speaks TLS. Give it an endpoint that starts with http://, and the protocol http/protobuf"),
             _ => {}
         }
-        let service = hyper::service::service_fn(|request| self.answer(request));
+        let service = hyper::service::service_fn(|request| self.answer(request, client));
         let mut server = hyper::server::conn::http1::Builder::new();
         server
             .timer(TokioTimer::new())
@@ -100,16 +110,13 @@ impl Receiver {
     async fn answer(
         &self,
         request: Request<Incoming>,
+        client: SocketAddr,
     ) -> Result<Response<Full<Bytes>>, Infallible> {
         let is_protobuf = header(&request, CONTENT_TYPE) == PROTOBUF;
         let received = self.receive(request).await.inspect_err(|(_, why)| self.tell(why));
         let (status, body) = match (received, is_protobuf) {
             (Ok(spans), _) => {
-                // Queued before the reply, and the queue is written out before the program ends.
-                let t = self.sink.now();
-                self.sink.emit_all(
-                    spans.into_iter().map(|span| Event { t, kind: Kind::Span(span.into()) }),
-                );
+                (self.deliver)(client, spans);
                 (StatusCode::OK, if is_protobuf { Vec::new() } else { b"{}".into() })
             }
             (Err((status, why)), true) => (status, protobuf::error_reply(&why)),

@@ -35,7 +35,7 @@ fields! {
     Cpu b"cpu" Starved b"starved" Slept b"slept" Busy b"busy" Cores b"cores" Exit b"exit" PeakMemory b"peak_memory"
     MemoryAtMost b"memory_at_most" Interim b"interim" Inferred b"inferred" Span b"span" Fanview b"fanview"
     Name b"name" Started b"started" Shared b"shared" Slots b"slots" AtOnce b"at_once" Serves b"serves" Admits b"admits"
-    PerSecond b"per_second" Auto b"auto" Held b"held" Budget b"budget"
+    PerSecond b"per_second" Auto b"auto" Held b"held" Budget b"budget" Pid b"pid"
 }
 
 /// Where each known field's JSON stands in the line. A field is decoded only by the events

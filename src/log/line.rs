@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
 use super::mend_surrogates;
-use crate::event::{Event, Grouping, Kind, Limit, Reason, Text, Time, Trial, Usage};
+use crate::event::{Event, Grouping, Id, Kind, Limit, Reason, Text, Time, Trial, Usage};
 
 pub(crate) enum Line {
     Event(Event),
@@ -20,20 +20,43 @@ pub(crate) enum Line {
     Bad(String),
 }
 
+/// The time of a line from inside a command that gives none.
+pub(crate) const UNTIMED: Time = Time::MIN;
+
 #[inline]
 pub(crate) fn parse(line: &str) -> Line {
+    parse_with(line, |fields| fields.moment())
+}
+
+/// For a line from inside a command, which needs no time. Returns its `pid` and its `parent` too, whatever else it is.
+pub(crate) fn parse_from_inside(line: &str) -> (Option<i32>, Option<Id>, Line) {
+    let mut fields = Fields::new(line);
+    fields.locate().ok();
+    let (pid, parent) = (
+        fields.count(Field::Pid).unwrap_or_default(),
+        fields.id(Field::Parent).unwrap_or_default(),
+    );
+    (
+        pid,
+        parent,
+        parse_with(line, |fields| fields.json(Field::T).map_or(Ok(UNTIMED), |_| fields.moment())),
+    )
+}
+
+#[inline]
+fn parse_with(line: &str, time: fn(&Fields<'_>) -> Decoded<Time>) -> Line {
     let mut fields = Fields::new(line);
     match fields.locate() {
-        Ok(()) => to_line(&fields).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
+        Ok(()) => to_line(&fields, time).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
-        Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse(&mended),
+        Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse_with(&mended, time),
         Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
         Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
     }
 }
 
 #[inline]
-fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
+fn to_line(fields: &Fields<'_>, time: fn(&Fields<'_>) -> Decoded<Time>) -> Decoded<Line> {
     let Some(name) = fields.json(Field::Event) else {
         let version = fields.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
         let started = fields.length(Field::Started).unwrap_or_default();
@@ -126,7 +149,7 @@ fn to_line(fields: &Fields<'_>) -> Decoded<Line> {
         unknown if is_misspelt(unknown) => return Err(Faulty(Field::Event)),
         _ => return Ok(Line::Unknown),
     };
-    Ok(Line::Event(Event { t: fields.moment()?, kind }))
+    Ok(Line::Event(Event { t: time(fields)?, kind }))
 }
 
 fn limit(fields: &Fields<'_>) -> Decoded<Limit> {

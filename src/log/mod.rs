@@ -11,7 +11,7 @@ mod write;
 
 pub(crate) use error::Fault;
 pub use error::ReadError;
-pub(crate) use line::{Line, parse};
+pub(crate) use line::{Line, UNTIMED, parse, parse_from_inside};
 pub(crate) use read::{Batch, Reader};
 pub(crate) use source::{Follow, Source};
 pub(crate) use surrogates::mend_surrogates;

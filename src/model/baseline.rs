@@ -94,7 +94,10 @@ impl<'a> Baseline<'a> {
             let change =
                 before.zip(after).filter(|&(before, after)| is_noticeable(before, after - before));
             let slower = change.map(|(before, after)| after > before);
-            let status = |lane: &Lane, at| lane.finished(at).map(|(_, status)| status);
+            let status = |lane: &Lane, at| {
+                lane.finished(at)
+                    .map(|(_, status)| if lane.succeeded(at) { Status::Ok } else { status })
+            };
             // A branch that was cut short is not faster, nor is one slower than such a branch.
             let list = match (status(earlier, Time::MAX), status(lane, at), slower) {
                 (Some(Status::Ok), Some(Status::Failed), _) => &mut all.broken,

@@ -51,6 +51,9 @@ pub struct Figures {
     /// Why it took so long and what to change, the most valuable first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// For a build or the like: the work in each program or step, the most first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepTotal>,
     /// Each counter's total.
     pub counters: BTreeMap<Text, f64>,
     /// In the order they began, nested ones included.
@@ -75,6 +78,16 @@ impl Figures {
         positions.sort_unstable();
         positions
     }
+}
+
+/// The work of all the steps of one name.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StepTotal {
+    /// The step, or the program of a process.
+    pub name: Text,
+    /// The own time of the branches while they were in it.
+    pub work: Time,
 }
 
 /// A branch that failed.
@@ -107,6 +120,14 @@ pub struct Branches {
     pub failed: u32,
     pub cancelled: u32,
     pub unfinished: u32,
+    /// They have finished, but nothing tells how.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub ended: u32,
+}
+
+#[allow(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl From<&Tally> for Branches {
@@ -117,6 +138,7 @@ impl From<&Tally> for Branches {
             failed: tally.count(State::Failed),
             cancelled: tally.count(State::Cancelled),
             unfinished: tally.unfinished(),
+            ended: tally.count(State::Ended),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::limits::insert_in_order;
 use super::state::{Hold, Shift};
 use super::sweep::Act;
 use super::{MAX_DEPTH, Outcome, Run, Source};
-use crate::event::{Branch, Counters, Event, Id, Kind, Status, Text, Time};
+use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Status, Text, Time};
 
 /// Why an event cannot have happened.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +32,7 @@ impl Run {
             Kind::Begin => self.begun = true,
             Kind::FanOut { group, parent, limit, inferred } => {
                 let key = self.key(group, parent, t);
+                self.is_dependent |= inferred == Some(Grouping::Dependent);
                 self.sweep.open(t, key, limit, inferred);
             }
             Kind::Limit { group, parent, limit } => {
@@ -80,7 +81,7 @@ impl Run {
             }
             Kind::Finish { branch, status, error, counters, abandoned } => {
                 let lane = match status {
-                    Status::Ok => self.running(&branch, t)?,
+                    Status::Ok | Status::Unknown => self.running(&branch, t)?,
                     Status::Failed | Status::Cancelled => self.unfinished(&branch, t)?,
                 };
                 self.count(lane, t, &counters);

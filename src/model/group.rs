@@ -120,7 +120,7 @@ impl Run {
 
     /// Whether it is a build or the like, whose branches may wait for each other unseen.
     pub(crate) fn is_dependent(&self) -> bool {
-        self.sweep.groups.first().is_some_and(|group| group.is_dependent)
+        self.is_dependent
     }
 
     /// The lanes that a group runs inside, innermost first.

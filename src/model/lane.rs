@@ -131,8 +131,9 @@ impl Lane {
         if self.finished <= at { self.finished } else { Time::MAX }
     }
 
+    /// Whether it ran to its end, as far as is known.
     pub fn succeeded(&self, at: Time) -> bool {
-        matches!(self.finished(at), Some((_, Status::Ok)))
+        matches!(self.finished(at), Some((_, Status::Ok | Status::Unknown)))
     }
 
     /// From its start to its finish, or to `at` while it runs.

@@ -220,6 +220,7 @@ impl Measuring<'_> {
                 })
                 .collect(),
             findings: Vec::new(),
+            steps: run.step_totals(at),
             counters: run.counter_totals(at),
             fan_outs,
             critical_path,

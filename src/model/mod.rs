@@ -31,12 +31,14 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Event, Format, Status, Text, Time, Trial};
+use crate::event::{Event, Format, Status, Text, Time, Trial, WATCHED_COMMAND};
 
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
 pub use cpu::Cpu;
 pub use critical_path::PathEntry;
-pub use figures::{Branches, FailedBranch, FanOutFigures, Figures, Source, Straggler, WhatIf};
+pub use figures::{
+    Branches, FailedBranch, FanOutFigures, Figures, Source, StepTotal, Straggler, WhatIf,
+};
 pub use findings::{Advice, Finding, FindingKind, LongBranch};
 pub(crate) use fold::Impossible;
 pub(crate) use group::GroupId;
@@ -65,6 +67,8 @@ pub struct Run {
     /// What its importer has left out or read differently on purpose.
     corrections: Vec<String>,
     begun: bool,
+    /// Some of its branches may wait for each other unseen.
+    is_dependent: bool,
     /// Its log has no end because it is still being written.
     going_on: bool,
     outcome: Option<Outcome>,
@@ -189,7 +193,14 @@ impl Run {
 
     /// Whether fanview's own runtime made it, as far as a log can tell.
     pub(crate) fn is_of_runtime(&self) -> bool {
-        self.begun && !self.is_inferred()
+        self.begun && !self.is_inferred() && !self.is_watched()
+    }
+
+    /// Whether it is of a command under `fanview watch`.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.lanes.first().is_some_and(|lane| {
+            lane.main && self.keys.all[lane.key as usize].name.as_deref() == Some(WATCHED_COMMAND)
+        })
     }
 
     pub(crate) fn is_going_on(&self) -> bool {

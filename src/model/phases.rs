@@ -1,9 +1,12 @@
 //! A lane's life as the segments of its bar.
 
-use super::lane::LaneId;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::lane::{LaneId, Note, Noted};
 use super::state::{Condition, Hold, Shift, State};
-use super::{GroupId, Run};
-use crate::event::Time;
+use super::{GroupId, Run, StepTotal};
+use crate::event::{Text, Time};
 
 const FOLLOWED_SINGLY: usize = 64;
 
@@ -67,8 +70,51 @@ impl Run {
         self.segments_among(id, at, &children).0
     }
 
+    /// For a build or the like: the work in each step, the most first.
+    pub(super) fn step_totals(&self, at: Time) -> Vec<StepTotal> {
+        let mut totals = FxHashMap::<&Text, Time>::default();
+        for (id, lane) in self.lanes().take_while(|_| self.is_dependent()) {
+            let step = |note: &'_ Note| matches!(note.what, Noted::Step(_));
+            let steps: SmallVec<[_; 4]> = lane.notes(at).iter().filter(|note| step(note)).collect();
+            let segments = if steps.is_empty() { Vec::new() } else { self.own_segments(id, at) };
+            for (position, note) in steps.iter().enumerate() {
+                let (Noted::Step(name), until) =
+                    (&note.what, steps.get(position + 1).map_or(at, |next| next.t))
+                else {
+                    continue;
+                };
+                let during = segments[segments.partition_point(|it| it.to <= note.t)..]
+                    .iter()
+                    .take_while(|it| it.from < until);
+                *totals.entry(name).or_default() += during
+                    .filter(|it| it.phase >= Phase::Working)
+                    .map(|it| it.to.min(until) - it.from.max(note.t))
+                    .sum();
+            }
+        }
+        let mut totals: Vec<_> = totals
+            .into_iter()
+            .filter(|it| it.1 > Time::ZERO)
+            .map(|(name, work)| StepTotal { name: name.clone(), work })
+            .collect();
+        totals.sort_by(|a, b| b.work.cmp(&a.work).then(a.name.cmp(&b.name)));
+        totals
+    }
+
     fn open_stretches(&self, lanes: &[LaneId]) -> impl Iterator<Item = (Time, Time)> {
-        lanes.iter().map(|&lane| (self.lane(lane).created, self.lane(lane).finished))
+        lanes.iter().flat_map(|&id| {
+            let (lane, is_dependent) = (self.lane(id), self.group_of(id).is_dependent);
+            // In a dependent group a lane that waits leaves its parent free, as it does in the sweep.
+            let waits = lane.notes.iter().filter(|note| {
+                is_dependent && matches!(note.what, Noted::Wait | Noted::Resume(Hold::Wait))
+            });
+            let edges: SmallVec<[_; 4]> = [lane.created]
+                .into_iter()
+                .chain(waits.map(|note| note.t))
+                .chain([lane.finished])
+                .collect();
+            edges.chunks_exact(2).map(|edge| (edge[0], edge[1])).collect::<SmallVec<[_; 2]>>()
+        })
     }
 
     fn segments_among(
@@ -101,7 +147,7 @@ impl Run {
             State::Backoff => Some(Phase::Backoff),
             State::Waiting | State::Contending => Some(Phase::Waiting),
             State::Paused => Some(Phase::Paused),
-            State::Absent | State::Ok | State::Failed | State::Cancelled => None,
+            State::Absent | State::Ok | State::Ended | State::Failed | State::Cancelled => None,
         };
         let (mut segments, mut condition, mut from) =
             (Vec::new(), Condition::default(), lane.created);

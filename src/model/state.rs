@@ -20,6 +20,8 @@ pub(crate) enum State {
     Contending,
     Paused,
     Ok,
+    /// It has finished, but nothing tells how.
+    Ended,
     Failed,
     Cancelled,
 }
@@ -32,7 +34,7 @@ impl State {
     }
 
     pub fn is_finished(self) -> bool {
-        matches!(self, Self::Ok | Self::Failed | Self::Cancelled)
+        matches!(self, Self::Ok | Self::Ended | Self::Failed | Self::Cancelled)
     }
 }
 
@@ -40,6 +42,7 @@ impl From<Status> for State {
     fn from(status: Status) -> Self {
         match status {
             Status::Ok => Self::Ok,
+            Status::Unknown => Self::Ended,
             Status::Failed => Self::Failed,
             Status::Cancelled => Self::Cancelled,
         }

@@ -156,7 +156,10 @@ impl Tally {
     }
 
     pub fn finished(&self) -> u32 {
-        self.count(State::Ok) + self.count(State::Failed) + self.count(State::Cancelled)
+        self.count(State::Ok)
+            + self.count(State::Ended)
+            + self.count(State::Failed)
+            + self.count(State::Cancelled)
     }
 
     pub fn unfinished(&self) -> u32 {

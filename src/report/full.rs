@@ -9,7 +9,7 @@ use super::summary::headline;
 use super::why::{title, why};
 use super::{amount, basis, duration, plural, printable, speedup};
 use crate::event::Time;
-use crate::model::{Baseline, Basis, FanOutFigures, Figures, Run, TimeWent, WhatIf};
+use crate::model::{Baseline, Basis, FanOutFigures, Figures, Run, StepTotal, TimeWent, WhatIf};
 
 const MOST_FAN_OUTS: usize = 3;
 const MOST_ROWS: usize = 12;
@@ -40,6 +40,7 @@ pub(crate) fn report(
             format!("`report --json` has {}.", plural(more, "more fan-out")),
         ));
     }
+    details.extend(by_step(run, &figures));
     details.extend(critical_path(&figures));
     if !figures.counters.is_empty() {
         let rows =
@@ -175,6 +176,22 @@ fn wall_by_limit(fan_out: &FanOutFigures, what_ifs: &[WhatIf], asked: bool) -> [
         Block::Line(Tone::Faint, format!("Wall time by limit{caveat}:")),
         Block::Table(Table { header: vec!["limit", "longest first", "in order"], rows, bars }),
     ]
+}
+
+/// Nothing if there is only one.
+fn by_step(run: &Run, figures: &Figures) -> Vec<Block> {
+    let what = if run.is_watched() { "program" } else { "step" };
+    let row = |step: &StepTotal| {
+        let share = step.work.ratio(figures.work).filter(|&share| share >= 0.01)?;
+        Some((vec![printable(&step.name, 60), duration(step.work)], (share, Tone::Active)))
+    };
+    let (rows, bars): (Vec<_>, _) = figures.steps.iter().filter_map(row).unzip();
+    let heading = Block::Heading(format!("Work by {what}"));
+    if rows.len() < 2 {
+        Vec::new()
+    } else {
+        [heading].into_iter().chain(table(vec![what, "work"], rows, bars)).collect()
+    }
 }
 
 fn critical_path(figures: &Figures) -> Vec<Block> {

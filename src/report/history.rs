@@ -69,27 +69,27 @@ impl Entry {
                 Tone::Warning,
                 format!("{} while another branch held its thread", duration(*length)),
             ),
-            Noted::Usage(usage) if usage.exit.is_none() => (
-                "computed",
-                Tone::Faint,
-                format!(
-                    "for {}, and waited {} for a core",
-                    duration(usage.cpu),
-                    duration(usage.starved)
-                ),
-            ),
             Noted::Usage(usage) => {
                 let bound = if usage.memory_at_most { "at most " } else { "" };
-                let status =
-                    usage.exit.map(|status| format!("with status {status}; ")).unwrap_or_default();
                 let memory = usage.peak_memory.map(|bytes| {
                     format!(", peak memory {bound}{} MiB", amount(bytes.div_ceil(1 << 20) as f64))
                 });
-                (
-                    "exited",
-                    Tone::Faint,
-                    format!("{status}{} of CPU{}", duration(usage.cpu), memory.unwrap_or_default()),
-                )
+                let (cpu, memory) = (duration(usage.cpu), memory.unwrap_or_default());
+                match usage.exit {
+                    Some(status) => (
+                        "exited",
+                        Tone::Faint,
+                        format!("with status {status}; {cpu} of CPU{memory}"),
+                    ),
+                    None => (
+                        "computed",
+                        Tone::Faint,
+                        format!(
+                            "for {cpu}, and waited {} for a core{memory}",
+                            duration(usage.starved)
+                        ),
+                    ),
+                }
             }
             Noted::Wait
             | Noted::Contend
@@ -105,6 +105,7 @@ impl Entry {
         let (t, status) = lane.finished(at)?;
         let (word, tone, timed) = match status {
             Status::Ok => ("finished", Tone::Good, "in"),
+            Status::Unknown => ("ended", Tone::Plain, "after"),
             Status::Failed => ("failed", Tone::Bad, "after"),
             Status::Cancelled if lane.is_abandoned() => ("abandoned", Tone::Faint, "after"),
             Status::Cancelled => ("cancelled", Tone::Faint, "after"),

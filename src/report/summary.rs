@@ -22,9 +22,14 @@ pub(crate) fn work_in_wall(progress: &Progress) -> String {
 
 /// Such as `24 branches: 22 ok, 2 failed`.
 pub(crate) fn counts(branches: Branches) -> String {
-    let Branches { total, ok, failed, cancelled, unfinished } = branches;
-    let kinds =
-        [(ok, "ok"), (failed, "failed"), (cancelled, "cancelled"), (unfinished, "unfinished")];
+    let Branches { total, ok, failed, cancelled, unfinished, ended } = branches;
+    let kinds = [
+        (ok, "ok"),
+        (ended, "ended with no known status"),
+        (failed, "failed"),
+        (cancelled, "cancelled"),
+        (unfinished, "unfinished"),
+    ];
     let present = kinds.iter().filter(|(count, _)| *count > 0);
     let parts: Vec<_> = present.map(|(count, kind)| format!("{} {kind}", amount(*count))).collect();
     let total = plural(total as usize, "branch");

@@ -52,21 +52,24 @@ pub(super) fn execute(
     arguments: &[Vec<u8>],
 ) -> (Ending, Output) {
     let mut collector = Collector::new(runner, process, item);
-    let ending = match patiently(runner, process, || runner.controls.spawn(process, arguments)) {
-        Ok(Some((group, pipes))) => {
-            let meter = Meter::start(process, group.id(), runner.controls.running());
-            let running = Running { runner, process, group, meter };
-            let drained = running.drain(pipes, &mut collector).inspect_err(|_| {
-                group.signal(Signal::KILL);
-                group.reap().ok();
-            });
-            drained
-                .and_then(|(exit, held)| running.conclude(&exit, held, &mut collector))
-                .unwrap_or_else(Ending::Unkept)
-        }
-        Ok(None) => Ending::Unborn,
-        Err(error) => Ending::NotStarted(error),
-    };
+    let events = runner.delivery.spool.folder().join(format!("{}.events", collector.output.id));
+    process.expect_events(&events);
+    let ending =
+        match patiently(runner, process, || runner.controls.spawn(process, arguments, &events)) {
+            Ok(Some((group, pipes))) => {
+                let meter = Meter::start(process, group.id(), runner.controls.running());
+                let running = Running { runner, process, group, meter };
+                let drained = running.drain(pipes, &mut collector).inspect_err(|_| {
+                    group.signal(Signal::KILL);
+                    group.reap().ok();
+                });
+                drained
+                    .and_then(|(exit, held)| running.conclude(&exit, held, &mut collector))
+                    .unwrap_or_else(Ending::Unkept)
+            }
+            Ok(None) => Ending::Unborn,
+            Err(error) => Ending::NotStarted(error),
+        };
     (ending, collector.output)
 }
 
@@ -141,6 +144,7 @@ impl Running<'_> {
     fn reap(&self) -> io::Result<Exit> {
         self.group.wait_for_exit()?;
         let tree = self.meter.stop();
+        self.process.read_last_events();
         let exit = self.group.reap()?;
         let usage = Usage {
             exit: Some(unix::exit_code(exit.status)),
@@ -166,7 +170,7 @@ impl Running<'_> {
         let ending = if !exit.status.success() {
             let printed = collector.printed()?;
             let reason = reason(&printed).map(|line| format!(": {line}"));
-            let mut why = unix::describe(exit.status) + &reason.unwrap_or_default();
+            let mut why = unix::describe_exit(exit.status) + &reason.unwrap_or_default();
             // A server names its wait in a header, which is another line than the reason.
             if is_refusal(&why) && asked_delay(&why).is_none() {
                 let asked = printed.iter().find_map(|printed| asked_delay(printed));

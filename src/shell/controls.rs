@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, PipeReader};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -10,10 +11,11 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::guardian::Guardian;
-use super::sampler::{self, Tree};
 use super::unix::{Group, Signal, most_starting};
 use crate::branch::Handle;
-use crate::event::{Id, Kind};
+use crate::event::{Id, Kind, Time};
+use crate::inside::{Home, Inbox, Surroundings, Writer};
+use crate::process::Tree;
 
 /// How old a reading of the system's processes may be, while jobs are waited for to end.
 const FRESH: Duration = Duration::from_millis(50);
@@ -55,6 +57,8 @@ pub(super) struct Process {
     pub born: Notify,
     /// Present while it is being sampled.
     pub tree: Mutex<Option<Tree>>,
+    /// Present while the job's `FANVIEW_EVENTS` is read.
+    inbox: Mutex<Option<(Inbox, JobLane)>>,
     /// From 0.
     slot: usize,
     group: Mutex<Life>,
@@ -69,7 +73,41 @@ enum Life {
     Over,
 }
 
+/// The lane under which a job's own events nest, and when its attempt began.
+struct JobLane(Id, Time);
+
+impl Surroundings for JobLane {
+    fn home_of(&mut self, _: Writer) -> Home {
+        Home { lane: self.0.clone(), is_main: false, since: self.1 }
+    }
+}
+
 impl Process {
+    /// From now on, reads what the job appends to this file. The job creates that, so one that does not costs nothing.
+    pub fn expect_events(&self, path: &Path) {
+        if let Some((lane, id)) = self.lane.as_ref().and_then(|lane| Some((lane, lane.id()?))) {
+            *self.inbox.lock() = Some((
+                Inbox::new(path.into(), lane.sink().clone()),
+                JobLane(id, lane.sink().now()),
+            ));
+        }
+    }
+
+    /// Returns whether the job has written any.
+    pub fn read_events(&self) -> bool {
+        self.inbox.lock().as_mut().is_some_and(|(inbox, lane)| {
+            inbox.read(lane);
+            inbox.is_used()
+        })
+    }
+
+    pub fn read_last_events(&self) {
+        let inbox = self.inbox.lock().take();
+        inbox
+            .and_then(|(inbox, mut lane)| inbox.close(&mut lane))
+            .inspect(|warning| self.remark(warning));
+    }
+
     pub fn signal(&self, signal: Signal) {
         let mut life = self.group.lock();
         match *life {
@@ -92,7 +130,7 @@ impl Process {
 
     /// Whether it has exited and left no process that could still add to its output.
     pub fn is_wholly_over(&self) -> bool {
-        matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !sampler::is_running(group, Duration::ZERO))
+        matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !group.is_running(Duration::ZERO))
     }
 
     fn is_alive(&self) -> bool {
@@ -101,7 +139,7 @@ impl Process {
 
     /// Whether any of its processes can still do something.
     pub fn is_running(&self) -> bool {
-        matches!(*self.group.lock(), Life::Born(group) if sampler::is_running(group, FRESH))
+        matches!(*self.group.lock(), Life::Born(group) if group.is_running(FRESH))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -205,7 +243,7 @@ impl Controls {
         }
         while !groups.is_empty() && began.elapsed() < grace {
             std::thread::sleep(Duration::from_millis(10));
-            groups.retain(|&group| sampler::is_running(group, FRESH));
+            groups.retain(|&group| group.is_running(FRESH));
         }
         for group in groups {
             group.signal(Signal::KILL);
@@ -223,6 +261,7 @@ impl Controls {
             since: Instant::now(),
             born: Notify::new(),
             tree: Mutex::default(),
+            inbox: Mutex::default(),
             slot,
             group: Mutex::new(Life::Unborn),
             told_to_end: false.into(),
@@ -248,6 +287,13 @@ impl Controls {
         running.filter_map(with_group).collect()
     }
 
+    /// The first process of a running job.
+    pub fn process_of(&self, branch: &Id) -> Option<i32> {
+        let is_its =
+            |process: &Process| process.lane.as_ref().and_then(Handle::id).as_ref() == Some(branch);
+        self.born().into_iter().find(|(_, process)| is_its(process)).map(|(pid, _)| pid)
+    }
+
     pub(super) fn any_alive_but(&self, own: &Process) -> bool {
         let others: Vec<_> = self.state.lock().running.iter().flatten().cloned().collect();
         others.iter().any(|other| !std::ptr::eq(&raw const **other, own) && other.is_alive())
@@ -258,6 +304,7 @@ impl Controls {
         &self,
         process: &Process,
         arguments: &[Vec<u8>],
+        events: &Path,
     ) -> io::Result<Option<(Group, [PipeReader; 2])>> {
         let _gate = self.gates[process.slot % self.gates.len()].lock();
         let mut starting = self.starting.read();
@@ -270,8 +317,9 @@ impl Controls {
         let announce = |pipe: &PipeReader| {
             self.guardian.as_ref().inspect(|guardian| guardian.expect(process.slot, pipe));
         };
-        let spawned =
-            (*life == Life::Unborn).then(|| Group::spawn(arguments, announce)).transpose()?;
+        let spawned = (*life == Life::Unborn)
+            .then(|| Group::spawn(arguments, events, announce))
+            .transpose()?;
         if let Some((group, _)) = spawned {
             *life = Life::Born(group);
             process.born.notify_one();

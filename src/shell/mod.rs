@@ -37,7 +37,7 @@ pub(crate) use resume::{
 };
 pub(crate) use spool::Spool;
 pub(crate) use template::{Syntax, Template};
-pub(crate) use unix::{keep_exit_statuses, most_jobs};
+pub(crate) use unix::{describe_exit, keep_exit_statuses, most_jobs};
 
 use crate::{Budget, CancellationToken, Retry};
 use job::JobError;

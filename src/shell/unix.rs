@@ -6,6 +6,7 @@ use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -19,6 +20,9 @@ use rustix::process::{
 };
 
 pub(super) use rustix::process::Signal;
+
+use crate::event::EVENTS_VARIABLE;
+use crate::process::procfs;
 
 /// Two pipes and two spool files. While it starts, the pipes' other ends stand in for the files.
 const DESCRIPTORS_PER_JOB: u64 = 4;
@@ -75,14 +79,16 @@ pub(super) struct Exit {
 
 impl Group {
     /// Starts a program with nothing to read, and returns its stdout and stderr.
-    /// `announce` is shown its stdout first.
+    /// `events` is its `FANVIEW_EVENTS`, and `announce` is shown its stdout first.
     pub fn spawn(
         arguments: &[Vec<u8>],
+        events: &Path,
         announce: impl FnOnce(&PipeReader),
     ) -> io::Result<(Self, [PipeReader; 2])> {
         static NOTHING: OnceLock<File> = OnceLock::new();
         static ENVIRONMENT: LazyLock<Vec<CString>> = LazyLock::new(|| {
             let joined = std::env::vars_os()
+                .filter(|(name, _)| name != EVENTS_VARIABLE)
                 .map(|(name, value)| [name, value].join("=".as_ref()).into_vec());
             joined.filter_map(|variable| CString::new(variable).ok()).collect()
         });
@@ -112,7 +118,11 @@ impl Group {
         attributes.set_sigdefault(&SigSet::from(NixSignal::SIGPIPE))?;
         attributes.set_flags(*SEPARATION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
         announce(&stdout);
-        let pid = posix_spawnp(&arguments[0], &actions, &attributes, &arguments, &ENVIRONMENT)?;
+        let events = CString::new(
+            [EVENTS_VARIABLE.as_ref(), events.as_os_str()].join("=".as_ref()).into_vec(),
+        )?;
+        let environment: Vec<_> = ENVIRONMENT.iter().chain([&events]).collect();
+        let pid = posix_spawnp(&arguments[0], &actions, &attributes, &arguments, &environment)?;
         Ok((Self(Pid::from_raw(pid.as_raw()).expect("a child's id is positive")), [stdout, stderr]))
     }
 
@@ -122,6 +132,11 @@ impl Group {
 
     pub fn is_alive(self) -> bool {
         test_kill_process_group(self.0).is_ok()
+    }
+
+    /// Whether it has a process that can still do something, by a reading no older than `age`.
+    pub fn is_running(self, age: Duration) -> bool {
+        self.is_alive() && procfs::is_running(self.id(), age)
     }
 
     /// Whether the group's first process has exited, even if it is not yet reaped.
@@ -189,7 +204,7 @@ pub(super) fn was_killed(status: ExitStatus, by_way_of_shell: bool) -> bool {
         )
 }
 
-pub(super) fn describe(status: ExitStatus) -> String {
+pub(crate) fn describe_exit(status: ExitStatus) -> String {
     match (status.code(), status.signal().map(NixSignal::try_from)) {
         (Some(code), _) => format!("exit status {code}"),
         (_, Some(Ok(signal))) => format!("killed by {signal}"),

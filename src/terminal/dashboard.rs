@@ -10,12 +10,13 @@ use super::event_loop::App;
 use super::host::Host;
 use super::live::{Live, State};
 use crate::event::Time;
-use crate::model::Baseline;
+use crate::model::{Baseline, LaneId};
 use crate::runtime::{Remote, Steer};
 use crate::ui::{Effect, Feed, Key, Steering, Subject, Theme, View, natural_height};
 
 /// How often a live run is drawn when nothing happens in it but time.
 const LIVE_TICK: Duration = Duration::from_millis(100);
+const INSPECTED_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Dashboard<'a> {
     live: &'a Live,
@@ -34,6 +35,8 @@ pub(crate) struct Dashboard<'a> {
     frozen: Option<Buffer>,
     /// A notice about the live run is stale once that is over.
     was_live: bool,
+    /// The processes of the lane whose page is open, and when they were read.
+    inspected: Option<(LaneId, Instant, Vec<String>)>,
     quitting: bool,
 }
 
@@ -52,6 +55,7 @@ impl<'a> Dashboard<'a> {
             drawn: Instant::now(),
             frozen: None,
             was_live: false,
+            inspected: None,
             quitting: false,
         }
     }
@@ -66,10 +70,25 @@ impl<'a> Dashboard<'a> {
             feed: state.feed(),
             baseline: self.baseline,
             question,
+            processes: &[],
             blocked_for: self.live.blocked.length().map(Time::from),
-            takes_orders: self.host.is_some() && !state.complete,
+            takes_orders: self.host.is_some_and(Host::takes_orders) && !state.complete,
             takes_steering: self.remote.is_some() && !state.complete,
             theme: self.theme,
+        }
+    }
+
+    /// Reads the processes of the lane whose page is open, if the present moment is shown.
+    fn inspect(&mut self) {
+        let lane = self.view.open_lane().filter(|_| self.view.playhead.at.is_none());
+        self.inspected
+            .take_if(|(known, read, _)| Some(*known) != lane || read.elapsed() >= INSPECTED_EVERY);
+        if let (Some(lane), Some(host), None) = (lane, self.host, &self.inspected) {
+            // A lane of a run that has been inferred again may be gone, until the view has followed that.
+            let id = Some(self.live.lock())
+                .filter(|state| lane.index() < state.run.lane_count())
+                .map(|state| state.run.id_of(lane));
+            self.inspected = id.map(|id| (lane, Instant::now(), host.inspect(&id)));
         }
     }
 
@@ -84,6 +103,7 @@ impl<'a> Dashboard<'a> {
 impl App for Dashboard<'_> {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
         (self.before_frame)();
+        self.inspect();
         let mut state = self.live.lock();
         if let Some(frozen) =
             self.frozen.as_ref().filter(|frozen| frozen.area == area && !state.complete)
@@ -98,7 +118,8 @@ impl App for Dashboard<'_> {
         state.questions.retain(|(_, answer)| !answer.is_closed());
         let subject = self.subject(&state);
         self.catch_up(subject);
-        subject.seen_through(&self.view).render(area, buffer);
+        let processes = self.inspected.as_ref().map_or(&[][..], |(.., lines)| lines);
+        Subject { processes, ..subject }.seen_through(&self.view).render(area, buffer);
         let playhead = self.view.playhead;
         self.frozen = (!playhead.playing && subject.feed != Feed::Complete).then(|| buffer.clone());
         match playhead.at {

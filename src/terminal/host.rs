@@ -3,7 +3,7 @@ use std::io;
 use crate::event::Id;
 use crate::ui::Order;
 
-/// A program whose branches are processes: the dashboard can stop them, and it has output of
+/// A program whose branches are processes: the dashboard can look into them, and it has output of
 /// its own to deliver.
 pub(crate) trait Host: Send + Sync {
     /// Lines for the start of the recording.
@@ -12,7 +12,20 @@ pub(crate) trait Host: Send + Sync {
     /// Before the run begins, with whether there is a dashboard.
     fn opened(&self, dashboard: bool) -> io::Result<()>;
 
-    fn order(&self, branch: Id, order: Order);
+    /// Whether the dashboard can stop and restart its branches, and change their limit.
+    fn takes_orders(&self) -> bool {
+        false
+    }
+
+    fn order(&self, _branch: Id, _order: Order) {}
+
+    /// Returns whether it has dealt with a signal that would otherwise end the run.
+    fn takes_signal(&self, _signal: i32) -> bool {
+        false
+    }
+
+    /// A line for each process of a running branch, with what that is doing.
+    fn inspect(&self, branch: &Id) -> Vec<String>;
 
     /// Ctrl-Z, and then `fg`.
     fn suspend(&self, suspended: bool);

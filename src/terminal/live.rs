@@ -9,7 +9,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::blocked::Blocked;
 use crate::builder::Builder;
-use crate::event::{Format, Time};
+use crate::event::Time;
 use crate::model::Run;
 use crate::ui::Feed;
 
@@ -44,7 +44,7 @@ impl State {
         let remote = self
             .run
             .source()
-            .is_some_and(|it| it.format.has_spans() && it.format != Format::Tracing);
+            .is_some_and(|it| it.format.has_spans() && !it.format.is_on_run_clock());
         self.complete || remote || self.run.is_paused()
     }
 
@@ -109,6 +109,18 @@ impl Live {
             *on_screen = Weak::new();
         }
         self.update(|state| state.questions.clear());
+    }
+}
+
+/// Closes the dashboard, if there is one, and returns once the terminal is free. The run goes on.
+#[cfg(feature = "cli")]
+pub(crate) fn leave_screen() {
+    let live = ON_SCREEN.lock().upgrade();
+    if let Some(live) = live {
+        live.close();
+        while ON_SCREEN.lock().upgrade().is_some() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod event_loop;
 mod host;
 mod live;
 mod options;
+mod outer;
 mod prints;
 mod pump;
 mod screen;
@@ -25,7 +26,7 @@ pub(crate) use {
     dashboard::Dashboard,
     event_loop::{App, Terminal},
     host::Host,
-    live::Live,
+    live::{Live, leave_screen},
     screen::Screen,
-    signals::{Signal, Signals},
+    signals::{Signal, Signals, die_of},
 };

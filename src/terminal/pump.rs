@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::cpu::CpuMeter;
 use super::live::Live;
+use super::outer::Outer;
 use super::prints::duplicate_stderr;
 use crate::builder::Builder;
 use crate::event::{Event, Events, Kind, Sink, channel};
@@ -35,6 +36,8 @@ pub(super) struct Viewer {
     pub plain: bool,
     /// Whether they include what the branches print.
     pub with_output: bool,
+    /// The run that this one is part of, which shows it instead.
+    pub outer: Option<Outer>,
 }
 
 pub(super) struct Pump {
@@ -109,10 +112,12 @@ pub(super) fn record(
 }
 
 impl Viewer {
-    fn view(self, events: Events, meter: Option<CpuMeter>) {
+    fn view(mut self, events: Events, meter: Option<CpuMeter>) {
         let mut stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
         let (mut slice, mut builder) = (SLICE, Builder::default());
-        each_batch(events, VIEW_GATHER, meter, |batch| {
+        let pace = if self.outer.is_some() { LOG_GATHER } else { VIEW_GATHER };
+        each_batch(events, pace, meter, |batch| {
+            self.outer.as_mut().map(|outer| outer.send(batch));
             let mut events = batch.drain(..);
             let mut printed = Vec::new();
             while events.len() > 0 {

@@ -16,6 +16,7 @@ use super::event_loop::Terminal;
 use super::host::Host;
 use super::live::Live;
 use super::options::WatchOptions;
+use super::outer::Outer;
 use super::prints::{Prints, duplicate_stderr};
 use super::pump::{Pump, Viewer, record};
 use super::screen::{Screen, restore};
@@ -149,11 +150,15 @@ impl Session {
         let (theme, keep_open) = (Theme::from_environment(options.ascii), options.keep_open);
         let host = settings.host.clone();
         let signals = listen(live.clone(), stop.clone(), host.clone())?;
-        let screen = (!options.plain).then(|| Screen::take(options.inline)).flatten();
+        let outer = Outer::find();
+        let is_inner = outer.is_some();
+        let screen = (!options.plain && !is_inner).then(|| Screen::take(options.inline)).flatten();
         *prints.lock() = screen.as_ref().map(Screen::prints);
         if screen.is_some() {
             live.take_questions();
-            self.remote.get_or_insert_default();
+            if host.as_ref().is_none_or(|host| host.takes_orders()) {
+                self.remote.get_or_insert_default();
+            }
         }
         let remote = self.remote.clone();
         host.as_ref().map_or(Ok(()), |host| host.opened(screen.is_some()))?;
@@ -161,7 +166,12 @@ impl Session {
         let pump = Pump::start(
             events,
             recorder,
-            Viewer { live: live.clone(), plain: screen.is_none(), with_output: host.is_none() },
+            Viewer {
+                live: live.clone(),
+                plain: screen.is_none() && !is_inner,
+                with_output: host.is_none(),
+                outer,
+            },
         )?;
         Ok(move || {
             if let Some(screen) = screen {
@@ -189,7 +199,9 @@ impl Session {
             let note = host.and_then(|host| host.closed(succeeded)).filter(|_| recorded.is_ok());
             let text = note.map(|note| note + "\n").unwrap_or_default()
                 + &to_text(&summary(run, run.end()), usize::MAX);
-            duplicate_stderr().and_then(|mut stderr| stderr.write_all(text.as_bytes())).ok();
+            if !is_inner {
+                duplicate_stderr().and_then(|mut stderr| stderr.write_all(text.as_bytes())).ok();
+            }
             recorded
         })
     }
@@ -227,6 +239,7 @@ fn forward(prints: &Mutex<Option<Prints>>, sink: &Sink) {
 fn listen(live: Arc<Live>, stop: Arc<Stop>, host: Option<Arc<dyn Host>>) -> io::Result<Signals> {
     Signals::listen(move |signal| match signal {
         Signal::Suspended(suspended) => host.iter().for_each(|host| host.suspend(suspended)),
+        Signal::End(signal) if host.as_ref().is_some_and(|host| host.takes_signal(signal)) => {}
         // The run has been told to stop, but blocks its thread and cannot hear.
         Signal::End(signal) if stop.now.is_cancelled() && signal != libc::SIGHUP => {
             restore();

@@ -102,7 +102,7 @@ pub(super) fn suspend(target: libc::pid_t) {
 }
 
 /// Ends the process as the signal does by default.
-pub(super) fn die_of(signal: c_int) {
+pub(crate) fn die_of(signal: c_int) {
     by_default(signal, rustix::process::getpid().as_raw_pid());
 }
 

@@ -129,7 +129,7 @@ fn urgency(state: State, problem: Option<Problem>) -> u8 {
         (Some(Problem::Retrying), _) => 2,
         (None, State::Queued) => 4,
         (None, State::Cancelled) => 5,
-        (None, State::Ok) => 6,
+        (None, State::Ok | State::Ended) => 6,
         (None, _) => 3,
     }
 }

@@ -52,6 +52,8 @@ pub(crate) struct Subject<'a> {
     pub baseline: Option<Baseline<'a>>,
     /// What the program wants to know before it resumes.
     pub question: Option<&'a str>,
+    /// A line for each process of the running lane whose page is open.
+    pub processes: &'a [String],
     /// How long the program has been blocking its thread, which the run does not know yet.
     pub blocked_for: Option<Time>,
     /// Whether the branches are commands that can be stopped and restarted.
@@ -68,6 +70,7 @@ impl<'a> Subject<'a> {
             feed: Feed::Complete,
             baseline: None,
             question: None,
+            processes: &[],
             blocked_for: None,
             takes_orders: false,
             takes_steering: false,

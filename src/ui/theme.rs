@@ -57,7 +57,7 @@ fn ascii(symbol: &str) -> Option<char> {
         "✓" => '+',
         "✗" | "×" => 'x',
         "⊘" => '!',
-        "●" | "•" | "◆" => '*',
+        "●" | "■" | "•" | "◆" => '*',
         "◇" => 'o',
         "↻" => '@',
         "▲" => '?',
@@ -100,6 +100,7 @@ pub(super) fn badge(state: State) -> (&'static str, Tone) {
         State::Backoff => ("↻", Tone::Warning),
         State::Paused => ("‖", Tone::Accent),
         State::Ok => ("✓", Tone::Good),
+        State::Ended => ("■", Tone::Plain),
         State::Failed => ("✗", Tone::Bad),
         State::Cancelled => ("⊘", Tone::Faint),
     }

@@ -62,6 +62,11 @@ impl From<Topic> for Page {
 }
 
 impl View {
+    /// The lane whose page is open.
+    pub fn open_lane(&self) -> Option<LaneId> {
+        if let Topic::History(lane) = self.page?.topic { lane } else { None }
+    }
+
     pub fn playing(playhead: Playhead) -> Self {
         Self { playhead, ..Self::default() }
     }

@@ -311,6 +311,14 @@ impl Host for Jobs {
         self.runner.delivery.start(dashboard, self.runner.cancel.clone())
     }
 
+    fn takes_orders(&self) -> bool {
+        true
+    }
+
+    fn inspect(&self, branch: &Id) -> Vec<String> {
+        self.runner.controls.process_of(branch).map(crate::process::inspect).unwrap_or_default()
+    }
+
     fn order(&self, branch: Id, order: Order) {
         match order {
             Order::Stop => self.runner.controls.stop(branch),

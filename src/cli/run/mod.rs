@@ -135,7 +135,7 @@ fn results_in(folder: &Path, items: &Items, args: &Args) -> Result<Results, Fail
 }
 
 /// The program alone. Its arguments may be secrets, and the name shows in pictures and reports.
-fn name_of(command: &[OsString]) -> String {
+pub(super) fn name_of(command: &[OsString]) -> String {
     let first = command.first().map_or("commands".into(), |word| word.to_string_lossy());
     let program = first
         .split_whitespace()

@@ -57,7 +57,7 @@ pub(in crate::model) fn attempts_of(run: &Run, lanes: &[LaneId], at: Time) -> Ve
         let lane = run.lane(id);
         let Some(mut from) = lane.started(at) else { continue };
         let ended = match lane.finished(at) {
-            Some((_, Status::Ok)) => Ended::Ok,
+            Some((_, Status::Ok | Status::Unknown)) => Ended::Ok,
             Some((_, Status::Failed)) => failure(lane.error(at).unwrap_or_default()),
             _ => Ended::Not,
         };

@@ -184,7 +184,7 @@ impl<'a> Pass<'a> {
         if from == to {
             return;
         }
-        let Group { parent, main, root, .. } = sweep.groups[id.index()];
+        let Group { parent, main, root, is_dependent, .. } = sweep.groups[id.index()];
         let record = |timeline: &mut Timeline, member| {
             if self.undoing {
                 timeline.pop();
@@ -204,8 +204,10 @@ impl<'a> Pass<'a> {
             (State::Failed, _) if !main => drop(sweep.failed.pop()),
             _ => {}
         }
-        if let Some(parent) = parent.filter(|_| from.is_open() != to.is_open()) {
-            let shift = if to.is_open() { Shift::Hold } else { Shift::Release };
+        // A process goes on with its own work beside a child that only waits, such as an idle helper.
+        let holds = |state: State| state.is_open() && !(is_dependent && state == State::Waiting);
+        if let Some(parent) = parent.filter(|_| holds(from) != holds(to)) {
+            let shift = if holds(to) { Shift::Hold } else { Shift::Release };
             sweep.places[parent.index()].condition.apply(shift(Hold::Child));
             self.refresh(parent);
         }

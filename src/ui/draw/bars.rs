@@ -118,7 +118,9 @@ impl<'a> Strip<'a> {
         for (t, _) in lane.retries(scene.at) {
             self.mark(t, badge(State::Backoff));
         }
-        if let Some((t, _)) = lane.finished(scene.at).filter(|_| state != State::Ok) {
+        if let Some((t, _)) =
+            lane.finished(scene.at).filter(|_| !matches!(state, State::Ok | State::Ended))
+        {
             self.mark(t, badge(state));
         }
         state

@@ -125,7 +125,9 @@ fn progress(scene: &Scene<'_>, tally: &Tally, fan_out: Option<GroupId>, pen: &mu
     let text = 2 * amount(tally.total()).len() + 6 + if estimated { 17 } else { 0 };
     let columns = pen.skip(1).room().saturating_sub(text).clamp(6, LONGEST_PROGRESS_BAR) as u64;
     let (mut counted, mut drawn) = (0, 0);
-    for (state, glyph) in [(State::Ok, "━"), (State::Failed, "━"), (State::Cancelled, "╌")] {
+    for (state, glyph) in
+        [(State::Ok, "━"), (State::Ended, "━"), (State::Failed, "━"), (State::Cancelled, "╌")]
+    {
         counted += u64::from(tally.count(state));
         let until = counted * columns / u64::from(tally.total().max(1));
         // One failure in a thousand still shows.
@@ -163,6 +165,7 @@ fn counts(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
     let cut_short = scene.subject.feed == Feed::Complete && scene.is_final();
     let kinds = [
         (State::Ok, tally.count(State::Ok), "done"),
+        (State::Ended, tally.count(State::Ended), "ended"),
         (State::Failed, tally.count(State::Failed), "failed"),
         (State::Cancelled, tally.count(State::Cancelled), "cancelled"),
         (

@@ -17,6 +17,7 @@ use crate::ui::page::{Transcript, indent, text_area};
 use crate::ui::view::{Page, Topic};
 
 pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) {
+    let body = draw_processes(scene, page, body, buffer);
     let (area, run) = (text_area(body), scene.run);
     let height = usize::from(area.height);
     let first = |lines: usize| page.scroll.unwrap_or(usize::MAX).min(lines.saturating_sub(height));
@@ -71,6 +72,29 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
             &mut pen,
         );
     }
+}
+
+/// Under the end of a running lane's history: its processes, and how long it has printed nothing. Returns the rest of the `body`.
+fn draw_processes(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) -> Rect {
+    let (processes, run) = (scene.subject.processes, scene.run);
+    let Some(lane) =
+        scene.view.open_lane().filter(|_| !processes.is_empty() && page.scroll.is_none())
+    else {
+        return body;
+    };
+    let height = (processes.len() as u16 + 1).min(body.height / 2);
+    let area = Rect { y: body.bottom() - height, height, ..body };
+    // The processes of a watched command all print to the same streams.
+    let printed =
+        run.output(Some(lane).filter(|_| !run.is_watched()), scene.at).last().map(|piece| piece.t);
+    let silent = scene.at - printed.max(run.lane(lane).started(scene.at)).unwrap_or(scene.at);
+    let hidden = processes.len().saturating_sub(usize::from(height.saturating_sub(1)));
+    let more = if hidden > 0 { format!(", {hidden} more not shown") } else { String::new() };
+    Pen::new(buffer, area, 0).rule("processes", &format!("silent for {}{more}", duration(silent)));
+    for (row, line) in (1..height).zip(processes) {
+        Pen::new(buffer, area, row).skip(1).fit(line, Tone::Plain);
+    }
+    Rect { height: body.height - height, ..body }
 }
 
 /// The lines of the report or of the help.

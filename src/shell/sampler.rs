@@ -1,28 +1,20 @@
 //! Looks at every job's whole tree of processes many times a second, so that a wrapper hides nothing.
 
-mod procfs;
-mod tree;
-
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use rustix::time::{ClockId, clock_gettime};
-
-pub(super) use procfs::is_running;
-pub(super) use tree::Tree;
 
 use super::controls::{Controls, Process};
 use crate::cores::{self, LEAST_COMPUTED};
 use crate::event::{Kind, Sink, Usage};
+use crate::process::{REST, Tree, procfs, thread_cpu_time};
 
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
 /// Old jobs are sampled less often, since an error of one gap matters less to them.
 const GAPS_PER_AGE: u32 = 50;
 const LONGEST_GAP: Duration = Duration::from_millis(200);
-/// The sampler rests this many times as long as it worked, so it takes 2% of a core at most.
-const REST: u32 = 50;
 /// Jobs that are all younger than this are left alone, since most of them end before they could be read.
 const YOUNGEST: Duration = Duration::from_millis(5);
 
@@ -42,18 +34,17 @@ impl Sampler {
             busy: busy.clone(),
             relatives: FxHashMap::default(),
             last: Instant::now(),
+            has_events: false,
         };
         let sample = move || {
             let mut gap = SHORTEST_GAP;
             while stopped.recv_timeout(gap) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let began = cpu_time();
-                gap = sampling.sample().max(cpu_time().saturating_sub(began) * REST);
+                let began = thread_cpu_time();
+                gap = sampling.sample().max(thread_cpu_time().saturating_sub(began) * REST);
             }
         };
         // Without the thread, each job is still read when it ends.
-        if cfg!(target_os = "linux") {
-            std::thread::Builder::new().name("fanview-sampler".into()).spawn(sample).ok();
-        }
+        std::thread::Builder::new().name("fanview-sampler".into()).spawn(sample).ok();
         Self { _running: running, busy }
     }
 }
@@ -62,10 +53,6 @@ impl Drop for Sampler {
     fn drop(&mut self) {
         self.busy.lock().report();
     }
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Tells how busy the cores were, from which the model learns of other programs.
@@ -95,6 +82,8 @@ struct Sampling {
     /// The parent and the group of every process, as it was first seen.
     relatives: FxHashMap<i32, (i32, i32)>,
     last: Instant,
+    /// Whether any job has written to its `FANVIEW_EVENTS`.
+    has_events: bool,
 }
 
 impl Sampling {
@@ -114,7 +103,12 @@ impl Sampling {
                 self.busy.lock().report();
             }
         }
-        (ages().min().unwrap_or_default() / GAPS_PER_AGE).clamp(SHORTEST_GAP, LONGEST_GAP)
+        // A line with no time counts from when it is read, so once any job has written one they are read often.
+        for (_, process) in jobs.iter().filter(|(_, process)| process.since.elapsed() >= YOUNGEST) {
+            self.has_events |= process.read_events();
+        }
+        let longest = if self.has_events { SHORTEST_GAP } else { LONGEST_GAP };
+        (ages().min().unwrap_or_default() / GAPS_PER_AGE).clamp(SHORTEST_GAP, longest)
     }
 
     /// The processes of each job, by its group: those in that group, and their descendants in any other.

@@ -1,4 +1,4 @@
-//! What the samples of one attempt's processes add up to.
+//! What the samples of one lane's processes add up to.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ struct Thread {
 }
 
 #[derive(Default)]
-pub(in crate::shell) struct Tree {
+pub(crate) struct Tree {
     threads: FxHashMap<i32, Thread>,
     /// The times of the threads that have ended, as they were last seen.
     ended: [Duration; 2],
@@ -31,19 +31,29 @@ pub(in crate::shell) struct Tree {
     longest_sleep: Duration,
     /// The wait for a core that is not in the threads' times, such as that before the process existed.
     pub delay: Duration,
-    pub(super) waits_for_lock: bool,
+    pub waits_for_lock: bool,
+    /// A number that changes whenever one of the processes has reaped a child.
+    pub reaped: u64,
+    /// In bytes, of the largest process that a sample has found.
+    memory: u64,
     /// The attempt's age and its wait for a core at its latest report.
-    pub(super) reported: (Duration, Duration),
+    pub reported: (Duration, Duration),
 }
 
 impl Tree {
     /// Reads every thread of these processes, and returns whether all that they do is wait for a lock.
     /// `gap` is the time since the sample before.
-    pub(super) fn sample(&mut self, processes: &[i32], gap: Duration) -> bool {
+    pub fn sample(&mut self, processes: &[i32], gap: Duration) -> bool {
         let now = Instant::now();
+        self.reaped = 0;
         for &pid in processes {
             let folder = pid.to_string();
-            match procfs::stat(&folder) {
+            let stat = procfs::stat(&folder);
+            if let Some(stat) = &stat {
+                (self.reaped, self.memory) =
+                    (self.reaped + stat.reaped, self.memory.max(stat.memory));
+            }
+            match stat {
                 Some(stat) if stat.threads > 1 => {
                     for id in procfs::ids_in(&format!("/proc/{pid}/task")) {
                         let folder = format!("{pid}/task/{id}");
@@ -93,12 +103,7 @@ impl Tree {
                 thread.seen = now
             }
             _ => {
-                let doing = match state() {
-                    Some('R') => Doing::Running,
-                    Some('S') => procfs::waiting_for(folder),
-                    Some('Z') => Doing::Exited,
-                    _ => Doing::Unknown,
-                };
+                let doing = state().map(|state| procfs::doing(folder, state)).unwrap_or_default();
                 self.threads.insert(
                     id,
                     Thread {
@@ -118,17 +123,50 @@ impl Tree {
         self.read(pid, &pid.to_string(), || None, now, Duration::ZERO);
     }
 
+    /// How long its threads have computed, and how long they have waited for a core.
+    fn times(&self) -> [Duration; 2] {
+        [0, 1].map(|kind| self.ended[kind] + self.threads.values().map(|it| it.times[kind]).sum())
+    }
+
+    /// How many of its threads want a core at once, when any does.
+    fn width(&self) -> f64 {
+        (f64::from(self.running) / f64::from(self.busy_samples.max(1))).max(1.0)
+    }
+
+    pub fn wanted_core(&self) -> Duration {
+        self.times().iter().sum()
+    }
+
+    /// Whether at the latest sample every thread was doing one of these things.
+    pub fn only(&self, things: &[Doing]) -> bool {
+        !self.threads.is_empty()
+            && self.threads.values().all(|thread| things.contains(&thread.doing))
+    }
+
+    /// What it had used by its latest sample, at this `age`. It is for processes whose exit gives no figures.
+    pub fn as_sampled(&self, age: Duration) -> Usage {
+        let ([cpu, waited], width) = (self.times(), self.width());
+        let own_threads =
+            cpu.div_f64(width.min(cores::count().into())).saturating_sub(cpu.div_f64(width));
+        Usage {
+            cpu: cpu.into(),
+            starved: waited.div_f64(width).min(age).saturating_sub(own_threads).into(),
+            slept: self.longest_sleep.min(age).into(),
+            cores: cores::count(),
+            peak_memory: Some(self.memory).filter(|&bytes| bytes > 0),
+            ..Usage::default()
+        }
+    }
+
     /// What it has used at this `age`. `cpu` is its CPU time in all, once that is known.
     pub fn usage(&self, age: Duration, cpu: Option<Duration>) -> Usage {
-        let total =
-            |kind: usize| self.ended[kind] + self.threads.values().map(|it| it.times[kind]).sum();
-        let (seen, waited) = (total(0), total(1));
+        let [seen, waited] = self.times();
         let cpu = cpu.unwrap_or(seen);
         // What ran between the samples is taken to have fared as the rest did.
         let waited =
             waited.as_secs_f64() * (cpu.as_secs_f64() / seen.as_secs_f64().max(1e-6)).max(1.0);
         // Threads that wait side by side hold the attempt up by less than the sum of their waits.
-        let width = (f64::from(self.running) / f64::from(self.busy_samples.max(1))).max(1.0);
+        let width = self.width();
         let computing = cpu.div_f64(width.min(cores::count().into()));
         let most = age.saturating_sub(computing + self.longest_sleep.min(age));
         let own_threads = computing.saturating_sub(cpu.div_f64(width));

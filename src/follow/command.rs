@@ -1,0 +1,139 @@
+//! Starts the command, passes signals on to it, and waits for it.
+//!
+//! With no dashboard it shares this process's streams and group, as it would the shell's. Under the dashboard
+//! it runs in a background group, so the system stops it if it wants the keyboard, and it is then given the terminal.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpgrp, getrlimit, kill_process,
+    kill_process_group, setrlimit, wait,
+};
+
+use super::terminal::StandIn;
+use crate::event::Time;
+
+pub(crate) struct Command {
+    pid: Pid,
+    /// Present under the dashboard.
+    stand_in: Option<Arc<StandIn>>,
+    has_keyboard: AtomicBool,
+    has_exited: AtomicBool,
+}
+
+pub(crate) struct Ended {
+    pub status: ExitStatus,
+    /// With that of its descendants.
+    pub cpu: Time,
+}
+
+impl Command {
+    /// `terminals` is present under the dashboard, and tells whether stdout would have been the terminal.
+    pub fn start(mut command: std::process::Command, terminals: Option<bool>) -> io::Result<Self> {
+        let stand_in = terminals.map(|with_stdout| {
+            let (stand_in, end) = StandIn::open()?;
+            if with_stdout {
+                command.stdout(end.try_clone()?);
+            }
+            command.stderr(end).process_group(0);
+            io::Result::Ok(Arc::new(stand_in))
+        });
+        let stand_in = stand_in.transpose()?;
+        let pid = Pid::from_child(&command.spawn()?);
+        if let Some(stand_in) = stand_in.clone() {
+            std::thread::Builder::new()
+                .name("fanview-output".into())
+                .spawn(move || stand_in.relay())?;
+        }
+        // Each living process takes a descriptor here. The command has started with the limit as it was.
+        let limit = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+        Ok(Self { pid, stand_in, has_keyboard: false.into(), has_exited: false.into() })
+    }
+
+    pub fn id(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    /// Sends a signal as the terminal would: to all its processes, if they have a group of their own.
+    pub fn signal(&self, signal: Signal) {
+        if !self.has_exited.load(Ordering::Acquire) {
+            if self.stand_in.is_some() {
+                kill_process_group(self.pid, signal)
+            } else {
+                kill_process(self.pid, signal)
+            }
+            .ok();
+        }
+    }
+
+    /// Passes on a signal that this process got, unless the command has got it from the terminal too.
+    pub fn pass_on(&self, signal: i32) {
+        let is_in_foreground = || {
+            std::fs::File::open("/dev/tty")
+                .is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()))
+        };
+        match Signal::from_named_raw(signal) {
+            Some(Signal::INT | Signal::QUIT) if self.stand_in.is_none() && is_in_foreground() => {}
+            signal => signal.into_iter().for_each(|signal| self.signal(signal)),
+        }
+    }
+
+    /// Ctrl-Z, and then `fg`. A command in this process's group gets both by itself.
+    pub fn suspend(&self, suspended: bool) {
+        if let Some(stand_in) = &self.stand_in {
+            if !suspended && self.has_keyboard.load(Ordering::Acquire) {
+                stand_in.give_keyboard(self.pid);
+            }
+            self.signal(if suspended { Signal::TSTP } else { Signal::CONT });
+        }
+    }
+
+    /// Blocks until it has exited. `leave_screen` is called if it needs the terminal.
+    pub fn wait(&self, leave_screen: impl Fn()) -> io::Result<Ended> {
+        // Any other child is an orphan that has come to this process, and is only cleared away.
+        let status = loop {
+            match rustix::io::retry_on_intr(|| wait(WaitOptions::UNTRACED))? {
+                Some((pid, status)) if pid == self.pid && !status.stopped() => break status,
+                Some((pid, status)) if pid == self.pid => {
+                    self.stopped(status.stopping_signal(), &leave_screen)
+                }
+                _ => {}
+            }
+        };
+        self.has_exited.store(true, Ordering::Release);
+        if let Some(stand_in) = &self.stand_in {
+            stand_in.drain();
+            if self.has_keyboard.load(Ordering::Acquire) {
+                stand_in.give_keyboard(getpgrp());
+            }
+        }
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+        let cpu = Time::from_micros((usage.user_time() + usage.system_time()).num_microseconds());
+        Ok(Ended { status: ExitStatus::from_raw(status.as_raw()), cpu })
+    }
+
+    fn stopped(&self, signal: Option<i32>, leave_screen: impl Fn()) {
+        let Some(stand_in) = &self.stand_in else { return };
+        match signal {
+            Some(libc::SIGTTIN | libc::SIGTTOU) => {
+                stand_in.drain();
+                leave_screen();
+                self.has_keyboard.store(true, Ordering::Release);
+                self.suspend(false);
+            }
+            // Ctrl-Z has reached only the command, and the shell waits for this process to stop.
+            Some(libc::SIGTSTP) if self.has_keyboard.load(Ordering::Acquire) => {
+                stand_in.give_keyboard(getpgrp());
+                kill_process(rustix::process::getpid(), Signal::TSTP).ok();
+            }
+            _ => {}
+        }
+    }
+}

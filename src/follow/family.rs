@@ -1,0 +1,418 @@
+//! The command's living processes, and which lane each belongs to.
+//!
+//! A process gets a lane under its parent's, unless that only wraps it. One that runs while a process
+//! above it reports lanes of its own gets none, since those stand for it and nothing may count twice.
+
+use std::process::ExitStatus;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::lane::{Activity, Children, Lane};
+use super::naming::{Name, Role};
+use super::system::{Handle, System};
+use crate::event::{Branch, Event, Kind, Sink, Text, Time, Usage, WATCHED_COMMAND};
+use crate::inside::{Home, Surroundings, Writer};
+use crate::process::procfs::{self, Stat};
+
+const GROUP: Text = Text::const_new("processes");
+/// No chain of processes is followed further than this.
+const DEEPEST: usize = 256;
+
+struct Process {
+    parent: i32,
+    children: Vec<i32>,
+    /// The kernel's name for it, which changes when it runs another program.
+    known_as: Text,
+    name: Name,
+    lane: Option<u64>,
+    handle: Option<Handle>,
+}
+
+pub(super) struct Family {
+    pub system: Option<System>,
+    sink: Sink,
+    root: i32,
+    /// The root's lane. It is a main lane, and its children stand beside it.
+    main: u64,
+    processes: FxHashMap<i32, Process>,
+    lanes: FxHashMap<u64, Lane>,
+    /// Those that have lanes of their own open.
+    reporting: FxHashSet<i32>,
+    /// The CPU time of the lanes that have finished.
+    counted: Time,
+    events: Vec<Event>,
+}
+
+impl Family {
+    pub fn new(
+        system: Option<System>,
+        sink: Sink,
+        root: i32,
+        program: &str,
+        started: Time,
+    ) -> Self {
+        let (main, name) = (sink.reserve_ids(1), Name::of(root, program));
+        let branch = Branch {
+            label: Some(name.label.clone()),
+            group: Some(WATCHED_COMMAND.into()),
+            main: true,
+            ..Branch::new(main)
+        };
+        let mut events = vec![Event { t: started, kind: Kind::Start(branch) }];
+        let mut lane = Lane::new(main, None, name.clone(), started);
+        lane.members.push(root);
+        lane.step(started, &name.program, &mut events);
+        let process = Process {
+            parent: 0,
+            children: Vec::new(),
+            known_as: Text::default(),
+            name,
+            lane: Some(main),
+            handle: None,
+        };
+        let (processes, lanes) =
+            (FxHashMap::from_iter([(root, process)]), FxHashMap::from_iter([(main, lane)]));
+        let mut family = Self {
+            system,
+            sink,
+            root,
+            main,
+            processes,
+            lanes,
+            reporting: FxHashSet::default(),
+            counted: Time::ZERO,
+            events,
+        };
+        family.send();
+        family
+    }
+
+    pub fn send(&mut self) {
+        if !self.events.is_empty() {
+            self.sink.emit_all(self.events.drain(..));
+        }
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = i32> {
+        self.processes.keys().copied()
+    }
+
+    /// The first process of the lane with this number.
+    pub fn head_of(&self, lane: u64) -> Option<i32> {
+        self.lanes.get(&lane)?.members.first().copied()
+    }
+
+    /// Takes in those of these ids that are the command's processes. Each comes with when it started.
+    pub fn adopt(&mut self, ids: impl IntoIterator<Item = (i32, Time)>) {
+        // All are met before any is placed, so that the two ends of a pipe are seen to be siblings.
+        let met: Vec<_> = ids.into_iter().filter(|&(pid, _)| self.meet(pid)).collect();
+        for (pid, started) in met {
+            if !self.is_spoken_for(pid) {
+                self.place(pid, started);
+            }
+        }
+    }
+
+    fn meet(&mut self, pid: i32) -> bool {
+        let is_new = |stat: &Stat| {
+            !stat.is_thread && stat.state != 'Z' && !self.processes.contains_key(&pid)
+        };
+        let Some(stat) = procfs::stat(&pid.to_string()).filter(is_new) else { return false };
+        let is_orphan = stat.parent == std::process::id() as i32;
+        match self.processes.get_mut(&stat.parent) {
+            Some(parent) => parent.children.push(pid),
+            None if is_orphan => {}
+            None => return false,
+        }
+        let (handle, mut name) =
+            (self.system.as_ref().and_then(|system| system.watch(pid)), Name::of(pid, &stat.name));
+        // A copy of its parent is a subshell, or a worker of a pool.
+        if self.processes.get(&stat.parent).is_some_and(|parent| parent.name.label == name.label) {
+            name.is_vague = true;
+            name.label += if name.role == Role::Other { " worker" } else { "" };
+        }
+        self.processes.insert(
+            pid,
+            Process {
+                parent: stat.parent,
+                children: Vec::new(),
+                known_as: stat.name,
+                name,
+                lane: None,
+                handle,
+            },
+        );
+        true
+    }
+
+    /// It and those above it, the nearest first.
+    fn lineage(&self, pid: i32) -> impl Iterator<Item = (i32, &Process)> {
+        let entry = |pid| Some((pid, self.processes.get(&pid)?));
+        std::iter::successors(entry(pid), move |(_, process)| entry(process.parent)).take(DEEPEST)
+    }
+
+    /// Whether a process above it has lanes of its own open, and it has none.
+    fn is_spoken_for(&self, pid: i32) -> bool {
+        !self.reporting.is_empty()
+            && !self.reporting.contains(&pid)
+            && (self.reporting.contains(&self.root)
+                || self.lineage(pid).any(|(pid, _)| self.reporting.contains(&pid)))
+    }
+
+    fn place(&mut self, pid: i32, t: Time) {
+        let Some(process) = self.processes.get(&pid).filter(|it| it.lane.is_none()) else { return };
+        let (name, parent) = (process.name.clone(), self.processes.get(&process.parent));
+        let around = self.lineage(pid).find_map(|(_, it)| it.lane).unwrap_or(self.main);
+        let is_of_compiler = self
+            .lineage(pid)
+            .skip(1)
+            .take_while(|(_, it)| it.lane == Some(around))
+            .any(|(_, it)| it.name.role == Role::Compiler);
+        let wrapper = parent.filter(|it| {
+            it.lane.is_some()
+                && (it.name.role == Role::Wrapper
+                    || it.name.role == Role::Shell && around != self.main)
+        });
+        match wrapper.map(|it| (it.children.clone(), it.name.clone())) {
+            _ if is_of_compiler => self.join(pid, around, t, None),
+            Some((children, _)) if children.len() == 1 => self.join(pid, around, t, Some(name)),
+            Some((children, own_name)) => {
+                // It runs several at once after all, so the one that was taken for its step gets a lane too.
+                for sibling in children.into_iter().filter(|&it| it != pid) {
+                    self.separate(sibling, around, t, &own_name);
+                }
+                self.open(pid, around, t);
+            }
+            None => self.open(pid, around, t),
+        }
+    }
+
+    /// Makes a process a step of a lane. Its `name` replaces one that says less.
+    fn join(&mut self, pid: i32, id: u64, t: Time, name: Option<Name>) {
+        let (Some(process), Some(lane)) = (self.processes.get_mut(&pid), self.lanes.get_mut(&id))
+        else {
+            return;
+        };
+        process.lane = Some(id);
+        lane.members.push(pid);
+        lane.step(t, &process.name.program, &mut self.events);
+        if let Some(name) = name.filter(|_| lane.name.is_vague) {
+            lane.rename(name, &mut self.events);
+        }
+    }
+
+    fn open(&mut self, pid: i32, around: u64, t: Time) {
+        let is_orphan = self.lineage(pid).last().is_some_and(|(top, _)| top != self.root);
+        let (Some(process), Some(outer)) = (self.processes.get(&pid), self.lanes.get_mut(&around))
+        else {
+            return;
+        };
+        let (id, t, parent) = (
+            self.sink.reserve_ids(1),
+            t.max(outer.started),
+            (around != self.main).then(|| around.into()),
+        );
+        if !std::mem::replace(&mut outer.has_group, true) {
+            // A later child may turn out to have started a little sooner.
+            self.events.push(Event {
+                t: (t - super::TICK * 4).max(outer.started),
+                kind: Kind::dependent(Some(GROUP), parent.clone()),
+            });
+        }
+        // Any other lane is not counted while its children work, but a main lane stands beside them.
+        if around == self.main {
+            outer.set(t, Activity::Waiting, &mut self.events);
+        }
+        let branch = Branch {
+            label: Some(process.name.label.clone()),
+            group: Some(GROUP),
+            parent,
+            ..Branch::new(id)
+        };
+        self.events.push(Event { t, kind: Kind::Start(branch) });
+        self.lanes
+            .entry(id)
+            .or_insert(Lane::new(id, Some(around), process.name.clone(), t))
+            .is_orphan = is_orphan;
+        self.join(pid, id, t, None);
+    }
+
+    /// Moves a process and its descendants out of the lane `around`, which gets back its `own_name`.
+    fn separate(&mut self, pid: i32, around: u64, t: Time, own_name: &Name) {
+        let Some(lane) = self.lanes.get(&around).filter(|lane| lane.members.contains(&pid)) else {
+            return;
+        };
+        let (moved, stay): (Vec<_>, _) =
+            lane.members.iter().partition(|&&member| self.lineage(member).any(|(it, _)| it == pid));
+        if let Some(lane) = self.lanes.get_mut(&around) {
+            lane.members = stay;
+            lane.rename(own_name.clone(), &mut self.events);
+        }
+        self.open(pid, around, t);
+        let id = self.processes[&pid].lane.unwrap_or(around);
+        for member in moved.into_iter().filter(|&it| it != pid) {
+            self.join(member, id, t, Some(self.processes[&member].name.clone()));
+        }
+    }
+
+    /// Notes that a process exited at `t`. A lane finishes with the last of its processes.
+    pub fn exited(&mut self, pid: i32, t: Time) {
+        let Some(process) = self.processes.remove(&pid) else { return };
+        if let Some(parent) = self.processes.get_mut(&process.parent) {
+            parent.children.retain(|&child| child != pid);
+        }
+        let Some(lane) = process.lane.and_then(|id| self.lanes.get_mut(&id)) else { return };
+        if lane.members.first() == Some(&pid) {
+            lane.exit = lane.exit.or_else(|| process.handle?.status(pid));
+        }
+        lane.members.retain(|&member| member != pid);
+        let (id, is_over) = (lane.id, lane.members.is_empty());
+        if let Some(lane) = is_over.then(|| self.lanes.remove(&id)).flatten() {
+            let usage = lane.usage(t);
+            self.counted += usage.cpu;
+            lane.parent
+                .and_then(|parent| self.lanes.get_mut(&parent))
+                .map(|parent| parent.settle_until(t));
+            lane.finish(t, usage, &mut self.events);
+        }
+    }
+
+    /// Reads the lanes that are due, and notes which of them only wait.
+    pub fn sample(&mut self, now: Time) {
+        let mut unplaced: Vec<_> = self
+            .processes
+            .iter()
+            .filter(|(_, it)| it.lane.is_none())
+            .map(|(&pid, _)| pid)
+            .collect();
+        unplaced.retain(|&pid| !self.is_spoken_for(pid));
+        unplaced.sort_unstable();
+        for pid in unplaced {
+            self.place(pid, now);
+        }
+        let mut children = FxHashMap::<u64, Children>::default();
+        for lane in self.lanes.values() {
+            let around = children.entry(lane.parent.unwrap_or(0)).or_default();
+            around.open += 1;
+            around.working += usize::from(lane.activity != Activity::Waiting);
+        }
+        let due: Vec<_> = self
+            .lanes
+            .values()
+            .filter(|lane| lane.is_due(now))
+            .map(|lane| (lane.id, lane.members.clone()))
+            .collect();
+        for (id, members) in due {
+            for &pid in &members {
+                self.check(pid, now);
+            }
+            let reports = members.iter().any(|pid| self.reporting.contains(pid));
+            let is_spoken_for = if reports {
+                id == self.main
+            } else {
+                members.first().is_some_and(|&pid| self.is_spoken_for(pid))
+            };
+            let (inside, is_main) =
+                (children.get(&id).copied().unwrap_or_default(), id == self.main);
+            let Some(lane) = self.lanes.get_mut(&id) else { continue };
+            let (since, activity) = match lane.sample(now, inside) {
+                (since, _) if is_spoken_for => (since, Activity::Waiting),
+                // The lanes inside it keep it from counting, and show what it waits for.
+                (since, _) if !is_main && (inside.working > 0 || reports) => {
+                    (since, Activity::Working)
+                }
+                sampled => sampled,
+            };
+            lane.set(since, activity, &mut self.events);
+        }
+    }
+
+    /// Notices that a process runs another program now, or has gone though nothing told of it.
+    fn check(&mut self, pid: i32, now: Time) {
+        let stat =
+            procfs::stat(&pid.to_string()).filter(|stat| stat.state != 'Z' || stat.threads > 1);
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        match stat {
+            None if process.handle.is_none() && pid != self.root => self.exited(pid, now),
+            Some(stat) if stat.name != process.known_as => {
+                let name = Name::of(pid, &stat.name);
+                (process.known_as, process.name) = (stat.name, name.clone());
+                if let Some(lane) = process.lane.and_then(|id| self.lanes.get_mut(&id)) {
+                    lane.step(now, &name.program, &mut self.events);
+                    if lane.name.is_vague || lane.members[0] == pid && lane.name.role != Role::Shell
+                    {
+                        lane.rename(name, &mut self.events);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Finishes every lane, now that the command has exited with this status and `cpu` time in all.
+    pub fn end(&mut self, t: Time, status: Option<ExitStatus>, cpu: Time) {
+        let mut lanes: Vec<_> = self.lanes.drain().map(|(_, lane)| lane).collect();
+        lanes.sort_by_key(|lane| std::cmp::Reverse(lane.id));
+        for mut lane in lanes {
+            let mut usage = lane.usage(t);
+            if lane.id == self.main {
+                // What no lane has, such as the time of very brief processes, is the command's.
+                (lane.exit, usage) =
+                    (status, Usage { cpu: (cpu - self.counted).max(Time::ZERO), ..usage });
+            } else {
+                let text = "fanview: it was still running when the command exited\n".into();
+                self.events.push(Event {
+                    t,
+                    kind: Kind::Output { branch: Some(lane.id.into()), text, omitted: 0 },
+                });
+            }
+            lane.finish(t, usage, &mut self.events);
+        }
+        self.send();
+    }
+}
+
+impl Surroundings for Family {
+    fn home_of(&mut self, writer: Writer) -> Home {
+        let pid = writer.unwrap_or(self.root);
+        if self.processes.get(&pid).is_none_or(|process| process.lane.is_none())
+            && self.system.is_some()
+        {
+            // It may be too young to have been met, and so may those above it.
+            let above = std::iter::successors(Some(pid), |pid| {
+                Some(procfs::stat(&pid.to_string())?.parent)
+            });
+            let unmet: Vec<_> =
+                above.take_while(|pid| !self.processes.contains_key(pid)).take(8).collect();
+            let started = self.sink.now() - super::TICK * 2;
+            self.adopt(unmet.into_iter().rev().map(|pid| (pid, started)));
+            self.place(pid, started);
+        }
+        // The lanes that events name as their parent must have been sent before those.
+        self.send();
+        let lane = self.processes.get(&pid).and_then(|process| process.lane).unwrap_or(self.main);
+        Home {
+            lane: lane.into(),
+            is_main: lane == self.main,
+            since: self.lanes.get(&lane).map_or(Time::ZERO, |lane| lane.started),
+        }
+    }
+
+    fn reports(&mut self, writer: Writer, t: Time, has_open: bool) {
+        // The lanes of a writer that is not known are at home beside the root.
+        let pid = writer.filter(|pid| self.processes.contains_key(pid)).unwrap_or(self.root);
+        if has_open {
+            self.reporting.insert(pid)
+        } else {
+            self.reporting.remove(&pid)
+        };
+        let id = self.processes.get(&pid).and_then(|process| process.lane).unwrap_or(self.main);
+        match self.lanes.get_mut(&id) {
+            Some(lane) if has_open && id == self.main => {
+                lane.set(t, Activity::Waiting, &mut self.events)
+            }
+            Some(lane) => lane.settle_until(t),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The lane of one process, or of a chain of wrappers and what they run.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::naming::{Name, Role};
+use crate::event::{Event, Id, Kind, Status, Text, Time, Usage};
+use crate::process::{Doing, Tree};
+use crate::shell::describe_exit;
+
+/// A lane that wants a core for this share of the time is computing.
+const BUSY: f64 = 0.4;
+/// A lane is sampled again once it is this many times older, within these gaps.
+const GAPS_PER_AGE: f64 = 25.0;
+const GAPS: (Time, Time) = (Time::from_millis(10), Time::from_millis(100));
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Activity {
+    Working,
+    /// It waits for others, which is not work.
+    Waiting,
+    WaitingForLock,
+}
+
+/// The lanes of its children.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Children {
+    pub open: usize,
+    pub working: usize,
+}
+
+pub(super) struct Lane {
+    pub id: u64,
+    pub parent: Option<u64>,
+    /// Its processes. The first is the one whose exit status it has.
+    pub members: Vec<i32>,
+    pub name: Name,
+    pub started: Time,
+    pub activity: Activity,
+    /// Whether a group for its children's lanes has been opened.
+    pub has_group: bool,
+    /// Its parent has gone, as that of a daemon has.
+    pub is_orphan: bool,
+    /// How its first process exited, once it has and if that is known.
+    pub exit: Option<ExitStatus>,
+    /// The time of its latest event, before which no other may be.
+    latest: Time,
+    step: Text,
+    tree: Tree,
+    sampled: Time,
+}
+
+impl Lane {
+    pub fn new(id: u64, parent: Option<u64>, name: Name, started: Time) -> Self {
+        let (members, step, tree) = Default::default();
+        let (activity, has_group, is_orphan, exit) = (Activity::Working, false, false, None);
+        Self {
+            id,
+            parent,
+            members,
+            name,
+            started,
+            activity,
+            has_group,
+            is_orphan,
+            exit,
+            latest: started,
+            step,
+            tree,
+            sampled: started,
+        }
+    }
+
+    fn tell(&mut self, t: Time, kind: impl FnOnce(Id) -> Kind, events: &mut Vec<Event>) {
+        self.latest = self.latest.max(t);
+        events.push(Event { t: self.latest, kind: kind(self.id.into()) });
+    }
+
+    pub fn rename(&mut self, name: Name, events: &mut Vec<Event>) {
+        if name.label != self.name.label {
+            self.tell(
+                Time::MIN,
+                |branch| Kind::Label { branch, label: name.label.clone() },
+                events,
+            );
+        }
+        self.name = name;
+    }
+
+    /// From `t` on its time counts as this program's.
+    pub fn step(&mut self, t: Time, program: &Text, events: &mut Vec<Event>) {
+        if self.step != *program {
+            (self.step, self.activity) = (program.clone(), Activity::Working);
+            self.tell(t, |branch| Kind::Step { branch, node: program.clone() }, events);
+        }
+    }
+
+    pub fn set(&mut self, t: Time, activity: Activity, events: &mut Vec<Event>) {
+        if std::mem::replace(&mut self.activity, activity) == activity {
+            return;
+        }
+        let kind = |branch| match activity {
+            Activity::Working => Kind::Resume { branch },
+            Activity::Waiting => Kind::Wait { branch },
+            Activity::WaitingForLock => Kind::Contend { branch },
+        };
+        self.tell(t, kind, events);
+    }
+
+    /// Keeps the next sample from saying anything of the time before `t`.
+    pub fn settle_until(&mut self, t: Time) {
+        self.latest = self.latest.max(t);
+    }
+
+    pub fn is_due(&self, now: Time) -> bool {
+        now - self.sampled >= (now - self.started).scaled(1.0 / GAPS_PER_AGE).clamp(GAPS.0, GAPS.1)
+            || self.sampled == self.started
+    }
+
+    /// Reads its processes. Returns what it has been doing, and since when.
+    pub fn sample(&mut self, now: Time, children: Children) -> (Time, Activity) {
+        let (since, wanted, reaped) =
+            (std::mem::replace(&mut self.sampled, now), self.tree.wanted_core(), self.tree.reaped);
+        let waits_for_lock = self.tree.sample(&self.members, (now - since).into());
+        let is_busy = Time::from(self.tree.wanted_core().saturating_sub(wanted))
+            >= (now - since).scaled(BUSY);
+        let only_waits = self.name.role == Role::Scheduler
+            || self.is_orphan
+            || self.tree.only(&[
+                Doing::WaitingForChild,
+                Doing::WaitingForPipe,
+                Doing::WaitingForThread,
+                Doing::Exited,
+            ]);
+        // Children that are too brief for a lane of their own are this one's work.
+        let has_brief_children = children.open == 0
+            && (self.tree.reaped != reaped || self.tree.only(&[Doing::WaitingForChild]));
+        let activity = match () {
+            () if is_busy || has_brief_children => Activity::Working,
+            () if waits_for_lock => Activity::WaitingForLock,
+            () if only_waits || children.working > 0 => Activity::Waiting,
+            () => Activity::Working,
+        };
+        (since, activity)
+    }
+
+    /// What it has used by `t`. After its last sample it is taken to have gone on as before.
+    pub fn usage(&self, t: Time) -> Usage {
+        let mut usage = self.tree.as_sampled((self.sampled - self.started).into());
+        if !self.tree.only(&[
+            Doing::WaitingForChild,
+            Doing::WaitingForPipe,
+            Doing::WaitingForThread,
+            Doing::WaitingForInput,
+            Doing::Sleeping,
+            Doing::Exited,
+        ]) {
+            let more = (t - self.started)
+                .ratio(self.sampled - self.started)
+                .unwrap_or(1.0)
+                .clamp(1.0, 3.0);
+            (usage.cpu, usage.starved) = (usage.cpu.scaled(more), usage.starved.scaled(more));
+        } else if usage.slept > Time::ZERO
+            && self.tree.only(&[Doing::Sleeping, Doing::WaitingForChild])
+        {
+            usage.slept += (t - self.sampled).max(Duration::ZERO.into());
+        }
+        usage
+    }
+
+    pub fn finish(mut self, t: Time, usage: Usage, events: &mut Vec<Event>) {
+        use std::os::unix::process::ExitStatusExt;
+
+        let (status, error) = match self.exit {
+            None => (Status::Unknown, None),
+            // That is how the writer of a pipe learns that its reader has had enough.
+            Some(exit) if exit.success() || exit.signal() == Some(libc::SIGPIPE) => {
+                (Status::Ok, None)
+            }
+            Some(exit)
+                if matches!(exit.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) =>
+            {
+                (Status::Cancelled, None)
+            }
+            Some(exit) => (Status::Failed, Some(describe_exit(exit).into())),
+        };
+        self.tell(t, |branch| Kind::Usage { branch: Some(branch), usage }, events);
+        self.tell(t, |branch| Kind::finish(branch, status, error), events);
+    }
+}

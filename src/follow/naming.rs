@@ -1,0 +1,232 @@
+//! What a person would call a process: its target, source file, crate or test.
+//!
+//! Command lines hold secrets, and labels get shared. So an argument goes into a label only if it is
+//! plainly something else: a file that exists, a known option's value, a small number, or a URL's host and path.
+
+use std::path::{Path, PathBuf};
+
+use crate::event::Text;
+use crate::process::procfs;
+
+const SHELLS: &str = "sh bash dash zsh ksh ash fish";
+const INTERPRETERS: &str = "python pypy node deno bun perl ruby php lua Rscript";
+/// Each runs one other command, and then has nothing to do but wait.
+const WRAPPERS: &str = "env time nice ionice nohup timeout sudo doas stdbuf setsid flock chrt taskset ccache sccache distcc rustup uv uvx poetry pipenv npm npx pnpm yarn libtool";
+const COMPILERS: &str = "cc c++ gcc g++ clang clang++ gfortran nvcc rustc rustdoc clippy-driver";
+const SOURCES: &str = "c cc cpp cxx m mm s S cu f f90";
+/// These only hand out work, so while they do not compute they wait for it.
+const SCHEDULERS: &str =
+    "make gmake ninja samu cargo cargo-nextest xargs parallel go bazel ctest just";
+/// Their first word is a subcommand or a target.
+const WITH_SUBCOMMAND: &str =
+    "git cargo go npm pnpm yarn docker podman kubectl pip uv apt-get terraform aws gcloud gh";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A child that it runs alone is a step of its lane.
+    Shell,
+    /// The same, even if it is the command itself.
+    Wrapper,
+    /// All its descendants are steps of its lane.
+    Compiler,
+    Scheduler,
+    Other,
+}
+
+#[derive(Clone)]
+pub(super) struct Name {
+    pub label: Text,
+    pub program: Text,
+    pub role: Role,
+    /// The label would say less than that of whatever it runs.
+    pub is_vague: bool,
+}
+
+struct CommandLine<'a> {
+    /// Without the program's own name.
+    arguments: &'a [String],
+    folder: PathBuf,
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+fn file_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+}
+
+/// Such as `gcc` for `x86_64-linux-gnu-gcc-12`, and `python` for `python3.12`.
+fn family(program: &str) -> &str {
+    let bare = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
+    bare.rsplit('-').next().filter(|last| is_in(COMPILERS, last)).unwrap_or(bare)
+}
+
+/// Cargo ends the names of what it builds with a hash.
+fn without_hash(name: &str) -> &str {
+    name.rsplit_once('-')
+        .filter(|(_, hash)| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit()))
+        .map_or(name, |(name, _)| name)
+}
+
+impl Name {
+    /// `known_as` is the kernel's short name for the process.
+    pub fn of(pid: i32, known_as: &str) -> Self {
+        let words = procfs::command_line(pid);
+        // A program may have written anything over its arguments, so only a plain first word is its name.
+        let (path, arguments) = match words.split_first() {
+            Some((path, arguments)) if !path.contains([' ', '=']) => (path.as_str(), arguments),
+            _ => (known_as.split([' ', ':']).next().unwrap_or_default(), &[][..]),
+        };
+        CommandLine { arguments, folder: format!("/proc/{pid}/cwd").into() }.name(path)
+    }
+
+    fn new(program: &str, detail: Option<String>, role: Role) -> Self {
+        let label = detail.map_or(program.into(), |detail| format!("{program} {detail}").into());
+        Self { label, program: program.into(), role, is_vague: false }
+    }
+}
+
+impl CommandLine<'_> {
+    fn name(&self, path: &str) -> Name {
+        let program = without_hash(file_name(path)).trim_start_matches('-');
+        let role = match family(program) {
+            family if is_in(SHELLS, family) => return self.interpreted(program, Role::Shell),
+            family if is_in(INTERPRETERS, family) => return self.interpreted(program, Role::Other),
+            family if is_in(COMPILERS, family) => {
+                return Name {
+                    label: self.compiled().unwrap_or(program.into()).into(),
+                    ..Name::new(program, None, Role::Compiler)
+                };
+            }
+            _ if is_in(WRAPPERS, program) => {
+                return Name {
+                    is_vague: true,
+                    ..Name::new(program, self.subcommand(program), Role::Wrapper)
+                };
+            }
+            _ if is_in(SCHEDULERS, program) => Role::Scheduler,
+            _ => Role::Other,
+        };
+        let label = match program {
+            "build-script-build" | "build-script-main" => path
+                .rsplit('/')
+                .nth(1)
+                .map(|package| format!("{} build script", without_hash(package))),
+            // nextest starts a test binary for each test, and go a compiler for each package.
+            _ if path.contains("/deps/") => self.value_of("--exact").map(String::from),
+            "compile" | "asm" if path.contains("/pkg/tool/") => {
+                self.value_of("-p").map(String::from)
+            }
+            _ => None,
+        };
+        let detail = match program {
+            "make" | "gmake" => self.folder_name(),
+            _ if role == Role::Scheduler => self.subcommand(program),
+            _ => self.subcommand(program).or_else(|| self.detail()),
+        };
+        let name = Name::new(program, detail, role);
+        Name { label: label.map_or(name.label, Text::from), ..name }
+    }
+
+    /// A script or a module stands for its interpreter.
+    fn interpreted(&self, interpreter: &str, role: Role) -> Name {
+        let is_inline = |word: &str| {
+            word.starts_with('-')
+                && !word.starts_with("--")
+                && (word.ends_with('c') || word.ends_with('e') && role != Role::Shell)
+        };
+        for (position, word) in self.arguments.iter().enumerate() {
+            let rest = |skipped: usize| CommandLine {
+                arguments: &self.arguments[position + skipped..],
+                folder: self.folder.clone(),
+            };
+            let name = match self.arguments.get(position + 1) {
+                _ if is_inline(word) => break,
+                Some(module) if word == "-m" && role != Role::Shell => rest(2).name(module),
+                _ if self.is_file(word) && !is_in(SHELLS, file_name(word)) => rest(1).name(word),
+                _ => continue,
+            };
+            return Name { role: if name.role == Role::Other { role } else { name.role }, ..name };
+        }
+        Name { is_vague: true, ..Name::new(interpreter, None, role) }
+    }
+
+    fn compiled(&self) -> Option<String> {
+        if let Some(name) = self.value_of("--crate-name") {
+            let kind =
+                if self.arguments.iter().any(|word| word == "--test") { " test" } else { "" };
+            let script = self.value_of("--out-dir").filter(|_| name.starts_with("build_script_"));
+            return Some(script.map_or(format!("{name}{kind}"), |folder| {
+                format!("{} build.rs", without_hash(file_name(folder)))
+            }));
+        }
+        let is_source = |word: &&String| {
+            word.rsplit_once('.').is_some_and(|(_, ending)| is_in(SOURCES, ending))
+                && self.is_file(word)
+        };
+        let source = self.arguments.iter().find(is_source).map(|word| file_name(word).into());
+        source.or_else(|| Some(format!("link {}", without_hash(file_name(self.value_of("-o")?)))))
+    }
+
+    fn value_of(&self, option: &str) -> Option<&str> {
+        self.arguments.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1].as_str())
+    }
+
+    fn is_file(&self, word: &str) -> bool {
+        !word.starts_with('-') && self.folder.join(word).is_file()
+    }
+
+    fn folder_name(&self) -> Option<String> {
+        let folder = self.folder.read_link().ok()?;
+        Some(format!("in {}", Path::file_name(&folder)?.to_string_lossy()))
+    }
+
+    fn subcommand(&self, program: &str) -> Option<String> {
+        let is_word =
+            |word: &&String| word.len() <= 16 && word.bytes().all(|it| it.is_ascii_lowercase());
+        self.arguments.first().filter(is_word).filter(|_| is_in(WITH_SUBCOMMAND, program)).cloned()
+    }
+
+    /// The last argument that is safe to show, since the item usually comes last.
+    fn detail(&self) -> Option<String> {
+        let safe = |(position, word): (usize, &String)| {
+            let follows_option = position
+                .checked_sub(1)
+                .is_some_and(|before| self.arguments[before].starts_with('-'));
+            let is_small_number = word.split('.').next().is_some_and(|whole| whole.len() <= 3)
+                && word.len() <= 6
+                && word.parse::<f64>().is_ok();
+            match word.split_once("://") {
+                Some((scheme, rest)) if is_in("http https ftp s3 gs", scheme) => {
+                    Some(place_in(rest))
+                }
+                _ if is_small_number && !follows_option && !word.starts_with('-') => {
+                    Some(word.clone())
+                }
+                _ => (word.len() < 4096 && self.is_file(word)).then(|| file_name(word).into()),
+            }
+        };
+        self.arguments.iter().enumerate().rev().take(16).find_map(safe)
+    }
+}
+
+/// A URL's host and path, without its password, its query, or any part long enough to be a token.
+fn place_in(url: &str) -> String {
+    let url = url
+        .rsplit('@')
+        .next()
+        .unwrap_or_default()
+        .split(['?', '#', ';'])
+        .next()
+        .unwrap_or_default();
+    let shown = |(position, part): (usize, &'_ str)| {
+        let has_long_word = part.split(['.', '-', '_']).any(|word| word.len() > 12);
+        if position > 0 && (part.len() > 24 || has_long_word) {
+            "…".to_owned()
+        } else {
+            part.to_owned()
+        }
+    };
+    url.split('/').enumerate().map(shown).collect::<Vec<_>>().join("/")
+}

@@ -1,0 +1,95 @@
+//! What the command has for a terminal while the dashboard has the real one.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, Signal};
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::Pid;
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{
+    OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetpgrp, tcsetwinsize,
+};
+
+/// After the command has exited, what it left behind is listened to for this long at most.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// A pseudo-terminal for the command's output, so that it buffers and colours that as it would on the real one.
+pub(super) struct StandIn {
+    master: File,
+    /// Held while a piece is on its way.
+    relaying: Mutex<()>,
+    real: File,
+}
+
+impl StandIn {
+    /// Returns it with the end for the command.
+    pub fn open() -> io::Result<(Self, OwnedFd)> {
+        let (real, master) =
+            (File::open("/dev/tty")?, openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?);
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+        grantpt(&master).and_then(|()| unlockpt(&master))?;
+        let path = ptsname(&master, Vec::new())?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let end =
+            rustix::fs::open(std::ffi::OsStr::from_bytes(path.as_bytes()), flags, Mode::empty())?;
+        // The real terminal turns newlines into its own when the bytes get there.
+        let mut modes = tcgetattr(&end)?;
+        modes.output_modes.remove(OutputModes::OPOST);
+        tcsetattr(&end, OptionalActions::Now, &modes)?;
+        tcsetwinsize(&end, tcgetwinsize(&real)?)?;
+        rustix::io::ioctl_fionbio(&master, true)?;
+        Ok((Self { master: master.into(), relaying: Mutex::default(), real }, end))
+    }
+
+    /// Copies the output to this process's stderr until no process has the other end open. The dashboard
+    /// shows what is printed there, and gives it to the real terminal when it closes.
+    pub fn relay(&self) {
+        while self.relay_piece().is_some() {
+            poll(&mut [PollFd::from_borrowed_fd(self.master.as_fd(), PollFlags::IN)], None).ok();
+        }
+    }
+
+    /// Copies what has been printed so far.
+    pub fn drain(&self) {
+        let began = Instant::now();
+        while self.relay_piece().is_some_and(|length| length > 0) && began.elapsed() < LINGER {}
+    }
+
+    /// Returns its length, or `None` at the end.
+    fn relay_piece(&self) -> Option<usize> {
+        let (_in_order, mut bytes) = (self.relaying.lock(), [0; 16 << 10]);
+        match (&self.master).read(&mut bytes) {
+            Ok(length @ 1..) => Some(length)
+                .inspect(|&length| _ = in_background(|| io::stderr().write_all(&bytes[..length]))),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
+                Some(0)
+            }
+            _ => None,
+        }
+    }
+
+    /// Gives the real terminal's keyboard to this process group.
+    pub fn give_keyboard(&self, group: Pid) {
+        in_background(|| tcsetpgrp(&self.real, group).ok());
+    }
+}
+
+/// The system stops a background process that uses its terminal, unless it blocks the signal for that.
+fn in_background<T>(work: impl FnOnce() -> T) -> T {
+    let signal = SigSet::from(Signal::SIGTTOU);
+    signal.thread_block().ok();
+    let result = work();
+    signal.thread_unblock().ok();
+    result
+}
