@@ -9,6 +9,7 @@ mod process;
 mod programs;
 mod shapes;
 mod traces;
+mod watching;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -40,6 +41,8 @@ fn main() {
         ("scale", scale),
         ("trace", traces::load),
         ("stream", traces::stream),
+        ("watch", watching::overhead),
+        ("lanes", watching::accuracy),
         ("spawn", jobs::spawn),
         ("throughput", jobs::throughput),
         ("flood", jobs::flood),

@@ -7,24 +7,25 @@ use std::process::ExitStatus;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lane::{Activity, Children, Lane};
+use super::lane::{Activity, Children, GROUP, Lane};
 use super::naming::{Name, Role};
 use super::system::{Handle, System};
 use crate::event::{Branch, Event, Kind, Sink, Text, Time, Usage, WATCHED_COMMAND};
 use crate::inside::{Home, Surroundings, Writer};
 use crate::process::procfs::{self, Stat};
 
-const GROUP: Text = Text::const_new("processes");
 /// No chain of processes is followed further than this.
 const DEEPEST: usize = 256;
 
 struct Process {
     parent: i32,
     children: Vec<i32>,
-    /// The kernel's name for it, which changes when it runs another program.
+    /// The kernel's name for it, which changes when it runs another program. It is empty until its `name` is known.
     known_as: Text,
     name: Name,
     lane: Option<u64>,
+    /// When it started, or was last spoken for.
+    since: Time,
     handle: Option<Handle>,
 }
 
@@ -51,7 +52,10 @@ impl Family {
         program: &str,
         started: Time,
     ) -> Self {
-        let (main, name) = (sink.reserve_ids(1), Name::of(root, program));
+        let (main, name) = (
+            sink.reserve_ids(1),
+            Name::of(root, program).unwrap_or_else(|| Name::provisional(program)),
+        );
         let branch = Branch {
             label: Some(name.label.clone()),
             group: Some(WATCHED_COMMAND.into()),
@@ -68,6 +72,7 @@ impl Family {
             known_as: Text::default(),
             name,
             lane: Some(main),
+            since: started,
             handle: None,
         };
         let (processes, lanes) =
@@ -105,15 +110,16 @@ impl Family {
     /// Takes in those of these ids that are the command's processes. Each comes with when it started.
     pub fn adopt(&mut self, ids: impl IntoIterator<Item = (i32, Time)>) {
         // All are met before any is placed, so that the two ends of a pipe are seen to be siblings.
-        let met: Vec<_> = ids.into_iter().filter(|&(pid, _)| self.meet(pid)).collect();
+        let met: Vec<_> =
+            ids.into_iter().filter(|&(pid, started)| self.meet(pid, started)).collect();
         for (pid, started) in met {
-            if !self.is_spoken_for(pid) {
+            if !self.is_spoken_for(pid) && !self.processes[&pid].known_as.is_empty() {
                 self.place(pid, started);
             }
         }
     }
 
-    fn meet(&mut self, pid: i32) -> bool {
+    fn meet(&mut self, pid: i32, since: Time) -> bool {
         let is_new = |stat: &Stat| {
             !stat.is_thread && stat.state != 'Z' && !self.processes.contains_key(&pid)
         };
@@ -124,8 +130,10 @@ impl Family {
             None if is_orphan => {}
             None => return false,
         }
-        let (handle, mut name) =
+        let (handle, name) =
             (self.system.as_ref().and_then(|system| system.watch(pid)), Name::of(pid, &stat.name));
+        let known_as = if name.is_some() { stat.name.clone() } else { Text::default() };
+        let mut name = name.unwrap_or_else(|| Name::provisional(&stat.name));
         // A copy of its parent is a subshell, or a worker of a pool.
         if self.processes.get(&stat.parent).is_some_and(|parent| parent.name.label == name.label) {
             name.is_vague = true;
@@ -136,7 +144,8 @@ impl Family {
             Process {
                 parent: stat.parent,
                 children: Vec::new(),
-                known_as: stat.name,
+                known_as,
+                since,
                 name,
                 lane: None,
                 handle,
@@ -173,17 +182,36 @@ impl Family {
                 && (it.name.role == Role::Wrapper
                     || it.name.role == Role::Shell && around != self.main)
         });
-        match wrapper.map(|it| (it.children.clone(), it.name.clone())) {
+        match wrapper.map(|it| it.children.clone()) {
             _ if is_of_compiler => self.join(pid, around, t, None),
-            Some((children, _)) if children.len() == 1 => self.join(pid, around, t, Some(name)),
-            Some((children, own_name)) => {
+            Some(children) if children.len() == 1 => self.join(pid, around, t, Some(name)),
+            Some(children) => {
                 // It runs several at once after all, so the one that was taken for its step gets a lane too.
                 for sibling in children.into_iter().filter(|&it| it != pid) {
-                    self.separate(sibling, around, t, &own_name);
+                    self.separate(sibling, around, t);
                 }
                 self.open(pid, around, t);
+                self.name_after_children(pid, around);
             }
             None => self.open(pid, around, t),
+        }
+    }
+
+    /// A shell with no name of its own is called by the programs that it runs at once, this one and its siblings.
+    fn name_after_children(&mut self, pid: i32, id: u64) {
+        let shell =
+            self.lineage(pid).nth(1).map(|(_, shell)| shell).filter(|shell| shell.name.is_vague);
+        let Some(shell) = shell else { return };
+        let mut programs: Vec<_> = shell
+            .children
+            .iter()
+            .take(4)
+            .map(|child| self.processes[child].name.program.as_str())
+            .collect();
+        programs.dedup();
+        let name = Name { label: programs.join(", ").into(), ..shell.name.clone() };
+        if let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.is_vague) {
+            lane.rename(Name { is_vague: false, ..name }, &mut self.events);
         }
     }
 
@@ -237,8 +265,8 @@ impl Family {
         self.join(pid, id, t, None);
     }
 
-    /// Moves a process and its descendants out of the lane `around`, which gets back its `own_name`.
-    fn separate(&mut self, pid: i32, around: u64, t: Time, own_name: &Name) {
+    /// Moves a process and its descendants out of the lane `around`.
+    fn separate(&mut self, pid: i32, around: u64, t: Time) {
         let Some(lane) = self.lanes.get(&around).filter(|lane| lane.members.contains(&pid)) else {
             return;
         };
@@ -246,7 +274,6 @@ impl Family {
             lane.members.iter().partition(|&&member| self.lineage(member).any(|(it, _)| it == pid));
         if let Some(lane) = self.lanes.get_mut(&around) {
             lane.members = stay;
-            lane.rename(own_name.clone(), &mut self.events);
         }
         self.open(pid, around, t);
         let id = self.processes[&pid].lane.unwrap_or(around);
@@ -263,16 +290,17 @@ impl Family {
         }
         let Some(lane) = process.lane.and_then(|id| self.lanes.get_mut(&id)) else { return };
         if lane.members.first() == Some(&pid) {
-            lane.exit = lane.exit.or_else(|| process.handle?.status(pid));
+            lane.exit = lane.exit.or_else(|| process.handle.as_ref()?.status(pid));
         }
         lane.members.retain(|&member| member != pid);
+        lane.offer_name(&process.name, t - process.since, &mut self.events);
         let (id, is_over) = (lane.id, lane.members.is_empty());
         if let Some(lane) = is_over.then(|| self.lanes.remove(&id)).flatten() {
             let usage = lane.usage(t);
             self.counted += usage.cpu;
-            lane.parent
-                .and_then(|parent| self.lanes.get_mut(&parent))
-                .map(|parent| parent.settle_until(t));
+            if let Some(parent) = lane.parent.and_then(|parent| self.lanes.get_mut(&parent)) {
+                parent.settle_until(t);
+            }
             lane.finish(t, usage, &mut self.events);
         }
     }
@@ -285,10 +313,19 @@ impl Family {
             .filter(|(_, it)| it.lane.is_none())
             .map(|(&pid, _)| pid)
             .collect();
-        unplaced.retain(|&pid| !self.is_spoken_for(pid));
         unplaced.sort_unstable();
         for pid in unplaced {
-            self.place(pid, now);
+            let is_spoken_for = self.is_spoken_for(pid);
+            if !is_spoken_for {
+                self.check(pid, now);
+            }
+            match self.processes.get_mut(&pid) {
+                Some(process) if is_spoken_for => process.since = now,
+                Some(&mut Process { since, ref known_as, .. }) if !known_as.is_empty() => {
+                    self.place(pid, since)
+                }
+                _ => {}
+            }
         }
         let mut children = FxHashMap::<u64, Children>::default();
         for lane in self.lanes.values() {
@@ -334,8 +371,10 @@ impl Family {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         match stat {
             None if process.handle.is_none() && pid != self.root => self.exited(pid, now),
-            Some(stat) if stat.name != process.known_as => {
-                let name = Name::of(pid, &stat.name);
+            Some(stat)
+                if stat.name != process.known_as
+                    && let Some(name) = Name::of(pid, &stat.name) =>
+            {
                 (process.known_as, process.name) = (stat.name, name.clone());
                 if let Some(lane) = process.lane.and_then(|id| self.lanes.get_mut(&id)) {
                     lane.step(now, &name.program, &mut self.events);

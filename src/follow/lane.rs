@@ -1,15 +1,17 @@
 //! The lane of one process, or of a chain of wrappers and what they run.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Duration;
 
 use super::naming::{Name, Role};
 use crate::event::{Event, Id, Kind, Status, Text, Time, Usage};
 use crate::process::{Doing, Tree};
 use crate::shell::describe_exit;
 
-/// A lane that wants a core for this share of the time is computing.
-const BUSY: f64 = 0.4;
+/// What a lane's children are called together.
+pub(super) const GROUP: Text = Text::const_new("processes");
+/// A lane is computing if it has a core for the first share of the time, or has or awaits one for the second.
+const BUSY: (f64, f64) = (0.25, 0.8);
 /// A lane is sampled again once it is this many times older, within these gaps.
 const GAPS_PER_AGE: f64 = 25.0;
 const GAPS: (Time, Time) = (Time::from_millis(10), Time::from_millis(100));
@@ -35,6 +37,9 @@ pub(super) struct Lane {
     /// Its processes. The first is the one whose exit status it has.
     pub members: Vec<i32>,
     pub name: Name,
+    /// Its first process has no telling name, so it is called after its longest step.
+    pub is_vague: bool,
+    longest_step: Time,
     pub started: Time,
     pub activity: Activity,
     /// Whether a group for its children's lanes has been opened.
@@ -58,6 +63,8 @@ impl Lane {
             id,
             parent,
             members,
+            is_vague: name.is_vague,
+            longest_step: Time::ZERO,
             name,
             started,
             activity,
@@ -85,6 +92,19 @@ impl Lane {
             );
         }
         self.name = name;
+    }
+
+    /// Tells it of a step that has ended after this `length`.
+    pub fn offer_name(&mut self, name: &Name, length: Time, events: &mut Vec<Event>) {
+        if self.is_vague
+            && !self.has_group
+            && !name.is_vague
+            && length > self.longest_step
+            && self.name.role != Role::Compiler
+        {
+            self.longest_step = length;
+            self.rename(name.clone(), events);
+        }
     }
 
     /// From `t` on its time counts as this program's.
@@ -119,13 +139,18 @@ impl Lane {
 
     /// Reads its processes. Returns what it has been doing, and since when.
     pub fn sample(&mut self, now: Time, children: Children) -> (Time, Activity) {
-        let (since, wanted, reaped) =
-            (std::mem::replace(&mut self.sampled, now), self.tree.wanted_core(), self.tree.reaped);
+        let (since, before, reaped) =
+            (std::mem::replace(&mut self.sampled, now), self.tree.times(), self.tree.reaped);
         let waits_for_lock = self.tree.sample(&self.members, (now - since).into());
-        let is_busy = Time::from(self.tree.wanted_core().saturating_sub(wanted))
-            >= (now - since).scaled(BUSY);
+        let [cpu, waited] =
+            [0, 1].map(|kind| Time::from(self.tree.times()[kind].saturating_sub(before[kind])));
+        let is_busy =
+            cpu >= (now - since).scaled(BUSY.0) || cpu + waited >= (now - since).scaled(BUSY.1);
+        // One that has been waiting may have woken only for a moment.
+        let has_woken = self.activity == Activity::Waiting && self.tree.is_running();
         let only_waits = self.name.role == Role::Scheduler
             || self.is_orphan
+            || has_woken
             || self.tree.only(&[
                 Doing::WaitingForChild,
                 Doing::WaitingForPipe,
@@ -146,31 +171,26 @@ impl Lane {
 
     /// What it has used by `t`. After its last sample it is taken to have gone on as before.
     pub fn usage(&self, t: Time) -> Usage {
+        let (age, unseen) = (t - self.started, (t - self.sampled).max(Time::ZERO));
         let mut usage = self.tree.as_sampled((self.sampled - self.started).into());
-        if !self.tree.only(&[
-            Doing::WaitingForChild,
-            Doing::WaitingForPipe,
-            Doing::WaitingForThread,
-            Doing::WaitingForInput,
-            Doing::Sleeping,
-            Doing::Exited,
-        ]) {
-            let more = (t - self.started)
-                .ratio(self.sampled - self.started)
-                .unwrap_or(1.0)
-                .clamp(1.0, 3.0);
+        if self.tree.is_running() {
+            // One that always wanted a core has spent all its time on one or waiting for one.
+            let seen = if self.tree.was_always_running() {
+                (usage.cpu + usage.starved).min(age - unseen)
+            } else {
+                age - unseen
+            };
+            let more = age.ratio(seen).unwrap_or(1.0).clamp(1.0, 3.0);
             (usage.cpu, usage.starved) = (usage.cpu.scaled(more), usage.starved.scaled(more));
         } else if usage.slept > Time::ZERO
             && self.tree.only(&[Doing::Sleeping, Doing::WaitingForChild])
         {
-            usage.slept += (t - self.sampled).max(Duration::ZERO.into());
+            usage.slept += unseen;
         }
         usage
     }
 
     pub fn finish(mut self, t: Time, usage: Usage, events: &mut Vec<Event>) {
-        use std::os::unix::process::ExitStatusExt;
-
         let (status, error) = match self.exit {
             None => (Status::Unknown, None),
             // That is how the writer of a pipe learns that its reader has had enough.
@@ -184,6 +204,14 @@ impl Lane {
             }
             Some(exit) => (Status::Failed, Some(describe_exit(exit).into())),
         };
+        if self.has_group {
+            let is_main = self.parent.is_none();
+            self.tell(
+                t,
+                |lane| Kind::Join { group: Some(GROUP), parent: (!is_main).then_some(lane) },
+                events,
+            );
+        }
         self.tell(t, |branch| Kind::Usage { branch: Some(branch), usage }, events);
         self.tell(t, |branch| Kind::finish(branch, status, error), events);
     }

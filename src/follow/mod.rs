@@ -81,15 +81,17 @@ impl Follower {
     pub fn tick(&mut self) {
         let now = self.sink.now();
         let between = now - (now - std::mem::replace(&mut self.ticked, now)).scaled(0.5);
-        // Exits are asked for first, so that the last lines of a process that has exited are read before it is let go.
+        // Starts are asked for before exits, so that one job never seems to start before the one that made room for it has ended.
+        let new_ids = self.family.system.as_mut().map(System::new_ids).unwrap_or_default();
+        // Exits are asked for before events, so that the last lines of a process that has exited are read before it is let go.
         let exited = self.family.system.as_ref().map(System::exited).unwrap_or_default();
         let has_more = self.inbox.read(&mut self.family);
         for pid in exited.into_iter().filter(|_| !has_more) {
             self.inbox.writer_has_gone(pid, &mut self.family);
             self.family.exited(pid, between);
         }
-        if let Some(system) = &mut self.family.system {
-            self.young.extend(system.new_ids().into_iter().map(|pid| (pid, between)));
+        if self.family.system.is_some() {
+            self.young.extend(new_ids.into_iter().map(|pid| (pid, between)));
             let old_enough =
                 self.young.partition_point(|&(_, started)| now - started >= FIRST_LOOK);
             self.family.adopt(self.young.drain(..old_enough));

@@ -11,7 +11,7 @@ use crate::process::procfs;
 const SHELLS: &str = "sh bash dash zsh ksh ash fish";
 const INTERPRETERS: &str = "python pypy node deno bun perl ruby php lua Rscript";
 /// Each runs one other command, and then has nothing to do but wait.
-const WRAPPERS: &str = "env time nice ionice nohup timeout sudo doas stdbuf setsid flock chrt taskset ccache sccache distcc rustup uv uvx poetry pipenv npm npx pnpm yarn libtool";
+const WRAPPERS: &str = "env time nice ionice nohup timeout sudo doas stdbuf setsid flock chrt taskset ccache sccache distcc rustup uv uvx poetry pipenv npm npx pnpm yarn libtool pyenv pyenv-exec rbenv rbenv-exec asdf";
 const COMPILERS: &str = "cc c++ gcc g++ clang clang++ gfortran nvcc rustc rustdoc clippy-driver";
 const SOURCES: &str = "c cc cpp cxx m mm s S cu f f90";
 /// These only hand out work, so while they do not compute they wait for it.
@@ -71,14 +71,20 @@ fn without_hash(name: &str) -> &str {
 
 impl Name {
     /// `known_as` is the kernel's short name for the process.
-    pub fn of(pid: i32, known_as: &str) -> Self {
-        let words = procfs::command_line(pid);
+    /// `None` while it is changing its program or exiting, since it then has no arguments.
+    pub fn of(pid: i32, known_as: &str) -> Option<Self> {
+        let words = Some(procfs::command_line(pid)).filter(|words| !words.is_empty())?;
         // A program may have written anything over its arguments, so only a plain first word is its name.
         let (path, arguments) = match words.split_first() {
             Some((path, arguments)) if !path.contains([' ', '=']) => (path.as_str(), arguments),
             _ => (known_as.split([' ', ':']).next().unwrap_or_default(), &[][..]),
         };
-        CommandLine { arguments, folder: format!("/proc/{pid}/cwd").into() }.name(path)
+        Some(CommandLine { arguments, folder: format!("/proc/{pid}/cwd").into() }.name(path))
+    }
+
+    /// For a process of which only this much is known so far.
+    pub fn provisional(program: &str) -> Self {
+        Self { is_vague: true, ..Self::new(program, None, Role::Other) }
     }
 
     fn new(program: &str, detail: Option<String>, role: Role) -> Self {
@@ -91,6 +97,9 @@ impl CommandLine<'_> {
     fn name(&self, path: &str) -> Name {
         let program = without_hash(file_name(path)).trim_start_matches('-');
         let role = match family(program) {
+            _ if path.contains("/shims/") => {
+                return Name { is_vague: true, ..Name::new(program, None, Role::Wrapper) };
+            }
             family if is_in(SHELLS, family) => return self.interpreted(program, Role::Shell),
             family if is_in(INTERPRETERS, family) => return self.interpreted(program, Role::Other),
             family if is_in(COMPILERS, family) => {

@@ -25,7 +25,7 @@ pub(crate) const UNTIMED: Time = Time::MIN;
 
 #[inline]
 pub(crate) fn parse(line: &str) -> Line {
-    parse_with(line, |fields| fields.moment())
+    parse_with(line, None)
 }
 
 /// For a line from inside a command, which needs no time. Returns its `pid` and its `parent` too, whatever else it is.
@@ -36,27 +36,25 @@ pub(crate) fn parse_from_inside(line: &str) -> (Option<i32>, Option<Id>, Line) {
         fields.count(Field::Pid).unwrap_or_default(),
         fields.id(Field::Parent).unwrap_or_default(),
     );
-    (
-        pid,
-        parent,
-        parse_with(line, |fields| fields.json(Field::T).map_or(Ok(UNTIMED), |_| fields.moment())),
-    )
+    (pid, parent, parse_with(line, Some(UNTIMED)))
 }
 
 #[inline]
-fn parse_with(line: &str, time: fn(&Fields<'_>) -> Decoded<Time>) -> Line {
+fn parse_with(line: &str, untimed: Option<Time>) -> Line {
     let mut fields = Fields::new(line);
     match fields.locate() {
-        Ok(()) => to_line(&fields, time).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty))),
+        Ok(()) => {
+            to_line(&fields, untimed).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty)))
+        }
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
-        Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse_with(&mended, time),
+        Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse_with(&mended, untimed),
         Err(error) if is_cut_off(&error) => Line::Bad("it is cut off".into()),
         Err(error) => Line::Bad(format!("it is not JSON ({})", error.error_type)),
     }
 }
 
 #[inline]
-fn to_line(fields: &Fields<'_>, time: fn(&Fields<'_>) -> Decoded<Time>) -> Decoded<Line> {
+fn to_line(fields: &Fields<'_>, untimed: Option<Time>) -> Decoded<Line> {
     let Some(name) = fields.json(Field::Event) else {
         let version = fields.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
         let started = fields.length(Field::Started).unwrap_or_default();
@@ -149,7 +147,9 @@ fn to_line(fields: &Fields<'_>, time: fn(&Fields<'_>) -> Decoded<Time>) -> Decod
         unknown if is_misspelt(unknown) => return Err(Faulty(Field::Event)),
         _ => return Ok(Line::Unknown),
     };
-    Ok(Line::Event(Event { t: time(fields)?, kind }))
+    let t =
+        untimed.filter(|_| fields.json(Field::T).is_none()).map_or_else(|| fields.moment(), Ok)?;
+    Ok(Line::Event(Event { t, kind }))
 }
 
 fn limit(fields: &Fields<'_>) -> Decoded<Limit> {

@@ -124,7 +124,7 @@ impl Tree {
     }
 
     /// How long its threads have computed, and how long they have waited for a core.
-    fn times(&self) -> [Duration; 2] {
+    pub fn times(&self) -> [Duration; 2] {
         [0, 1].map(|kind| self.ended[kind] + self.threads.values().map(|it| it.times[kind]).sum())
     }
 
@@ -133,8 +133,13 @@ impl Tree {
         (f64::from(self.running) / f64::from(self.busy_samples.max(1))).max(1.0)
     }
 
-    pub fn wanted_core(&self) -> Duration {
-        self.times().iter().sum()
+    /// Whether at the latest sample any thread was computing or waiting for a core.
+    pub fn is_running(&self) -> bool {
+        self.threads.values().any(|thread| thread.doing == Doing::Running)
+    }
+
+    pub fn was_always_running(&self) -> bool {
+        self.idle_samples == 0
     }
 
     /// Whether at the latest sample every thread was doing one of these things.

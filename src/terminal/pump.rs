@@ -117,7 +117,9 @@ impl Viewer {
         let (mut slice, mut builder) = (SLICE, Builder::default());
         let pace = if self.outer.is_some() { LOG_GATHER } else { VIEW_GATHER };
         each_batch(events, pace, meter, |batch| {
-            self.outer.as_mut().map(|outer| outer.send(batch));
+            if let Some(outer) = &mut self.outer {
+                outer.send(batch);
+            }
             let mut events = batch.drain(..);
             let mut printed = Vec::new();
             while events.len() > 0 {

@@ -2,6 +2,7 @@
 
 mod control;
 mod gnu_parallel;
+mod inside;
 mod items;
 mod lists;
 mod output;
@@ -16,6 +17,7 @@ mod sharing;
 #[path = "../viewer/support.rs"]
 #[allow(dead_code, reason = "shared with the viewer's tests")]
 mod support;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};

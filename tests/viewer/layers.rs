@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// Each module, and those of the crate that it may name.
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 19] = [
     ("event", &[]),
     ("cores", &[]),
     ("refusal", &[]),
@@ -12,7 +12,10 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ("model", &["event", "refusal"]),
     ("trace", &["event", "runtime"]),
     ("import", &["event", "cores", "log", "trace"]),
-    ("shell", &["event", "cores", "refusal", "runtime"]),
+    ("process", &["event", "cores"]),
+    ("inside", &["event", "log", "import"]),
+    ("shell", &["event", "cores", "refusal", "runtime", "process", "inside"]),
+    ("follow", &["event", "cores", "process", "inside", "shell"]),
     ("report", &["event", "model"]),
     ("builder", &["event", "cores", "model", "trace"]),
     ("load", &["event", "log", "import", "model", "trace", "report", "builder"]),

@@ -41,7 +41,7 @@ def quote(value: object, longest: int = LONGEST_TEXT) -> str:
     """The value's text as a JSON string."""
     try:
         return json.encoder.encode_basestring_ascii(str(value)[:longest])
-    except Exception:
+    except Exception:  # noqa: BLE001 (its __str__ may raise anything)
         return f'"{type(value).__name__}"'
 
 

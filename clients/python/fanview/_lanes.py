@@ -47,12 +47,11 @@ class Lane:
             ending = ',"status":"cancelled"'
         emit("finish", f'"branch":{self.id}{ending}')
 
-    def __enter__(self) -> "Lane":
+    def __enter__(self) -> None:
         if self.id:
             self._around = current.get()
             current.set(self)
             emit("start", self._fields)
-        return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
