@@ -60,6 +60,12 @@ impl Process {
         }
     }
 
+    /// The same without drawing the screen, which would take a core from what is being timed.
+    pub fn wait_for_bytes(&mut self, wanted: &[u8]) -> Duration {
+        let has_it = |(_, bytes): &(_, Vec<u8>)| memchr::memmem::find(bytes, wanted).is_some();
+        self.output.iter().find(has_it).unwrap().0 - self.prompted
+    }
+
     /// Lets it run, and returns how many bytes it wrote.
     pub fn drain(&mut self, length: Duration) -> usize {
         std::thread::sleep(length);

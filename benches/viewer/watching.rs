@@ -31,10 +31,10 @@ pub fn overhead(folder: &Path) {
         std::fs::write(folder.join("items"), "item\n".repeat(1000)).unwrap();
         let time = |watch: &str| {
             let line = format!(
-                "cd {0}; XDG_STATE_HOME={0} {watch} {command}; echo over; sleep 9",
+                "cd {0}; XDG_STATE_HOME={0} {watch} {command}; echo all over; sleep 9",
                 folder.display()
             );
-            Process::in_terminal("sh", &["-c", &line], "").wait_for("\nover")
+            Process::in_terminal("sh", &["-c", &line], "").wait_for_bytes(b"all over")
         };
         let rounds = [(); ROUNDS].map(|()| (time(""), time(&format!("{FANVIEW} watch --"))));
         let (plain, watched) =
@@ -95,7 +95,7 @@ pub fn accuracy(folder: &Path) {
     }
     let began = Instant::now();
     let line = format!(
-        "seq 100000 | XDG_STATE_HOME={} {FANVIEW} watch -- xargs -P64 -I{{}} sleep 0.03; echo over; sleep 9",
+        "seq 100000 | XDG_STATE_HOME={} {FANVIEW} watch -- xargs -P64 -I{{}} sleep 0.03; echo all over; sleep 9",
         folder.display()
     );
     let mut many = Process::in_terminal("sh", &["-c", &line], "");

@@ -162,6 +162,7 @@ impl Watching {
         let (watching, (_running, stopped)) = (self.clone(), mpsc::channel::<()>());
         std::thread::Builder::new().name("fanview-follow".into()).spawn(move || {
             while stopped.recv_timeout(TICK.into()) == Err(mpsc::RecvTimeoutError::Timeout) {
+                watching.command.get().inspect(|command| command.tick());
                 watching.follower.lock().as_mut().map(Follower::tick);
             }
         })?;

@@ -95,6 +95,11 @@ impl Command {
         }
     }
 
+    /// To be called every few milliseconds.
+    pub fn tick(&self) {
+        self.stand_in.as_ref().inspect(|stand_in| stand_in.mend_modes(false));
+    }
+
     /// Blocks until it has exited. `leave_screen` is called if it needs the terminal.
     pub fn wait(&self, leave_screen: impl Fn()) -> io::Result<Ended> {
         // Any other child is an orphan that has come to this process, and is only cleared away.
@@ -109,6 +114,7 @@ impl Command {
         };
         self.has_exited.store(true, Ordering::Release);
         if let Some(stand_in) = &self.stand_in {
+            stand_in.mend_modes(true);
             stand_in.drain();
             if self.has_keyboard.load(Ordering::Acquire) {
                 stand_in.give_keyboard(getpgrp());
@@ -125,6 +131,7 @@ impl Command {
             Some(libc::SIGTTIN | libc::SIGTTOU) => {
                 stand_in.drain();
                 leave_screen();
+                stand_in.begin_mending(signal == Some(libc::SIGTTOU));
                 self.has_keyboard.store(true, Ordering::Release);
                 self.suspend(false);
             }

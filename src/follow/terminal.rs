@@ -16,6 +16,8 @@ use rustix::termios::{
     OptionalActions, OutputModes, tcgetattr, tcgetwinsize, tcsetattr, tcsetpgrp, tcsetwinsize,
 };
 
+use crate::terminal::Mender;
+
 /// After the command has exited, what it left behind is listened to for this long at most.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -25,6 +27,8 @@ pub(super) struct StandIn {
     /// Held while a piece is on its way.
     relaying: Mutex<()>,
     real: File,
+    /// Present once the command has been given the real terminal.
+    mender: Mutex<Option<Mender>>,
 }
 
 impl StandIn {
@@ -44,7 +48,15 @@ impl StandIn {
         tcsetattr(&end, OptionalActions::Now, &modes)?;
         tcsetwinsize(&end, tcgetwinsize(&real)?)?;
         rustix::io::ioctl_fionbio(&master, true)?;
-        Ok((Self { master: master.into(), relaying: Mutex::default(), real }, end))
+        Ok((
+            Self {
+                master: master.into(),
+                relaying: Mutex::default(),
+                real,
+                mender: Mutex::default(),
+            },
+            end,
+        ))
     }
 
     /// Copies the output to this process's stderr until no process has the other end open. The dashboard
@@ -76,6 +88,17 @@ impl StandIn {
                 Some(0)
             }
             _ => None,
+        }
+    }
+
+    /// To be called once the dashboard has closed, with whether the command was stopped for setting the terminal's modes.
+    pub fn begin_mending(&self, is_setting: bool) {
+        *self.mender.lock() = Mender::new(&self.real, is_setting);
+    }
+
+    pub fn mend_modes(&self, has_exited: bool) {
+        if let Some(mender) = &mut *self.mender.lock() {
+            in_background(|| mender.mend(&self.real, has_exited));
         }
     }
 

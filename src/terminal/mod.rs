@@ -7,6 +7,7 @@ mod dashboard;
 mod event_loop;
 mod host;
 mod live;
+mod modes;
 mod options;
 mod outer;
 mod prints;
@@ -27,6 +28,7 @@ pub(crate) use {
     event_loop::{App, Terminal},
     host::Host,
     live::{Live, leave_screen},
+    modes::Mender,
     screen::Screen,
     signals::{Signal, Signals, die_of},
 };

@@ -19,6 +19,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Size;
 use rustix::fs::FileType;
 
+use super::modes::mark_raw_modes;
 use super::prints::{Prints, Redirect, duplicate_stderr, new_spool};
 use crate::snapshot::ansi_row;
 
@@ -89,6 +90,7 @@ impl Screen {
             _redirect: Redirect::begin(self.spool.clone())?,
         };
         enable_raw_mode()?;
+        mark_raw_modes(&self.tty);
         *TAKEN.lock() = Some(taken);
         (self.shown, self.greeted) = (None, false);
         Ok(())

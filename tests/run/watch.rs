@@ -104,14 +104,14 @@ fn a_prompt_gets_the_terminal_and_its_answer() {
     let desk = Desk::new();
     desk.write(
         "ask",
-        "test -t 1 && printf 'Password: '; stty -echo; read -r word; stty echo; echo \"got $word\"",
+        "test -t 1 && saved=$(stty -g); stty -echo; sleep 0.2; printf 'Password: '; read -r word; stty $saved; echo \"got $word\"",
     );
     let mut pty = desk.dashboard("$F watch -- sh ask");
     pty.until("the prompt, with no dashboard", |screen| {
         screen.contains("Password:") && !screen.contains("speedup")
     });
     pty.press("sesame\r");
-    pty.expect("got sesame");
+    assert_eq!(pty.expect("got sesame").matches("sesame").count(), 1);
     assert_eq!(pty.finish(), 0);
 }
 

@@ -15,7 +15,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("process", &["event", "cores"]),
     ("inside", &["event", "log", "import"]),
     ("shell", &["event", "cores", "refusal", "runtime", "process", "inside"]),
-    ("follow", &["event", "cores", "process", "inside", "shell"]),
+    ("follow", &["event", "cores", "process", "inside", "shell", "terminal"]),
     ("report", &["event", "model"]),
     ("builder", &["event", "cores", "model", "trace"]),
     ("load", &["event", "log", "import", "model", "trace", "report", "builder"]),
