@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+import fanview
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-import fanview
 
 COUNT = 2000
 

@@ -92,8 +92,8 @@ mod manual {
     struct Limits;
     #[doc = include_str!("../docs/paying-once.md")]
     struct PayingOnce;
-    #[doc = include_str!("../docs/watching.md")]
-    struct Watching;
+    #[doc = include_str!("../docs/in-your-program.md")]
+    struct InYourProgram;
     #[doc = include_str!("../docs/other-programs.md")]
     struct OtherPrograms;
 }

@@ -95,17 +95,23 @@ pub fn accuracy(folder: &Path) {
     }
     let began = Instant::now();
     let line = format!(
-        "seq 100000 | XDG_STATE_HOME={} {FANVIEW} watch -- xargs -P64 -I{{}} sleep 0.03; echo all over; sleep 9",
+        "seq 100000 | XDG_STATE_HOME={} {FANVIEW} watch -- xargs -P64 -I{{}} sleep 0.04",
         folder.display()
     );
     let mut many = Process::in_terminal("sh", &["-c", &line], "");
     let mut slowest = Duration::ZERO;
-    while began.elapsed() < Duration::from_secs(55) {
+    while began.elapsed() < Duration::from_secs(45) {
         many.drain(Duration::from_secs(1));
         for (key, text) in [("?", "─ help"), ("?", "concurrency")] {
             many.press(key);
             slowest = slowest.max(many.wait_for(text));
         }
     }
-    println!("  during 100,000 processes, the slowest key took {slowest:.1?}");
+    many.wait_for("100,000 of 100,000");
+    many.press("w");
+    println!(
+        "  during 100,000 processes, the slowest key took {slowest:.1?}, and the explanation {:.0?}",
+        many.wait_for("Why it took")
+    );
+    many.press("q");
 }

@@ -117,7 +117,7 @@ fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
         missed.push(format!("the run is {}", still_running(run)));
     } else if progress.open || ended(Status::Cancelled) || run.is_cut_short() {
         missed.push(format!("the run was cut short ({})", counts(branches)));
-    } else if branches.ok < branches.total || step_failed {
+    } else if branches.ok + branches.ended < branches.total || step_failed {
         missed.push(format!("the run failed ({})", counts(branches)));
     } else if ended(Status::Failed) {
         let error = outcome.and_then(|outcome| outcome.error.as_deref());

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lane::{Activity, Children, GROUP, Lane};
+use super::lane::{Activity, Children, GROUP, Lane, Origin};
 use super::naming::{Name, Role};
 use super::system::{Handle, System};
 use crate::event::{Branch, Event, Kind, Sink, Text, Time, Usage, WATCHED_COMMAND};
@@ -258,10 +258,13 @@ impl Family {
             ..Branch::new(id)
         };
         self.events.push(Event { t, kind: Kind::Start(branch) });
-        self.lanes
-            .entry(id)
-            .or_insert(Lane::new(id, Some(around), process.name.clone(), t))
-            .is_orphan = is_orphan;
+        let mut lane = Lane::new(id, Some(around), process.name.clone(), t);
+        if is_orphan {
+            lane.origin = Origin::Gone;
+        } else if around != self.main && outer.name.role == Role::Other {
+            lane.origin = Origin::Program;
+        }
+        self.lanes.insert(id, lane);
         self.join(pid, id, t, None);
     }
 

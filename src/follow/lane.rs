@@ -31,6 +31,18 @@ pub(super) struct Children {
     pub working: usize,
 }
 
+/// What started a lane's first process.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// The command itself, or a shell or a launcher below it.
+    Launcher,
+    /// Another program, as a build script starts a compiler to try a feature. Such a program asks
+    /// questions by exit status, so a status other than 0 need not be a failure.
+    Program,
+    /// A parent that has gone, as that of a daemon has.
+    Gone,
+}
+
 pub(super) struct Lane {
     pub id: u64,
     pub parent: Option<u64>,
@@ -44,8 +56,7 @@ pub(super) struct Lane {
     pub activity: Activity,
     /// Whether a group for its children's lanes has been opened.
     pub has_group: bool,
-    /// Its parent has gone, as that of a daemon has.
-    pub is_orphan: bool,
+    pub origin: Origin,
     /// How its first process exited, once it has and if that is known.
     pub exit: Option<ExitStatus>,
     /// The time of its latest event, before which no other may be.
@@ -58,7 +69,7 @@ pub(super) struct Lane {
 impl Lane {
     pub fn new(id: u64, parent: Option<u64>, name: Name, started: Time) -> Self {
         let (members, step, tree) = Default::default();
-        let (activity, has_group, is_orphan, exit) = (Activity::Working, false, false, None);
+        let (activity, has_group, exit) = (Activity::Working, false, None);
         Self {
             id,
             parent,
@@ -69,7 +80,7 @@ impl Lane {
             started,
             activity,
             has_group,
-            is_orphan,
+            origin: Origin::Launcher,
             exit,
             latest: started,
             step,
@@ -149,7 +160,7 @@ impl Lane {
         // One that has been waiting may have woken only for a moment.
         let has_woken = self.activity == Activity::Waiting && self.tree.is_running();
         let only_waits = self.name.role == Role::Scheduler
-            || self.is_orphan
+            || self.origin == Origin::Gone
             || has_woken
             || self.tree.only(&[
                 Doing::WaitingForChild,
@@ -201,6 +212,9 @@ impl Lane {
                 if matches!(exit.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) =>
             {
                 (Status::Cancelled, None)
+            }
+            Some(exit) if self.origin == Origin::Program && exit.signal().is_none() => {
+                (Status::Unknown, Some(describe_exit(exit).into()))
             }
             Some(exit) => (Status::Failed, Some(describe_exit(exit).into())),
         };

@@ -3,7 +3,7 @@
 use super::why::named;
 use super::{duration, plural};
 use crate::event::Format;
-use crate::model::{Figures, LongBranch, Run};
+use crate::model::{Figures, FindingKind, LongBranch, Run, Shared};
 
 const MOST_NAMED: usize = 4;
 
@@ -22,7 +22,11 @@ pub(super) fn alone(figures: &Figures, branches: &[LongBranch], stake: &str) -> 
 }
 
 pub(super) fn at_limit(figures: &Figures, at_once: usize, stake: &str) -> String {
-    let more = if is_bound(figures) {
+    let lacks_cores = figures
+        .findings
+        .iter()
+        .any(|it| matches!(it.kind, FindingKind::Shared { shared: Shared::Cores { .. }, .. }));
+    let more = if is_bound(figures) || lacks_cores {
         ""
     } else {
         " More at once may be sooner, if the branches do not depend on each other."

@@ -25,7 +25,7 @@ pub(crate) fn counts(branches: Branches) -> String {
     let Branches { total, ok, failed, cancelled, unfinished, ended } = branches;
     let kinds = [
         (ok, "ok"),
-        (ended, "ended with no known status"),
+        (ended, "ended"),
         (failed, "failed"),
         (cancelled, "cancelled"),
         (unfinished, "unfinished"),

@@ -10,7 +10,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::screen::Screen;
 use crate::ui::Key;
@@ -80,8 +80,9 @@ impl Terminal {
                         () = news.notified() => {}
                         () = sleep_until(began + tick.unwrap_or_default()), if tick.is_some() => {}
                     }
-                    if !app.is_over() {
-                        sleep_until(earliest).await;
+                    // The last frame does not wait its turn, since the program's exit waits for it.
+                    while !app.is_over() && Instant::now() < earliest {
+                        timeout_at(earliest, news.notified()).await.ok();
                     }
                 };
                 let mut event = tokio::select! {

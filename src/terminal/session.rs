@@ -239,7 +239,9 @@ fn forward(prints: &Mutex<Option<Prints>>, sink: &Sink) {
 fn listen(live: Arc<Live>, stop: Arc<Stop>, host: Option<Arc<dyn Host>>) -> io::Result<Signals> {
     Signals::listen(move |signal| match signal {
         Signal::Suspended(suspended) => host.iter().for_each(|host| host.suspend(suspended)),
-        Signal::End(signal) if host.as_ref().is_some_and(|host| host.takes_signal(signal)) => {}
+        Signal::End(signal) if host.as_ref().is_some_and(|host| host.takes_signal(signal)) => {
+            live.close()
+        }
         // The run has been told to stop, but blocks its thread and cannot hear.
         Signal::End(signal) if stop.now.is_cancelled() && signal != libc::SIGHUP => {
             restore();

@@ -172,7 +172,7 @@ fn after_kill_9_at_any_moment_resume_loses_nothing_and_repeats_no_output() {
 #[test]
 fn report_and_output_read_the_latest_run_and_a_resume_needs_its_items() {
     let desk = Desk::new();
-    assert_has(&desk.shell("$F report").err, &["has recorded nothing yet"]);
+    assert_has(&desk.shell("$F report").err, &["have recorded nothing yet"]);
     let failed = desk.shell("$F run --shell -- 'echo said {}; test {} = a' ::: a b");
     assert_has(&failed.err, &["`fanview output ITEM` shows one job; `--resume` runs"]);
     assert_has(&desk.shell("$F output b").out, &["said b", "exit status 1"]);

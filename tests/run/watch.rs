@@ -148,3 +148,24 @@ fn the_page_of_a_running_job_shows_what_each_of_its_processes_is_doing() {
         pty.finish();
     }
 }
+
+#[test]
+fn a_hang_up_ends_it_even_if_a_key_had_kept_the_dashboard_open() {
+    let desk = Desk::new();
+    let mut pty = desk.dashboard("$F watch --no-record -- sleep 600");
+    pty.expect("live");
+    pty.press("?");
+    pty.expect("help");
+    pty.signal("HUP");
+    assert_ne!(pty.finish(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_status_that_a_program_asked_for_as_an_answer_is_no_failure_and_passes_a_gate() {
+    let desk = Desk::new();
+    desk.write("configure.awk", r#"BEGIN { system("sh -c 'sleep 0.3; exit 1'") }"#);
+    let report = desk.watch("awk -f configure.awk; true");
+    assert!(report["branches"]["failed"] == 0 && report["branches"]["ended"] != 0, "{report}");
+    assert_eq!(desk.shell("$F report log --max-wall 10m").code, Some(0));
+}

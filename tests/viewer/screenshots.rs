@@ -11,12 +11,13 @@ use crate::support::{open, secs};
 #[test]
 fn the_screenshots_are_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("screenshots");
-    let [showcase, agents, flaky, flaky_again, blocked] =
-        ["showcase", "agents", "flaky-api", "flaky-api-earlier", "blocked"]
+    let [showcase, agents, flaky, flaky_again, blocked, build] =
+        ["showcase", "agents", "flaky-api", "flaky-api-earlier", "blocked", "build"]
             .map(|name| open(folder.join(format!("logs/{name}.jsonl"))));
     let temporal = open(crate::support::fixture("temporal"));
     let pictures = [
         ("temporal", Snapshot::new(&temporal).size(120, 31)),
+        ("build", Snapshot::new(&build).size(110, 34)),
         ("agents", Snapshot::new(&agents).size(110, 34).at(secs(9.5)).keys("j")),
         ("problems", Snapshot::new(&flaky).size(110, 28).at(secs(8.2))),
         ("limit", Snapshot::new(&flaky).size(110, 24).at(secs(9.0))),

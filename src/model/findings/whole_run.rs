@@ -38,7 +38,9 @@ impl Measuring<'_> {
         let path = || entries().filter(|entry| !entry.is_queueing);
         let steps = || path().filter(|entry| run.lane(entry.lane).main);
         let in_steps: Time = steps().map(|entry| entry.time).sum();
-        if let Some(step) = steps().max_by_key(|entry| entry.time).filter(|_| in_steps >= least * 3)
+        if let Some(step) = steps()
+            .max_by_key(|entry| entry.time)
+            .filter(|_| in_steps >= least * 3 && !run.is_dependent())
         {
             tell(FindingKind::Steps { label: step.label.clone(), longest: step.time }, in_steps);
         }
@@ -49,7 +51,7 @@ impl Measuring<'_> {
         {
             tell(FindingKind::LongSpan { label: span.label.clone() }, span.time);
         }
-        let gaps = figures.unexplained.filter(|&time| time >= least * 3 && run.lane_count() > 0);
+        let gaps = figures.unexplained.filter(|&time| time >= least * 3 && counts.total > 0);
         if let Some(idle) = gaps
             .map(|gaps| gaps.min(run.time_by_concurrency(self.at)[0]))
             .filter(|&idle| idle >= least * 3)
