@@ -3,6 +3,7 @@
 //! `cargo bench --bench viewer [-- NAME...]`. The peers are `duckdb` for Python, `mprocs`, `turbo`,
 //! xargs and GNU parallel.
 
+mod frames;
 mod jobs;
 mod logs;
 mod process;
@@ -12,9 +13,7 @@ mod traces;
 mod watching;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
-
-use fanview::{Run, Snapshot};
+use std::time::Duration;
 
 use logs::Shape;
 use process::{Process, best_of, median};
@@ -33,7 +32,7 @@ fn main() {
         ("entries", shapes::library),
         ("load", load),
         ("start", start),
-        ("frames", frames),
+        ("frames", frames::keys_on_a_million_lanes),
         ("keys", keys),
         ("idle", idle),
         ("output", output),
@@ -99,35 +98,6 @@ fn start(folder: &Path) {
     println!("  demo: {:.1?}", time(FANVIEW, &["demo", "showcase"], "speedup"));
     if process::succeeds("mprocs", &["--version"]) {
         println!("  mprocs: {:.1?}", time("mprocs", &["sleep 1"], "Processes"));
-    }
-}
-
-fn frames(folder: &Path) {
-    for shape in [Shape::Limited, Shape::Named, Shape::Nested] {
-        let open = |lanes: usize| {
-            Run::open(logs::write(folder, shape, lanes * shape.events_per_lane())).unwrap().0
-        };
-        let (few, many) = (open(50), open(1_000_000));
-        for (what, keys) in
-            [("frame at any moment", ""), ("seek and frame", "Right"), ("zoom and frame", "+")]
-        {
-            let time = |run: &Run| {
-                median((1..200).map(|step| {
-                    let snapshot = Snapshot::new(run)
-                        .size(200, 50)
-                        .at(run.wall() * (step * 37 % 200) / 200)
-                        .keys(keys);
-                    let began = Instant::now();
-                    std::hint::black_box(snapshot.text());
-                    began.elapsed()
-                }))
-            };
-            let (few, many) = (time(&few), time(&many));
-            println!(
-                "  {shape:?}, {what}: {many:.0?} at 1,000,000 lanes, {few:.0?} at 50; {:.1}x",
-                many.div_duration_f64(few)
-            );
-        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! `fanview demo`
 
 use std::fmt::Write;
-use std::process::ExitCode;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode, Stdio};
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
@@ -9,6 +11,7 @@ use futures::future::LocalBoxFuture;
 use super::failure::{Failure, Outcome, print};
 use super::stage::Stage;
 use crate::demo::{Demo, run_to_end};
+use crate::event::EVENTS_VARIABLE;
 use crate::model::Run;
 use crate::ui::{Choice, Theme};
 
@@ -77,10 +80,19 @@ pub(super) fn run(args: Args) -> Outcome {
     {
         let choices =
             DEMOS.iter().map(|entry| Choice { name: entry.name.into(), about: entry.about.into() });
+        let mut rehearsal: Option<Rehearsal> = None;
+        let mut preview = |choice| {
+            rehearsal = rehearsal
+                .take()
+                .filter(|it| it.choice == choice)
+                .or_else(|| Rehearsal::start(choice).ok());
+            rehearsal.as_ref().map(|it| (it.log(), "the demo itself, at four times its speed"))
+        };
         chosen = stage.pick(
             "choose a demo",
             choices.collect(),
             Theme::from_environment(args.demo.watch.ascii),
+            &mut preview,
         )?;
         if chosen.is_none() {
             return Ok(stage.close());
@@ -94,4 +106,38 @@ pub(super) fn run(args: Args) -> Outcome {
         )));
     }
     Ok(run_to_end(args.demo, entry.run))
+}
+
+/// A demo that runs unseen in a process of its own, so that the picker can show its recording.
+struct Rehearsal {
+    choice: usize,
+    process: Child,
+    folder: tempfile::TempDir,
+}
+
+impl Rehearsal {
+    const LOG: &str = "preview.jsonl";
+
+    fn start(choice: usize) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("fanview-").tempdir()?;
+        let process = Command::new(std::env::current_exe()?)
+            .args(["demo", DEMOS[choice].name, "--speed", "4", "--plain", "--record"])
+            .arg(folder.path().join(Self::LOG))
+            .env_remove(EVENTS_VARIABLE)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Self { choice, process, folder })
+    }
+
+    fn log(&self) -> PathBuf {
+        self.folder.path().join(Self::LOG)
+    }
+}
+
+impl Drop for Rehearsal {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
 }

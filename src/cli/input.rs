@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use super::earlier::baseline_path;
 use super::failure::{Failure, tell};
 use crate::event::Event;
 use crate::load::Loader;
@@ -25,7 +26,9 @@ pub(super) fn open_with_baseline(
     selection: &Selection,
 ) -> Result<(&'static Run, Option<Baseline<'static>>), Failure> {
     let run = load(path, selection, None)?;
-    let Some(earlier) = baseline.map(|path| load(path, selection, None)).transpose()? else {
+    let Some(earlier) =
+        baseline.map(|named| load(&baseline_path(named, path)?, selection, None)).transpose()?
+    else {
         return Ok((run, None));
     };
     run.learn_from(earlier);

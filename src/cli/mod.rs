@@ -2,8 +2,10 @@
 
 mod completions;
 mod demo;
+mod earlier;
 mod export;
 mod failure;
+mod gates;
 mod input;
 mod listen;
 mod output;

@@ -31,7 +31,11 @@ pub(super) fn choose(plain: bool, theme: Theme) -> Result<ControlFlow<ExitCode, 
         print(&paths.iter().zip(choices).map(line).collect::<String>())?;
         return Ok(ControlFlow::Break(ExitCode::SUCCESS));
     };
-    Ok(match stage.pick("recent runs", choices, theme)? {
+    let mut preview = |choice: usize| {
+        let is_small = paths[choice].metadata().is_ok_and(|file| file.len() <= MOST_OPENED);
+        is_small.then(|| (paths[choice].clone(), ""))
+    };
+    Ok(match stage.pick("recent runs", choices, theme, &mut preview)? {
         Some(chosen) => ControlFlow::Continue(paths.swap_remove(chosen)),
         None => ControlFlow::Break(stage.close()),
     })
@@ -59,7 +63,7 @@ fn describe(path: &Path) -> Choice {
                 duration(Time::from(run.wall())),
                 counts(Branches::from(&run.tally(run.end()))),
                 if run.is_going_on() {
-                    format!("; {}", still_running(&run))
+                    format!("; {}", still_running(&run, run.end()))
                 } else {
                     String::new()
                 }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use super::earlier::baseline_path;
 use super::failure::{Failure, Outcome, print};
 use super::input::{self, parse_time, stdout_width, warn};
 use super::stage::{Loading, Stage};
@@ -15,7 +16,7 @@ use crate::event::{Event, Time};
 use crate::load::Loader;
 use crate::log::{Follow, ReadError, Source};
 use crate::model::{Baseline, Run};
-use crate::report::{comparison, has_plain_line, plain_lines, summary, to_text, verdict};
+use crate::report::{Narrator, comparison, has_plain_line, summary, to_text, verdict};
 use crate::terminal::{Dashboard, Live};
 use crate::trace::Selection;
 use crate::ui::{Feed, Playhead, Theme};
@@ -43,7 +44,7 @@ pub(super) struct Args {
     /// Watch the file while it is being written
     #[arg(long, conflicts_with_all = ["speed", "at"])]
     follow: bool,
-    /// An earlier run to draw behind this one
+    /// An earlier run to draw behind this one, or `previous` for the same command's last
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Print one line per event instead of drawing the dashboard
@@ -71,7 +72,10 @@ pub(super) fn run(args: &Args) -> Outcome {
             "standard input is a terminal. Pipe a log in, or name a file".into(),
         ));
     }
-    let baseline = args.baseline.as_ref().map(|path| input::open(path, &args.selection));
+    let baseline = args
+        .baseline
+        .as_ref()
+        .map(|named| input::open(&baseline_path(named, path)?, &args.selection));
     let baseline = baseline.transpose()?.map(Baseline::new);
     let plays = args.speed.is_some() || args.at.is_some();
     let open = |follow| {
@@ -114,10 +118,10 @@ pub(super) fn run(args: &Args) -> Outcome {
     if !live.is_closed() && !matches!(result, Some(Err(_))) {
         let mut dashboard = Dashboard::new(&live, theme);
         dashboard.baseline = baseline;
-        baseline.inspect(|baseline| live.lock().run.learn_from(baseline.run));
+        baseline.inspect(|baseline| live.update(|state| state.run.learn_from(baseline.run)));
         dashboard.view.notice = result.iter().flatten().flatten().next().cloned();
         if !streams {
-            let run = &live.lock().run;
+            let run = &live.read().run;
             // A trace opens at its end, where the fan-out that matters most is in view.
             let first = if run.is_inferred() && args.speed.is_none() {
                 Duration::MAX
@@ -135,12 +139,11 @@ pub(super) fn run(args: &Args) -> Outcome {
     }
     let code = stage.close();
     warn(&result.or_else(|| loaded.try_recv().ok()).transpose()?.unwrap_or_default());
-    let mut state = live.lock();
-    if let Feed::Live(now) = state.feed()
-        && is_recorded
-    {
-        state.run.keep_running_until(now);
+    let feed = live.read().feed();
+    if let (Feed::Live(now), true) = (feed, is_recorded) {
+        live.update(|state| state.run.keep_running_until(now));
     }
+    let state = live.read();
     let run = &state.run;
     if run.events() > 0 {
         std::io::stderr().write_all(to_text(&summary(run, run.end()), usize::MAX).as_bytes()).ok();
@@ -193,14 +196,15 @@ impl Reading {
                 folded
             })?;
             live.refresh(&mut loader.builder, false);
-            Ok(go_on(loader, &mut live.lock().run, self.until_end))
+            Ok(live.update(|state| go_on(loader, &mut state.run, self.until_end)))
         })?;
-        self.loader.finish(&mut live.lock().run, None)
+        live.update(|state| self.loader.finish(&mut state.run, None))
     }
 
     /// The lines are the result here, so they go to stdout.
     fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
         let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
+        let mut narrator = Narrator::default();
         self.loader.each_piece(|loader, piece| {
             let from = events.len();
             loader.fold(piece, &mut run, Some(&mut events))?;
@@ -208,7 +212,7 @@ impl Reading {
             if self.streams {
                 let own = loader.builder.own(&mut run);
                 own.settle();
-                print(&plain_lines(own, &std::mem::take(&mut events)))?;
+                print(&narrator.lines(own, &std::mem::take(&mut events)))?;
             }
             Ok::<_, Failure>(go_on(loader, &mut run, self.until_end))
         })?;
@@ -218,7 +222,7 @@ impl Reading {
         events.retain(|event| event.t <= at);
         events.sort_by_key(|event| event.t);
         for events in events.chunks(1024) {
-            print(&plain_lines(&run, events))?;
+            print(&narrator.lines(&run, events))?;
         }
         warn(&warnings);
         let mut blocks = summary(&run, at);

@@ -2,30 +2,37 @@
 
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
+use super::earlier::{PREVIOUS, Recording};
 use super::failure::{Failure, Outcome, print, tell};
-use super::input::{open_with_baseline, parse_time, stdout_width, write_result};
+use super::gates::Gates;
+use super::input::{open_with_baseline, stdout_width, warn, write_result};
 use super::recordings::named_or_latest;
-use crate::event::Status;
-use crate::model::{Branches, Comparison, Figures, Finding, Run};
-use crate::report::{
-    Block, Tone, counts, printable, report, sentence, still_running, to_markdown, to_text,
-};
+use crate::load::Loader;
+use crate::log::Source;
+use crate::model::{Baseline, Comparison, Figures, Finding, Run, Series, Trend};
+use crate::report::{Block, Tone, report, sentence, summary, to_markdown, to_text, trend};
 use crate::trace::Selection;
+
+/// A larger recording is not opened for a history that nobody asked for.
+const LARGEST_UNASKED: u64 = 16 << 20;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fanview report run.jsonl --limit 8 --limit 32
   fanview report run.jsonl --baseline yesterday.jsonl --markdown
-  fanview report run.jsonl --min-speedup 4 --max-wall 2m";
+  fanview report run.jsonl --min-speedup 4 --max-wall 2m
+  fanview report nightly/*.jsonl               the trend, and what is slower or flaky
+  fanview report --baseline previous --max-slowdown 20%";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log or a trace, or - for standard input [default: the latest `fanview run`]
-    file: Option<PathBuf>,
+    /// An event log or a trace, or - for standard input. Several, oldest first, give their trend
+    /// [default: the latest `fanview run` or `watch`, with the command's history]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Print every figure as JSON
     #[arg(long)]
     json: bool,
@@ -35,15 +42,11 @@ pub(super) struct Args {
     /// Estimate the wall time under this limit; may be given several times
     #[arg(long, value_name = "N")]
     limit: Vec<NonZeroUsize>,
-    /// An earlier run to compare with
+    /// An earlier run to compare with, or `previous` for the same command's last
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// Exit with 1 if the run's speedup is below this
-    #[arg(long, value_name = "X", value_parser = crate::demo::parse_speed)]
-    min_speedup: Option<f64>,
-    /// Exit with 1 if the run took longer than this
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    max_wall: Option<Duration>,
+    #[command(flatten)]
+    gates: Gates,
     #[command(flatten)]
     selection: Selection,
 }
@@ -57,6 +60,8 @@ struct Json<'a> {
     findings: Vec<Worded>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trend: Option<Trend>,
 }
 
 #[derive(serde::Serialize)]
@@ -67,10 +72,22 @@ struct Worded {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let file = named_or_latest(args.file.as_deref())?;
+    let file = named_or_latest(args.files.last().map(PathBuf::as_path))?;
     let (run, baseline) = open_with_baseline(&file, args.baseline.as_deref(), &args.selection)?;
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
-    let missed = missed_gates(run, args);
+    let series = series(args, &file, run, baseline)?;
+    let missed = args.gates.missed(run, &series);
+    // Two runs of which one is the baseline have been compared already.
+    let over_time = (series.len() > 1 + usize::from(baseline.is_some())).then(|| series.trend());
+    let blocks = || {
+        let is_about_trend = args.files.len() > 1 && baseline.is_none();
+        let own = if is_about_trend {
+            summary(run, run.end())
+        } else {
+            report(run, run.end(), &limits, baseline)
+        };
+        own.into_iter().chain(over_time.iter().flat_map(trend)).collect::<Vec<_>>()
+    };
     let printed = if args.json {
         let baseline = baseline.map(|baseline| baseline.compare(run, run.end()));
         let mut figures = run.measure(run.end(), &limits);
@@ -78,20 +95,20 @@ pub(super) fn run(args: &Args) -> Outcome {
             |it: &Finding| Worded { finding: it.clone(), text: sentence(run, &figures, it) };
         let findings = figures.findings.iter().map(worded).collect();
         figures.findings.clear();
-        let json = Json { name: run.name(), figures, findings, baseline };
+        let json = Json { name: run.name(), figures, findings, baseline, trend: over_time };
         write_result(None, &[], |out| {
             serde_json::to_writer_pretty(&mut *out, &json)?;
             writeln!(out)
         })
     } else if args.markdown {
-        let mut blocks = report(run, run.end(), &limits, baseline);
+        let mut blocks = blocks();
         blocks.splice(
             2..2,
             missed.iter().map(|why| Block::Line(Tone::Bad, format!("Gate failed: {why}."))),
         );
         print(&to_markdown(&blocks))
     } else {
-        print(&to_text(&report(run, run.end(), &limits, baseline), stdout_width()))
+        print(&to_text(&blocks(), stdout_width()))
     };
     for why in &missed {
         tell("gate failed", why);
@@ -103,47 +120,42 @@ pub(super) fn run(args: &Args) -> Outcome {
     }
 }
 
-/// Figures are given in full here, since rounded ones could seem to pass.
-fn missed_gates(run: &Run, args: &Args) -> Vec<String> {
-    if args.min_speedup.is_none() && args.max_wall.is_none() {
-        return Vec::new();
-    }
-    let (progress, branches) = (run.progress(run.end()), Branches::from(&run.tally(run.end())));
-    let mut missed = Vec::new();
-    let outcome = run.outcome(run.end());
-    let ended = |status| outcome.is_some_and(|outcome| outcome.status == status);
-    let step_failed = run.lanes().any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
-    if run.is_going_on() {
-        missed.push(format!("the run is {}", still_running(run)));
-    } else if progress.open || ended(Status::Cancelled) || run.is_cut_short() {
-        missed.push(format!("the run was cut short ({})", counts(branches)));
-    } else if branches.ok + branches.ended < branches.total || step_failed {
-        missed.push(format!("the run failed ({})", counts(branches)));
-    } else if ended(Status::Failed) {
-        let error = outcome.and_then(|outcome| outcome.error.as_deref());
-        missed.push(format!(
-            "the run failed ({})",
-            printable(error.unwrap_or("no reason given"), 400)
-        ));
-    } else if branches.total == 0 {
-        missed.push("the run has no branch, so nothing was checked".into());
-    }
-    match (args.min_speedup, progress.speedup()) {
-        (Some(least), Some(speedup)) if speedup < least => {
-            missed.push(format!(
-                "the speedup is {}x, below the minimum of {least}x",
-                (speedup * 1e3).floor() / 1e3
-            ));
+/// The earlier runs and then this one. They are the other files, or the baseline, or the command's history.
+fn series(
+    args: &Args,
+    file: &Path,
+    run: &Run,
+    baseline: Option<Baseline<'_>>,
+) -> Result<Series, Failure> {
+    let (mut series, mut name) = (Series::default(), file.display().to_string());
+    let named_baseline = args.baseline.as_deref().filter(|&named| named != Path::new(PREVIOUS));
+    let is_gated = args.gates.max_slowdown.is_some();
+    if let [earlier @ .., _] = &args.files[..]
+        && !earlier.is_empty()
+    {
+        for path in earlier {
+            let (run, warnings) =
+                Loader::new(Source::open(path)?, args.selection.clone()).load(None)?;
+            warn(&warnings);
+            series.add(path.display().to_string(), &run);
         }
-        (Some(_), None) => missed.push("the run took no time, so it has no speedup".into()),
-        _ => {}
+    } else if let Some((path, baseline)) = named_baseline.zip(baseline) {
+        is_gated.then(|| series.add(path.display().to_string(), baseline.run));
+    } else if let Some(recording) =
+        Recording::at(file).filter(|_| args.files.is_empty() || is_gated || baseline.is_some())
+    {
+        let is_small =
+            |path: &Path| path.metadata().is_ok_and(|file| file.len() <= LARGEST_UNASKED);
+        for earlier in recording.earlier().iter().filter(|it| is_gated || is_small(&it.path)) {
+            Run::open(&earlier.path).map(|(run, _)| series.add(earlier.name(), &run)).ok();
+        }
+        name = recording.name();
     }
-    if let Some(most) = args.max_wall.filter(|&most| run.wall() > most) {
-        missed.push(format!(
-            "the wall time is {}s, above the maximum of {}s",
-            progress.wall.secs(),
-            most.as_secs_f64()
-        ));
+    if series.len() > 0 {
+        series.add(name, run);
+    } else if is_gated {
+        let advice = "--max-slowdown has no earlier run to compare with. Name earlier files, give --baseline, or record the command once more";
+        return Err(Failure::Input(advice.into()));
     }
-    missed
+    Ok(series)
 }

@@ -39,7 +39,7 @@ pub(super) struct Args {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// An earlier run to draw behind this one
+    /// An earlier run to draw behind this one, or `previous` for the same command's last
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Draw with ASCII characters only

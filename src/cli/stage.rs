@@ -1,6 +1,7 @@
 //! The terminal for commands that look at a run rather than make one.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
@@ -46,14 +47,17 @@ impl Stage {
         }
     }
 
+    /// `preview` gives the log to show for a choice, which may still be growing, and a note on it.
     pub fn pick(
         &mut self,
         title: &'static str,
         choices: Vec<Choice>,
         theme: Theme,
+        preview: &mut Preview<'_>,
     ) -> io::Result<Option<usize>> {
-        let picker = Picker { title, choices, selected: 0, theme };
-        let mut picking = Picking { picker, live: self.live.clone(), picked: None };
+        let picker = Picker { title, choices, selected: 0, preview: None, theme };
+        let mut picking =
+            Picking { picker, live: self.live.clone(), picked: None, preview, previewed: None };
         self.show(&mut picking)?;
         Ok(match picking.picked {
             Some(Picked::Choice(choice)) => Some(choice),
@@ -70,16 +74,33 @@ impl Stage {
     }
 }
 
-struct Picking {
+type Preview<'a> = dyn FnMut(usize) -> Option<(PathBuf, &'static str)> + 'a;
+
+struct Picking<'a, 'p> {
+    preview: &'a mut Preview<'p>,
+    /// The choice whose log has been read to its end.
+    previewed: Option<usize>,
     picker: Picker,
     live: Arc<Live>,
     picked: Option<Picked>,
 }
 
-impl App for Picking {
+impl App for Picking<'_, '_> {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
+        let selected = self.picker.selected;
+        if self.previewed != Some(selected) {
+            let log = (self.preview)(selected);
+            self.picker.preview =
+                log.as_ref().and_then(|(path, note)| Some((Run::open(path).ok()?.0, *note)));
+            let is_whole = self
+                .picker
+                .preview
+                .as_ref()
+                .is_some_and(|(run, _)| run.events() > 0 && !run.is_going_on());
+            self.previewed = (is_whole || log.is_none()).then_some(selected);
+        }
         self.picker.render(area, buffer);
-        None
+        self.previewed.is_none().then_some(Duration::from_millis(100))
     }
 
     fn press(&mut self, key: Key, _: Rect) -> Option<String> {
@@ -116,6 +137,6 @@ impl App for Loading<'_> {
     }
 
     fn is_over(&self) -> bool {
-        self.live.is_closed() || self.live.lock().complete
+        self.live.is_closed() || self.live.read().complete
     }
 }

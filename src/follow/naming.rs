@@ -163,8 +163,12 @@ impl CommandLine<'_> {
 
     fn compiled(&self) -> Option<String> {
         if let Some(name) = self.value_of("--crate-name") {
-            let kind =
-                if self.arguments.iter().any(|word| word == "--test") { " test" } else { "" };
+            // A package's library, binary and tests all have its name.
+            let kind = match self.value_of("--crate-type") {
+                _ if self.arguments.iter().any(|word| word == "--test") => " test",
+                Some("bin") => " bin",
+                _ => "",
+            };
             let script = self.value_of("--out-dir").filter(|_| name.starts_with("build_script_"));
             return Some(script.map_or(format!("{name}{kind}"), |folder| {
                 format!("{} build.rs", without_hash(file_name(folder)))

@@ -49,7 +49,7 @@ pub(crate) struct Changed {
 }
 
 /// Each branch with its label and its parent's, which tell apart the tools of two agents.
-fn branches(run: &Run) -> impl DoubleEndedIterator<Item = (LaneId, (&str, &str))> {
+pub(super) fn branches(run: &Run) -> impl DoubleEndedIterator<Item = (LaneId, (&str, &str))> {
     let fan_outs = run.groups(Time::MAX).filter(|(_, group)| !group.main);
     fan_outs.flat_map(move |(_, group)| {
         let parent = group.parent.map_or("", |parent| run.lane(parent).label.as_str());

@@ -9,7 +9,7 @@ use super::critical_path::PathEntry;
 use super::group::GroupId;
 use super::state::State;
 use super::timeline::Tally;
-use super::{Basis, Cpu, Finding, TimeWent};
+use super::{Basis, Cpu, Finding, LaneId, TimeWent};
 use crate::event::{Format, Text, Time};
 
 /// The figures of a whole run. The manual's page on figures defines each.
@@ -222,6 +222,8 @@ pub struct Straggler {
     pub label: Text,
     /// How long it ran alone at the end.
     pub alone: Time,
+    #[serde(skip)]
+    pub(crate) lane: LaneId,
 }
 
 /// The estimated wall time of a fan-out under another limit.

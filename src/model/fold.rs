@@ -51,6 +51,7 @@ impl Run {
                 let lane = self.running(&branch, t)?;
                 let reason = reason.unwrap_or_default();
                 self.note(lane, t, Noted::Retry(Box::new(Retry { reason, backoff, partial })));
+                self.activity.retry(lane.index(), t);
                 self.sweep.mark(t, Act::Retry(lane));
             }
             Kind::Pause { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Pause)),
@@ -93,9 +94,7 @@ impl Run {
                 }
                 let record = &mut self.lanes[lane.index()];
                 (record.finished, record.status) = (t, status);
-                if record.started != Time::MAX {
-                    self.activity.finish(lane, t);
-                }
+                self.activity.finish(lane.index(), record.started(t), t, status);
                 self.sweep.mark(t, Act::Shift(lane, Shift::Finish(status)));
             }
             // Only all of them together say anything.
@@ -166,7 +165,7 @@ impl Run {
         };
         if starts {
             self.lanes[lane.index()].started = t;
-            self.activity.start(lane, t);
+            self.activity.start(lane.index(), t);
             self.sweep.mark(t, Act::Shift(lane, Shift::Start));
         } else {
             self.sweep.mark(t, Act::Queue(lane));

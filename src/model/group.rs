@@ -118,6 +118,11 @@ impl Run {
         self.sweep.timeline.time_by_concurrency(self.start(), at)
     }
 
+    /// The stretches in which no lane worked, in time order. A frame cannot afford it.
+    pub(crate) fn idle_stretches(&self) -> Vec<(Time, Time)> {
+        self.sweep.timeline.idle_stretches()
+    }
+
     /// Whether it is a build or the like, whose branches may wait for each other unseen.
     pub(crate) fn is_dependent(&self) -> bool {
         self.is_dependent

@@ -141,6 +141,17 @@ impl Lane {
         Some(self.finished.min(at) - self.started(at)?)
     }
 
+    /// The same, less its pauses and waits.
+    pub fn length(&self, at: Time) -> Option<Time> {
+        Some(self.elapsed(at)? - self.idle(at))
+    }
+
+    /// The same since its latest retry and the backoff after that.
+    pub fn length_of_attempt(&self, at: Time) -> Option<Time> {
+        let began = self.retries(at).next_back().map(|(t, retry)| (t + retry.backoff).min(at));
+        Some(self.length(at)? - began.and_then(|began| self.length(began)).unwrap_or_default())
+    }
+
     pub fn queue_wait(&self, at: Time) -> Time {
         self.started.min(self.finished).min(at) - self.created.min(at)
     }

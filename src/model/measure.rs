@@ -48,7 +48,8 @@ impl Run {
         figures
     }
 
-    fn counter_totals(&self, at: Time) -> BTreeMap<Text, f64> {
+    /// In the order of first use.
+    pub(crate) fn counter_totals(&self, at: Time) -> Vec<(Text, f64)> {
         let mut totals = vec![None; self.counters.len()];
         for (counter, amount) in self.lanes.iter().flat_map(|lane| lane.counts(at)) {
             *totals[counter].get_or_insert(0.0) += amount;
@@ -221,7 +222,7 @@ impl Measuring<'_> {
                 .collect(),
             findings: Vec::new(),
             steps: run.step_totals(at),
-            counters: run.counter_totals(at),
+            counters: run.counter_totals(at).into_iter().collect(),
             fan_outs,
             critical_path,
             unexplained: explained.map(|explained| (progress.wall - explained).max(Time::ZERO)),
@@ -310,6 +311,7 @@ impl Measuring<'_> {
         let others = members.iter().filter(|&&lane| lane != last).map(|&lane| reach.of(lane));
         let alone_from = others.fold(run.lane(last).started, Time::max);
         Some(Straggler {
+            lane: last,
             label: run.lane(last).label.clone(),
             alone: (reach.of(last) - alone_from).max(Time::ZERO),
         })

@@ -3,6 +3,8 @@
 //! `fold` keeps each lane's own record, in whatever order events arrive. `sweep` then goes
 //! through them in time order to form fan-outs and timelines, which makes any moment a query.
 
+mod activity;
+mod bands;
 mod baseline;
 mod cpu;
 mod critical_path;
@@ -22,10 +24,13 @@ mod reach;
 mod schedule;
 mod sharing;
 mod simulate;
+mod spread;
 mod state;
 mod sweep;
 mod time_went;
 mod timeline;
+#[cfg(feature = "cli")]
+mod trend;
 
 use std::time::Duration;
 
@@ -33,6 +38,7 @@ use rustc_hash::FxHashMap;
 
 use crate::event::{Event, Format, Status, Text, Time, Trial, WATCHED_COMMAND};
 
+pub(crate) use bands::{Bands, Chronology, Shade};
 pub(crate) use baseline::{Baseline, Comparison, is_noticeable};
 pub use cpu::Cpu;
 pub use critical_path::PathEntry;
@@ -49,10 +55,13 @@ pub(crate) use phases::{Phase, Segment};
 pub(crate) use problems::{Problem, Problems};
 pub(crate) use progress::Progress;
 pub use sharing::{Basis, Shared};
+pub(crate) use spread::Spread;
 pub(crate) use state::State;
 pub(crate) use sweep::{Happened, MAX_DEPTH};
 pub use time_went::TimeWent;
 pub(crate) use timeline::Tally;
+#[cfg(feature = "cli")]
+pub(crate) use trend::{Series, Step, Trend};
 
 /// Everything known about a run, from which any moment of it can be drawn or measured.
 ///
@@ -86,7 +95,7 @@ pub struct Run {
     /// Earlier runs of the outermost fan-outs, by name.
     earlier: FxHashMap<Option<Text>, Vec<Trial>>,
     inferences: sharing::Cache,
-    activity: problems::Activity,
+    activity: activity::Activity,
     sweep: sweep::Sweep,
     events: u64,
     revision: u64,
@@ -170,6 +179,11 @@ impl Run {
         self.events + (self.revision << 32)
     }
 
+    /// Changes when the lanes and groups are numbered anew, as they are each time spans are inferred.
+    pub(crate) fn numbering(&self) -> u64 {
+        self.revision
+    }
+
     pub(crate) fn events(&self) -> u64 {
         self.events
     }
@@ -205,15 +219,6 @@ impl Run {
 
     pub(crate) fn is_going_on(&self) -> bool {
         self.going_on
-    }
-
-    /// The branches that have started and not finished, the one that started first leading.
-    pub(crate) fn running_branches(&self, at: Time) -> Vec<&Lane> {
-        let is_running =
-            |lane: &&Lane| !lane.main && lane.started(at).is_some() && lane.finished(at).is_none();
-        let mut lanes: Vec<_> = self.lanes.iter().filter(is_running).collect();
-        lanes.sort_by_key(|lane| lane.started);
-        lanes
     }
 
     pub(crate) fn lane(&self, id: LaneId) -> &Lane {

@@ -8,8 +8,6 @@ use super::lane::LaneId;
 use super::state::State;
 use crate::event::Time;
 
-/// Lanes are summarised in blocks of this many, so that a search can skip finished ones.
-const BLOCK: usize = 64;
 /// How many running lanes, oldest first, a frame examines.
 const EXAMINED: usize = 512;
 /// How many of the latest successes stand for a fan-out's usual length.
@@ -19,42 +17,10 @@ const LEAST_SAMPLE: usize = 4;
 /// No lane is stuck before this, however quick its siblings were.
 const LEAST_STUCK: Time = Time::from_millis(1000);
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Block {
-    first_start: Time,
-    last_finish: Time,
-    running: u32,
-}
-
-/// When each block of lanes was running.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Activity(Vec<Block>);
-
-impl Activity {
-    pub fn start(&mut self, lane: LaneId, t: Time) {
-        let index = lane.index() / BLOCK;
-        if index >= self.0.len() {
-            self.0.resize(
-                index + 1,
-                Block { first_start: Time::MAX, last_finish: Time::MIN, running: 0 },
-            );
-        }
-        let block = &mut self.0[index];
-        block.first_start = block.first_start.min(t);
-        block.running += 1;
-    }
-
-    pub fn finish(&mut self, lane: LaneId, t: Time) {
-        let block = &mut self.0[lane.index() / BLOCK];
-        block.last_finish = block.last_finish.max(t);
-        block.running -= 1;
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Problem {
     Failed,
-    /// Running far longer than its finished siblings, which took about `usual`.
+    /// In an attempt that has run far longer than its finished siblings, which took about `usual`.
     Stuck {
         usual: Time,
     },
@@ -87,7 +53,7 @@ impl<'a> Problems<'a> {
         if let Some((_, status)) = lane.finished(self.at) {
             return (State::from(status) == State::Failed && !lane.main).then_some(Problem::Failed);
         }
-        let length = lane.elapsed(self.at)? - lane.idle(self.at);
+        let length = lane.length_of_attempt(self.at)?;
         let usual = (length > LEAST_STUCK).then(|| self.usual(self.run.place(id).0)).flatten();
         match usual {
             Some(usual) if length > usual.stuck_after => {
@@ -109,8 +75,8 @@ impl<'a> Problems<'a> {
         retried.sort_unstable();
         retried.dedup();
         let judged = |lane| Some((lane, self.of(lane)?));
-        let stuck =
-            self.running().filter_map(judged).filter(|(_, problem)| *problem != Problem::Retrying);
+        let running = self.run.running_branches(self.at).take(EXAMINED);
+        let stuck = running.filter_map(judged).filter(|(_, problem)| *problem != Problem::Retrying);
         let retrying = retried
             .into_iter()
             .filter_map(judged)
@@ -139,27 +105,12 @@ impl<'a> Problems<'a> {
         Some(usual.mean.scaled(f64::from(queued) / f64::from(running) + 1.0))
     }
 
-    fn running(&self) -> impl Iterator<Item = LaneId> {
-        let (run, at) = (self.run, self.at);
-        let active = move |block: &Block| {
-            block.first_start < at - LEAST_STUCK && (block.running > 0 || block.last_finish > at)
-        };
-        let blocks = run.activity.0.iter().enumerate().filter(move |(_, block)| active(block));
-        let lanes =
-            blocks.flat_map(|(block, _)| block * BLOCK..run.lanes.len().min((block + 1) * BLOCK));
-        let running = lanes
-            .filter(move |&lane| (run.lanes[lane].started..run.lanes[lane].finished).contains(&at));
-        running.map(LaneId::new).take(EXAMINED)
-    }
-
     fn usual(&self, id: GroupId) -> Option<Usual> {
         *self.usual.borrow_mut().entry(id).or_insert_with(|| {
             let (group, tally) = (self.run.group(id), self.run.group(id).tally(self.at));
             let succeeded = &group.succeeded[..tally.count(State::Ok) as usize];
             let latest = succeeded.iter().rev().take(SAMPLE).map(|&lane| self.run.lane(lane));
-            let mut lengths: Vec<_> = latest
-                .filter_map(|lane| Some(lane.elapsed(self.at)? - lane.idle(self.at)))
-                .collect();
+            let mut lengths: Vec<_> = latest.filter_map(|lane| lane.length(self.at)).collect();
             if lengths.len() < LEAST_SAMPLE || !group.is_fan_out() {
                 return None;
             }

@@ -70,6 +70,22 @@ impl Timeline {
         times
     }
 
+    /// Each stretch between two changes in which no lane worked. It goes through every change.
+    pub fn idle_stretches(&self) -> Vec<(Time, Time)> {
+        let (mut stretches, mut working, mut since) = (Vec::new(), 0u32, None);
+        for &Change { t, from, to, .. } in &self.changes {
+            working = working + u32::from(to == State::Working) - u32::from(from == State::Working);
+            if working == 0 {
+                since.get_or_insert(t);
+            } else {
+                stretches.extend(since.take().filter(|&since| since < t).map(|since| (since, t)));
+            }
+        }
+        let last = self.changes.last().map(|change| change.t);
+        stretches.extend(since.zip(last).filter(|(since, last)| since < last));
+        stretches
+    }
+
     /// The fewest lanes that worked while another waited for something shared, apart from the
     /// moments in which it changed hands. It goes through every change.
     pub fn fewest_beside_waiters(&self, at: Time) -> u32 {

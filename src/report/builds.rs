@@ -11,9 +11,9 @@ fn is_bound(figures: &Figures) -> bool {
     figures.cpu.is_some_and(|cpu| cpu.bound)
 }
 
-pub(super) fn alone(figures: &Figures, branches: &[LongBranch], stake: &str) -> String {
+pub(super) fn alone(run: &Run, figures: &Figures, branches: &[LongBranch], stake: &str) -> String {
     let names =
-        (!branches.is_empty()).then(|| format!(", above all {}", named(branches, MOST_NAMED)));
+        (!branches.is_empty()).then(|| format!(", above all {}", named(run, branches, MOST_NAMED)));
     format!(
         "Only one thing ran for {stake} of {}{}.",
         duration(figures.wall),

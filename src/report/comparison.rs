@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::document::{Block, Tone};
-use super::full::table;
-use super::{amount, duration, plural, printable, signed, speedup};
+use super::sections::table;
+use super::{LONGEST_LABEL, amount, duration, plural, printable, signed, speedup};
 use crate::event::Time;
 use crate::model::{Baseline, Run};
 
@@ -54,7 +54,7 @@ fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
 /// The comparison as one finding, which also says how the lanes show it.
 pub(crate) fn against(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
     let text = wall_against(run, at, baseline) + " A thin line or a tick ends the baseline's bar.";
-    Block::Item(Tone::Strong, text)
+    Block::Item(Tone::Strong, text, None)
 }
 
 /// The comparison in one line.
@@ -88,7 +88,7 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
     for (kind, changed) in kinds.into_iter().filter(|(_, changed)| !changed.is_empty()) {
         let rows = changed.iter().map(|change| {
             vec![
-                printable(&change.label, 60),
+                printable(&change.label, LONGEST_LABEL),
                 time(change.before),
                 time(change.after),
                 signed(change.change),

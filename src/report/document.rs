@@ -1,6 +1,16 @@
 //! A report as blocks, which the terminal, the dashboard and Markdown all lay out.
 
-use super::text::{printable, width};
+use std::ops::Range;
+
+use super::charts::{Part, Table, histogram, stacked_bar};
+use super::text::width;
+use crate::model::{GroupId, LaneId, Spread};
+
+/// Two sections stand side by side from this many columns on.
+const ROOM_FOR_TWO: usize = 76;
+/// Pictures grow no wider, even where text is not wrapped.
+const WIDEST: usize = 160;
+const WIDTH_IN_A_FILE: usize = 110;
 
 /// The meaning of a piece of text. Themes give it a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,116 +32,144 @@ pub(crate) enum Block {
     Heading(String),
     Line(Tone, String),
     /// An item of a list.
-    Item(Tone, String),
+    Item(Tone, String, Option<Target>),
+    /// The same for a piece of advice, with the words in it that the user can type.
+    Advice {
+        text: String,
+        to_type: String,
+        target: Option<Target>,
+    },
     Table(Table),
+    /// A whole in parts, as one bar.
+    Parts(Vec<Part>),
+    Histogram(Spread),
+    /// Two sections, side by side where there is room.
+    Pair([Vec<Block>; 2]),
     /// Sections that Markdown folds away.
     Details(Vec<Block>),
 }
 
-/// The first column is text, and the others are figures.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Table {
-    pub header: Vec<&'static str>,
-    pub rows: Vec<Vec<String>>,
-    /// If it is a chart: each row's share of the longest bar, and its tone.
-    pub bars: Vec<(f64, Tone)>,
+/// The lanes that a block is about, to which the dashboard can go.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    FanOut(GroupId),
+    Lane(LaneId),
+    /// This lane, with the longest first.
+    Longest(LaneId),
+    /// This lane, among those in one state.
+    Filtered(&'static str, LaneId),
 }
 
 pub(crate) type Spans = Vec<(Tone, String)>;
 
-const LONGEST_BAR: usize = 40;
-
-pub(super) fn bar(share: f64, columns: usize) -> String {
-    "▆".repeat(((share * columns as f64).round() as usize).clamp(1, columns.max(1)))
+/// Blocks as lines.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub lines: Vec<Spans>,
+    /// The lines of each block that has a target.
+    pub targets: Vec<(Range<usize>, Target)>,
 }
 
-/// The blocks as lines no wider than `columns`, where that can be done.
+impl Page {
+    /// No line is wider than `columns`, where that can be done. `usize::MAX` wraps nothing.
+    pub fn new(blocks: &[Block], columns: usize) -> Self {
+        let mut page = Self::default();
+        page.add(blocks, columns);
+        page
+    }
+
+    fn add(&mut self, blocks: &[Block], columns: usize) {
+        let picture = if columns == usize::MAX { WIDTH_IN_A_FILE } else { columns.min(WIDEST) };
+        for (index, block) in blocks.iter().enumerate() {
+            let is_apart = matches!(block, Block::Heading(_) | Block::Pair(_))
+                || matches!(blocks[..=index], [.., Block::Table(_), Block::Table(_)]);
+            if is_apart && self.lines.last().is_some_and(|line| !line.is_empty()) {
+                self.lines.push(Vec::new());
+            }
+            let first = self.lines.len();
+            let lines = match block {
+                Block::Title(text) => wrap(text, Tone::Strong, columns),
+                Block::Heading(text) => heading(text, columns),
+                Block::Line(tone, text) => wrap(text, *tone, columns),
+                Block::Item(tone, text, _) => item(*tone, "• ", text, columns),
+                Block::Advice { text, to_type, .. } => advice(text, to_type, columns),
+                Block::Table(table) => table.lines(blocks, picture),
+                Block::Parts(parts) => stacked_bar(parts, picture),
+                Block::Histogram(spread) => {
+                    histogram(spread, picture.min(70), if picture < 50 { 2 } else { 4 })
+                }
+                Block::Pair(sections) => pair(sections, picture),
+                Block::Details(blocks) => {
+                    self.add(blocks, columns);
+                    continue;
+                }
+            };
+            self.lines.extend(lines);
+            if let Block::Item(.., Some(target)) | Block::Advice { target: Some(target), .. } =
+                block
+            {
+                self.targets.push((first..self.lines.len(), *target));
+            }
+        }
+    }
+}
+
 pub(crate) fn layout(blocks: &[Block], columns: usize) -> Vec<Spans> {
-    let mut lines = Vec::new();
-    for (index, block) in blocks.iter().enumerate() {
-        if matches!(blocks[..=index], [.., Block::Table(_), Block::Table(_)]) {
-            lines.push(Vec::new());
-        }
-        match block {
-            Block::Title(text) => lines.extend(wrap(text, Tone::Strong, "", columns)),
-            Block::Heading(text) => {
-                lines.extend((!lines.is_empty()).then(Vec::new));
-                lines.extend(wrap(text, Tone::Strong, "", columns));
-            }
-            Block::Line(tone, text) => lines.extend(wrap(text, *tone, "", columns)),
-            Block::Item(tone, text) => {
-                let mut item = wrap(text, Tone::Plain, "  ", columns);
-                item[0][0] = (*tone, "• ".into());
-                lines.extend(item);
-            }
-            Block::Table(table) => lines.extend(table.layout(blocks, columns)),
-            Block::Details(blocks) => {
-                lines.extend([Vec::new()].into_iter().chain(layout(blocks, columns)))
-            }
-        }
+    Page::new(blocks, columns).lines
+}
+
+fn joined(spans: &Spans) -> String {
+    spans.iter().map(|(_, text)| text.as_str()).collect::<String>().trim_end().to_owned()
+}
+
+pub(crate) fn to_text(blocks: &[Block], columns: usize) -> String {
+    layout(blocks, columns).iter().map(|spans| joined(spans) + "\n").collect()
+}
+
+fn wrap(text: &str, tone: Tone, columns: usize) -> Vec<Spans> {
+    let options =
+        textwrap::Options::new(columns.max(1)).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(|line| vec![(tone, line.into())]).collect()
+}
+
+fn heading(text: &str, columns: usize) -> Vec<Spans> {
+    let mut lines = wrap(text, Tone::Strong, columns);
+    if lines.len() == 1 && columns != usize::MAX {
+        let rule = "─".repeat(columns.min(WIDEST).saturating_sub(width(text) + 1));
+        lines[0].push((Tone::Faint, format!(" {rule}")));
     }
     lines
 }
 
-pub(crate) fn to_text(blocks: &[Block], columns: usize) -> String {
-    let joined = |spans: Spans| spans.into_iter().map(|(_, text)| text).collect::<String>();
-    layout(blocks, columns)
-        .into_iter()
-        .map(|spans| joined(spans).trim_end().to_owned() + "\n")
-        .collect()
+fn item(tone: Tone, sign: &str, text: &str, columns: usize) -> Vec<Spans> {
+    let mut lines = wrap(text, Tone::Plain, columns.saturating_sub(2));
+    for (index, line) in lines.iter_mut().enumerate() {
+        line.insert(0, (tone, if index == 0 { sign } else { "  " }.into()));
+    }
+    lines
 }
 
-fn wrap(text: &str, tone: Tone, indent: &str, columns: usize) -> Vec<Spans> {
-    let lines = textwrap::wrap(
-        text,
-        textwrap::Options::new(columns.saturating_sub(indent.len()).max(1))
-            .word_splitter(textwrap::WordSplitter::NoHyphenation),
-    );
-    lines.into_iter().map(|line| vec![(tone, indent.into()), (tone, line.into())]).collect()
+fn advice(text: &str, to_type: &str, columns: usize) -> Vec<Spans> {
+    let mut lines = item(Tone::Active, "→ ", text, columns);
+    if let Some((before, after)) = lines[0][1].1.clone().split_once(to_type) {
+        let parts = [(Tone::Plain, before), (Tone::Active, to_type), (Tone::Plain, after)];
+        lines[0].splice(1.., parts.map(|(tone, text)| (tone, text.into())));
+    }
+    lines
 }
 
-impl Table {
-    fn column_width(&self, column: usize) -> usize {
-        let cells = self.rows.iter().map(|row| row[column].as_str());
-        cells.chain([self.header[column]]).map(width).max().unwrap_or(0)
+fn pair(sections: &[Vec<Block>; 2], columns: usize) -> Vec<Spans> {
+    const GAP: usize = 3;
+    if columns < ROOM_FOR_TWO || sections.iter().any(Vec::is_empty) {
+        return layout(&sections.concat(), columns);
     }
-
-    /// Tables among `blocks` that have the same figures line up.
-    fn layout(&self, blocks: &[Block], columns: usize) -> Vec<Spans> {
-        let header: Vec<String> = self.header.iter().map(|&title| title.into()).collect();
-        let rows = || std::iter::once(&header).chain(&self.rows);
-        let column_width = |column: usize| {
-            let alike = blocks.iter().filter_map(|block| match block {
-                Block::Table(table) if table.header[1..] == self.header[1..] => Some(table),
-                _ => None,
-            });
-            alike.map(|table| table.column_width(column)).max().unwrap_or(0)
-        };
-        let mut widths: Vec<_> = (0..header.len()).map(column_width).collect();
-        let figures: usize = widths.iter().skip(1).map(|width| width + 2).sum();
-        if let Some(first) = widths.first_mut() {
-            *first = columns.saturating_sub(figures + 2).max(8).min(*first);
-        }
-        let room =
-            columns.saturating_sub(figures + widths.first().unwrap_or(&0) + 4).min(LONGEST_BAR);
-
-        let line = |(index, row): (usize, &Vec<String>)| {
-            let cell = |(column, (text, &columns)): (usize, (&String, &usize))| {
-                let text = printable(text, columns);
-                let padding = " ".repeat(columns - width(&text));
-                if column == 0 {
-                    format!("  {text}{padding}")
-                } else {
-                    format!("  {padding}{text}")
-                }
-            };
-            let tone = if index == 0 { Tone::Faint } else { Tone::Plain };
-            let mut spans = vec![(tone, row.iter().zip(&widths).enumerate().map(cell).collect())];
-            let chart =
-                index.checked_sub(1).and_then(|row| self.bars.get(row)).filter(|_| room > 3);
-            spans.extend(chart.map(|&(share, tone)| (tone, format!("  {}", bar(share, room)))));
-            spans
-        };
-        rows().enumerate().map(line).collect()
+    let half = (columns - GAP) / 2;
+    let [mut lines, right] = [0, 1].map(|side| layout(&sections[side], half));
+    lines.resize(lines.len().max(right.len()), Vec::new());
+    for (line, right) in lines.iter_mut().zip(right) {
+        let used: usize = line.iter().map(|(_, text)| width(text)).sum();
+        line.push((Tone::Plain, " ".repeat((half + GAP).saturating_sub(used))));
+        line.extend(right);
     }
+    lines
 }

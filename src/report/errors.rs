@@ -4,115 +4,142 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::document::{Block, Tone};
-use super::{amount, plural, printable};
+use super::document::{Block, Target, Tone};
+use super::{amount, gist, plural, printable, short_label, shorten_all};
 use crate::event::{Status, Time};
-use crate::model::{Problems, Run};
+use crate::model::{LaneId, Problems, Run};
 
+const NO_REASON: &str = "no reason given";
 const MOST_KINDS: usize = 8;
 const MOST_LABELS: usize = 3;
 
-struct Alike<'a> {
-    count: usize,
-    /// The first message, with the words in which others differ as `…`.
-    words: Vec<&'a str>,
-    labels: Vec<&'a str>,
+/// Errors that differ only in ids, paths and timings.
+pub(crate) struct Alike {
+    pub count: usize,
+    /// The first one, with the words in which others differ as `…`.
+    pub message: String,
+    /// The first few lanes that had one.
+    pub lanes: Vec<LaneId>,
+}
+
+impl Alike {
+    pub fn reason(&self) -> &str {
+        if self.message.is_empty() { NO_REASON } else { &self.message }
+    }
+}
+
+/// Whether a word of an error, which follows the word `before`, is an HTTP status or an exit code.
+pub(super) fn is_code(before: &str, word: &str) -> bool {
+    bare(word).parse::<u16>().is_ok_and(|code| (400..600).contains(&code) || names_code(before))
+}
+
+fn names_code(word: &str) -> bool {
+    let names = ["status", "code", "signal", "error", "exit", "http"];
+    names.iter().any(|name| bare(word).eq_ignore_ascii_case(name))
+}
+
+fn bare(word: &str) -> &str {
+    word.trim_matches(|c: char| !c.is_alphanumeric())
 }
 
 /// Words with digits are ids and timings, unless they are a status or an exit code.
 fn shape<'a>(message: &'a str, label: &str) -> Vec<&'a str> {
     let mut before = "";
     let masked = |word: &'a str| {
-        let bare = word.trim_matches(|c: char| !c.is_alphanumeric());
-        let named = ["status", "code", "signal", "error", "exit", "http"]
-            .iter()
-            .any(|name| before.eq_ignore_ascii_case(name));
-        let is_code = bare
-            .parse::<u16>()
-            .is_ok_and(|code| named || (400..600).contains(&code) && bare != label);
-        before = bare;
-        let varies = word.contains(|c: char| c.is_ascii_digit() || c == '/')
-            || !label.is_empty() && bare == label;
-        if varies && !is_code { "" } else { word }
+        let is_label = !label.is_empty() && bare(word) == label;
+        let stays = is_code(before, word) && (names_code(before) || !is_label);
+        before = word;
+        let varies = is_label || word.contains(|c: char| c.is_ascii_digit() || c == '/');
+        if varies && !stays { "" } else { word }
     };
     message.split_whitespace().take(64).map(masked).collect()
 }
 
-/// Most frequent first. Each error is a label and a message.
-fn group<'a>(errors: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<Alike<'a>> {
+/// The most frequent first.
+pub(crate) fn alike<'a>(run: &Run, errors: impl Iterator<Item = (LaneId, &'a str)>) -> Vec<Alike> {
     let (mut groups, mut by_shape) = (Vec::new(), FxHashMap::default());
-    for (label, message) in errors {
-        let index = *by_shape.entry(shape(message, label)).or_insert_with(|| {
-            groups.push(Alike {
-                count: 0,
-                words: message.split_whitespace().collect(),
-                labels: Vec::new(),
-            });
+    for (lane, message) in errors {
+        let index = *by_shape.entry(shape(message, &run.lane(lane).label)).or_insert_with(|| {
+            groups.push((0, message.split_whitespace().collect::<Vec<_>>(), Vec::new()));
             groups.len() - 1
         });
-        let group = &mut groups[index];
-        group.count += 1;
-        for (kept, word) in group.words.iter_mut().zip(message.split_whitespace()) {
+        let (count, words, lanes) = &mut groups[index];
+        *count += 1;
+        for (kept, word) in words.iter_mut().zip(message.split_whitespace()) {
             if *kept != word {
                 *kept = "…";
             }
         }
-        if group.labels.len() <= MOST_LABELS && !group.labels.contains(&label) {
-            group.labels.push(label);
+        if lanes.len() <= MOST_LABELS && !lanes.contains(&lane) {
+            lanes.push(lane);
         }
     }
-    groups.sort_by_key(|group| Reverse(group.count));
-    groups
+    groups.sort_by_key(|&(count, ..)| Reverse(count));
+    let worded = |(count, words, lanes): (usize, Vec<&str>, _)| Alike {
+        count,
+        message: words.join(" "),
+        lanes,
+    };
+    groups.into_iter().map(worded).collect()
 }
 
-fn blocks(heading: String, tone: Tone, groups: &[Alike<'_>]) -> Vec<Block> {
-    let line = |group: &Alike<'_>| {
-        let message = match printable(&group.words.join(" "), 400) {
-            message if message.is_empty() => "no reason given".into(),
-            message => message,
+pub(crate) fn like_failures(run: &Run, at: Time) -> Vec<Alike> {
+    let failed = Problems::new(run, at).failed().iter();
+    alike(run, failed.map(|&lane| (lane, run.lane(lane).error(at).unwrap_or_default())))
+}
+
+fn reason(message: &str) -> String {
+    Some(gist(message, 400)).filter(|it| !it.is_empty()).unwrap_or(NO_REASON.into())
+}
+
+/// `state` is the filter that finds the lanes.
+fn blocks(
+    run: &Run,
+    heading: &str,
+    state: &'static str,
+    tone: Tone,
+    groups: &[Alike],
+) -> Vec<Block> {
+    let line = |Alike { count, message, lanes }: &Alike| {
+        let text = if *count == 1 {
+            format!("{}: {}", short_label(run, &run.lane(lanes[0]).label, 80), reason(message))
+        } else {
+            let mut labels = shorten_all(lanes.iter().map(|&it| run.lane(it).label.as_str()), 80);
+            labels.dedup();
+            if let Some(one_too_many) = labels.get_mut(MOST_LABELS) {
+                *one_too_many = "…".into();
+            }
+            format!("{} × {} ({})", amount(*count as f64), reason(message), labels.join(", "))
         };
-        let mut labels: Vec<_> = group.labels.iter().map(|label| printable(label, 80)).collect();
-        if let Some(one_too_many) = labels.get_mut(MOST_LABELS) {
-            *one_too_many = "…".into();
-        }
-        Block::Item(
-            tone,
-            match group.count {
-                1 => format!("{}: {message}", labels[0]),
-                count => format!("{} × {message} ({})", amount(count as f64), labels.join(", ")),
-            },
-        )
+        Block::Item(tone, text, Some(Target::Filtered(state, lanes[0])))
     };
     let more = groups.len().saturating_sub(MOST_KINDS);
-    let more =
-        (more > 0).then(|| Block::Item(Tone::Faint, format!("and {}", plural(more, "more kind"))));
-    let heading = (!groups.is_empty()).then_some(Block::Heading(heading));
+    let more = (more > 0)
+        .then(|| Block::Item(Tone::Faint, format!("and {}", plural(more, "more kind")), None));
+    let heading = (!groups.is_empty()).then(|| Block::Heading(heading.into()));
     heading.into_iter().chain(groups.iter().take(MOST_KINDS).map(line)).chain(more).collect()
 }
 
 pub(super) fn failures(run: &Run, at: Time) -> Vec<Block> {
-    let mut failed: Vec<_> =
-        Problems::new(run, at).failed().iter().map(|&lane| run.lane(lane)).collect();
-    if failed.is_empty() {
+    let mut groups = like_failures(run, at);
+    if groups.is_empty() {
         // A main lane mostly repeats a branch's error, so it is news only when no branch failed.
-        let main = run
-            .groups(at)
-            .filter(|(_, group)| group.main)
-            .map(|(_, group)| run.lane(group.lanes[0]));
-        failed.extend(main.filter(|lane| lane.error(at).is_some()));
+        let main = run.groups(at).filter(|(_, group)| group.main).map(|(_, group)| group.lanes[0]);
+        groups = alike(run, main.filter_map(|lane| Some((lane, run.lane(lane).error(at)?))));
     }
-    let errors =
-        failed.iter().map(|lane| (lane.label.as_str(), lane.error(at).unwrap_or_default()));
     // Likewise the run's own error, such as a list of items that broke off.
-    let of_run =
-        run.outcome(at).filter(|outcome| outcome.status == Status::Failed && failed.is_empty());
-    let of_run = of_run.map(|outcome| (run.name(), outcome.error.as_deref().unwrap_or_default()));
-    blocks("Failed".into(), Tone::Bad, &group(errors.chain(of_run)))
+    match run.outcome(at).filter(|outcome| outcome.status == Status::Failed && groups.is_empty()) {
+        Some(outcome) => {
+            let (name, error) = (printable(run.name(), 80), outcome.error.as_deref());
+            let text = format!("{name}: {}", reason(error.unwrap_or_default()));
+            vec![Block::Heading("Failed".into()), Block::Item(Tone::Bad, text, None)]
+        }
+        None => blocks(run, "Failed", "failed", Tone::Bad, &groups),
+    }
 }
 
 pub(super) fn retried(run: &Run, at: Time) -> Vec<Block> {
-    let reasons = run.lanes().flat_map(|(_, lane)| {
-        lane.retries(at).map(|(_, retry)| (lane.label.as_str(), retry.reason.as_str()))
-    });
-    blocks("Retried".into(), Tone::Warning, &group(reasons))
+    let reasons = (run.lanes())
+        .flat_map(|(id, lane)| lane.retries(at).map(move |(_, retry)| (id, retry.reason.as_str())));
+    blocks(run, "Retried", "retried", Tone::Warning, &alike(run, reasons))
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::document::Tone;
 use super::printed::{Printed, Printer};
-use super::{amount, duration, printable};
+use super::{amount, duration, printable, short_label};
 use crate::event::{Status, Time};
 use crate::model::{Happened, Lane, LaneId, Note, Noted, Piece, Run};
 
@@ -51,9 +51,9 @@ impl Entry {
         )
     }
 
-    pub(super) fn led_by(mut self, label: &str, gap: &str) -> Self {
+    pub(super) fn led_by(mut self, run: &Run, lane: LaneId, gap: &str) -> Self {
         let gap = if self.line.text.is_empty() { "" } else { gap };
-        self.line.text.insert_str(0, &(printable(label, 200) + gap));
+        self.line.text.insert_str(0, &(short_label(run, &run.lane(lane).label, 200) + gap));
         self
     }
 
@@ -138,7 +138,7 @@ impl Entry {
                 .next_back()
                 .map(|(_, retry)| Self::of_retry(t, &retry.reason, retry.backoff))?,
         };
-        Some(entry.led_by(&lane.label, if what == Happened::Retry { ": " } else { " " }))
+        Some(entry.led_by(run, id, if what == Happened::Retry { ": " } else { " " }))
     }
 }
 
@@ -236,6 +236,22 @@ pub(crate) fn history_tail(run: &Run, lane: Option<LaneId>, at: Time, count: usi
     });
     let mut entries = collect(run, lane, at, count, &pieces[pieces.len() - needed.count()..]);
     entries.split_off(entries.len().saturating_sub(count))
+}
+
+/// What a running lane is doing: its latest line of output, or its step if that is newer.
+pub(crate) fn doing(run: &Run, id: LaneId, at: Time) -> Option<String> {
+    let says = |entry: &Entry| {
+        matches!(entry.word, "" | "step" | "retry") && !entry.line.text.trim().is_empty()
+    };
+    let lane = run.lane(id);
+    let latest = (!run.output(Some(id), at).is_empty()).then(|| history_tail(run, Some(id), at, 4));
+    match latest.into_iter().flatten().rfind(says) {
+        Some(entry) if entry.word.is_empty() => Some(entry.line.text.trim().into()),
+        // A step that has its fan-out's name, or its lane's, says nothing.
+        _ => (lane.step(at))
+            .filter(|&step| Some(step) != run.group_name(run.place(id).0) && step != lane.label)
+            .map(String::from),
+    }
 }
 
 /// Where `needle`, which is in lower case, first stands in `text`.

@@ -2,13 +2,17 @@
 
 use std::fmt::Write;
 
-use super::document::{Block, Table, bar};
+use super::charts::{Table, bar};
+use super::document::{Block, to_text};
+
+/// It fits a pull request without scrolling.
+const PICTURE_WIDTH: usize = 72;
 
 pub(crate) fn to_markdown(blocks: &[Block]) -> String {
     let mut out = String::new();
     let mut in_list = false;
     for block in blocks {
-        let is_item = matches!(block, Block::Item(..));
+        let is_item = matches!(block, Block::Item(..) | Block::Advice { .. });
         if !(out.is_empty() || in_list && is_item) {
             out.push('\n');
         }
@@ -17,7 +21,14 @@ pub(crate) fn to_markdown(blocks: &[Block]) -> String {
             Block::Title(text) => writeln!(out, "### {}", escape(text)),
             Block::Heading(text) => writeln!(out, "**{}**", escape(text.trim())),
             Block::Line(_, text) => writeln!(out, "{}", escape(text)),
-            Block::Item(_, text) => writeln!(out, "- {}", escape(text)),
+            Block::Item(_, text, _) | Block::Advice { text, .. } => {
+                writeln!(out, "- {}", escape(text))
+            }
+            // No text of the user's is in these, so nothing can close the fence.
+            Block::Parts(_) | Block::Histogram(_) => {
+                writeln!(out, "```text\n{}```", to_text(std::slice::from_ref(block), PICTURE_WIDTH))
+            }
+            Block::Pair(sections) => write!(out, "{}", to_markdown(&sections.concat())),
             Block::Details(blocks) => writeln!(
                 out,
                 "<details><summary>Figures</summary>\n\n{}\n</details>",
@@ -39,9 +50,10 @@ fn to_table(table: &Table) -> String {
     let titles = table.header.iter().map(|&title| title.into());
     let rules = (0..columns).map(|column| if column == 0 { ":--" } else { "--:" }.into());
     let mut out = line(titles.collect(), String::new()) + &line(rules.collect(), ":--".into());
-    for (index, row) in table.rows.iter().enumerate() {
+    for (index, (row, name)) in table.rows.iter().zip(table.names(60)).enumerate() {
         let chart = table.bars.get(index).map(|&(share, _)| bar(share, 20)).unwrap_or_default();
-        out += &line(row.iter().map(|cell| escape(cell)).collect(), chart);
+        out +=
+            &line([&name].into_iter().chain(&row[1..]).map(|cell| escape(cell)).collect(), chart);
     }
     out
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::history::Entry;
 use super::summary::work_in_wall;
-use super::{duration, limit_in_words, plural, printable};
+use super::{duration, limit_in_words, plural, printable, short_label};
 use crate::event::{Event, Format, Kind, Limit, Reason, Span, Time};
 use crate::model::{GroupId, Happened, Run};
 
@@ -20,7 +20,7 @@ pub(crate) fn has_plain_line(event: &Event) -> bool {
 }
 
 /// The lines for `events`, which the settled `run` must hold.
-pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
+pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
     let times = || {
         events.iter().filter(|event| matches!(event.kind, Kind::Join { .. })).map(|event| event.t)
     };
@@ -53,7 +53,7 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
                 if let Some(lane) = run.find(branch) {
                     let entry =
                         Entry::of_retry(*t, reason.as_deref().unwrap_or_default(), *backoff)
-                            .led_by(&run.lane(lane).label, ": ");
+                            .led_by(run, lane, ": ");
                     write(Some(run.place(lane).0), entry.word, &entry.line.text);
                 }
                 continue;
@@ -80,7 +80,7 @@ pub(crate) fn plain_lines(run: &Run, events: &[Event]) -> String {
             Kind::Output { branch, text, omitted } => {
                 let lane = branch.as_ref().and_then(|branch| run.find(branch));
                 let label = lane
-                    .map(|lane| printable(&run.lane(lane).label, 200) + ": ")
+                    .map(|lane| short_label(run, &run.lane(lane).label, 200) + ": ")
                     .unwrap_or_default();
                 let gap = (*omitted > 0).then(|| format!("({omitted} bytes left out)"));
                 for line in gap.as_deref().into_iter().chain(text.lines()) {

@@ -2,7 +2,7 @@
 
 use super::document::{Block, Tone};
 use super::errors::failures;
-use super::{amount, basis, duration, plural, printable, speedup};
+use super::{amount, basis, duration, plural, printable, shorten_all, speedup, speedups_differ};
 use crate::event::{Status, Time};
 use crate::model::{Branches, Progress, Run};
 
@@ -37,12 +37,13 @@ pub(crate) fn counts(branches: Branches) -> String {
 }
 
 /// Such as `still running: a for 50.2s, b for 3.0s`.
-pub(crate) fn still_running(run: &Run) -> String {
+pub(crate) fn still_running(run: &Run, at: Time) -> String {
     const NAMED: usize = 5;
-    let running = run.running_branches(run.end());
-    let named = running.iter().take(NAMED).map(|lane| {
-        let elapsed = duration(lane.elapsed(run.end()).unwrap_or_default());
-        format!("{} for {elapsed}", printable(&lane.label, 60))
+    let mut running: Vec<_> = run.running_branches(at).map(|id| run.lane(id)).collect();
+    running.sort_by_key(|lane| lane.started(at));
+    let labels = shorten_all(running.iter().take(NAMED).map(|lane| lane.label.as_str()), 60);
+    let named = labels.into_iter().zip(&running).map(|(label, lane)| {
+        format!("{label} for {}", duration(lane.elapsed(at).unwrap_or_default()))
     });
     let more = (running.len() > NAMED)
         .then(|| format!("and {} more", amount((running.len() - NAMED) as f64)));
@@ -60,7 +61,7 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     let mut facts =
         vec![counts(Branches::from(&tally)), format!("peak concurrency {}", amount(tally.peak))];
     let progress = run.progress(at);
-    if speedup(progress.overlap()) != speedup(progress.speedup()) {
+    if speedups_differ(progress.overlap(), progress.speedup()) {
         facts.push(format!("overlap {}", speedup(progress.overlap())));
     }
     if !run.retries(at).is_empty() {
@@ -73,7 +74,7 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
         facts.push("cut short".into());
     }
     if run.is_going_on() && at == run.end() {
-        facts.push(still_running(run));
+        facts.push(still_running(run, at));
     }
     if run.is_inferred() {
         facts.push("fan-outs and retries inferred from spans".into());

@@ -34,6 +34,13 @@ pub(crate) fn speedup(ratio: Option<f64>) -> String {
     }
 }
 
+/// Whether a second ratio is worth showing beside the first.
+pub(crate) fn speedups_differ(one: Option<f64>, other: Option<f64>) -> bool {
+    let is_near =
+        one.zip(other).is_some_and(|(one, other)| (one - other).abs() < 0.05 * one.max(other));
+    !is_near && speedup(one) != speedup(other)
+}
+
 pub(crate) fn basis(basis: Basis) -> &'static str {
     match basis {
         Basis::Measured => "measured",
@@ -45,15 +52,18 @@ pub(crate) fn basis(basis: Basis) -> &'static str {
 /// A count or a counter's value, with its thousands separated.
 pub(crate) fn amount(value: impl Into<f64>) -> String {
     let value: f64 = value.into();
-    if value.abs() >= 1e15 || (value != 0.0 && value.abs() < 1e-4) {
+    if value.abs() >= 1e15 || (value != 0.0 && value.abs() < 1e-12) {
         return format!("{value:.1e}");
     }
     let decimals = match value.abs() {
+        0.0 => 0,
+        // A cost of a few millionths still gets three digits.
+        small @ ..0.01 => 2 - small.log10().floor() as isize,
         ..1.0 => 4,
         ..1000.0 => 2,
         _ => 0,
     };
-    let mut text = format!("{value:.decimals$}");
+    let mut text = format!("{value:.*}", decimals as usize);
     if decimals > 0 {
         return text.trim_end_matches('0').trim_end_matches('.').into();
     }

@@ -1,11 +1,11 @@
 //! The model's findings as sentences.
 
-use super::document::{Block, Tone};
+use super::document::{Block, Target, Tone};
 use super::limits::{rate, what_tuning_found};
-use super::{amount, builds, duration, plural, printable};
+use super::{amount, builds, duration, plural, printable, short_label, shorten_all};
 use crate::event::{Format, Time};
 use crate::model::{
-    Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared,
+    Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared, State,
 };
 
 /// More long branches than this are only counted here, and named in `report --json`.
@@ -20,13 +20,56 @@ pub(super) fn title(fan_out: &FanOutFigures) -> String {
     }
 }
 
+/// A block for each finding, and then for each correction of the input.
 pub(crate) fn why(run: &Run, figures: &Figures) -> Vec<Block> {
-    let item =
-        |finding: &Finding| Block::Item(tone(&finding.kind), sentence(run, figures, finding));
-    let noted = |correction: &String| {
-        Block::Item(Tone::Faint, format!("Note: {}.", printable(correction, 400)))
+    let block = |finding: &Finding| {
+        let (text, target) = (sentence(run, figures, finding), target(run, figures, finding));
+        let fan_out = finding.fan_out.map(|position| &figures.fan_outs[position]);
+        match finding.kind {
+            FindingKind::Advice { change, .. } => {
+                let instruction = instruction(run, fan_out, change);
+                let to_type = instruction.rsplit("Use ").next().unwrap_or_default().into();
+                Block::Advice { text, to_type, target }
+            }
+            _ => Block::Item(tone(&finding.kind), text, target),
+        }
     };
-    figures.findings.iter().map(item).chain(figures.corrections.iter().map(noted)).collect()
+    let noted = |correction: &String| {
+        Block::Item(Tone::Faint, format!("Note: {}.", printable(correction, 400)), None)
+    };
+    figures.findings.iter().map(block).chain(figures.corrections.iter().map(noted)).collect()
+}
+
+fn target(run: &Run, figures: &Figures, finding: &Finding) -> Option<Target> {
+    let (fan_out, end) =
+        (finding.fan_out.map(|position| &figures.fan_outs[position]), run.start() + figures.wall);
+    let on_path = |label: &str| {
+        let named = figures.critical_path.iter().flatten().filter(|entry| entry.label == label);
+        named.max_by_key(|entry| entry.time).map(|entry| Target::Lane(entry.lane))
+    };
+    let first_in = |word, state| {
+        let mut branches = run.lanes().filter(|(_, lane)| !lane.main).map(|(id, _)| id);
+        branches.find(|&id| run.state(id, end) == state).map(|id| Target::Filtered(word, id))
+    };
+    let own = match &finding.kind {
+        FindingKind::Failed { .. } => first_in("failed", State::Failed),
+        FindingKind::Cancelled { .. } => first_in("cancelled", State::Cancelled),
+        FindingKind::Unfinished { .. } => {
+            run.running_branches(end).next().map(|id| Target::Filtered("running", id))
+        }
+        FindingKind::Retries { .. }
+        | FindingKind::Refused { .. }
+        | FindingKind::Shared { refused: 1.., .. } => {
+            run.retries(end).first().map(|&(_, id)| Target::Filtered("retried", id))
+        }
+        FindingKind::LongBranches { branches, .. } | FindingKind::Alone { branches } => {
+            branches.first().map(|branch| Target::Longest(branch.lane))
+        }
+        FindingKind::Straggler { .. } => Some(Target::Lane(fan_out?.straggler.as_ref()?.lane)),
+        FindingKind::Steps { label, .. } | FindingKind::LongSpan { label } => on_path(label),
+        _ => None,
+    };
+    own.or(fan_out.map(|fan_out| Target::FanOut(fan_out.group)))
 }
 
 fn tone(kind: &FindingKind) -> Tone {
@@ -117,10 +160,10 @@ fn statement(
             plural(*attempts, "attempt")
         ),
         FindingKind::LongBranches { branches, median, wall } => {
-            far_longer(branches, *median, &now, &duration(*wall))
+            far_longer(run, branches, *median, &now, &duration(*wall))
         }
         FindingKind::Straggler { label, alone } => {
-            format!("{} ran alone for the last {}.", printable(label, 60), duration(*alone))
+            format!("{} ran alone for the last {}.", short_label(run, label, 60), duration(*alone))
         }
         FindingKind::Retries { cost, at_most, .. } => {
             let wall = if finding.at_stake > Time::ZERO {
@@ -152,16 +195,16 @@ fn statement(
         ),
         FindingKind::LongSpan { label } => format!(
             "{} took {stake} of the critical path by itself, {:.0}% of the wall time.",
-            printable(label, 60),
+            short_label(run, label, 60),
             finding.at_stake.ratio(figures.wall).unwrap_or(0.0) * 100.0
         ),
         FindingKind::Queueing { after } => {
             format!(
                 "The work that {} handed on waited {stake} to start, as in a queue. That is a wait, not work.",
-                printable(after, 60)
+                short_label(run, after, 60)
             )
         }
-        FindingKind::Alone { branches } => builds::alone(figures, branches, &stake),
+        FindingKind::Alone { branches } => builds::alone(run, figures, branches, &stake),
         FindingKind::AtLimit { at_once } => builds::at_limit(figures, *at_once, &stake),
         FindingKind::CoreUse { used, cores } => builds::core_use(figures, *used, *cores, &stake),
         FindingKind::Idle => builds::idle(run, &stake),
@@ -177,9 +220,9 @@ fn statement(
     }
 }
 
-fn far_longer(branches: &[LongBranch], median: Time, now: &str, then: &str) -> String {
+fn far_longer(run: &Run, branches: &[LongBranch], median: Time, now: &str, then: &str) -> String {
     let (names, verb) =
-        (named(branches, MOST_NAMED), if branches.len() > 1 { "were" } else { "was" });
+        (named(run, branches, MOST_NAMED), if branches.len() > 1 { "were" } else { "was" });
     let gain = (then != now).then(|| format!(" At that length, {now} would become {then}."));
     format!(
         "{names} {verb} far longer than the median of {}.{}",
@@ -318,9 +361,13 @@ fn advice(
 }
 
 /// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
-pub(super) fn named(branches: &[LongBranch], most: usize) -> String {
-    let name = |it: &LongBranch| format!("{} ({})", printable(&it.label, 60), duration(it.length));
-    let mut names: Vec<_> = branches.iter().take(most).map(name).collect();
+pub(super) fn named(run: &Run, branches: &[LongBranch], most: usize) -> String {
+    let labels = match branches {
+        [only] => vec![short_label(run, &only.label, 60)],
+        _ => shorten_all(branches.iter().take(most).map(|it| it.label.as_str()), 40),
+    };
+    let name = |(label, it): (String, &LongBranch)| format!("{label} ({})", duration(it.length));
+    let mut names: Vec<_> = labels.into_iter().zip(branches).map(name).collect();
     names.extend(
         (branches.len() > most).then(|| format!("{} more", amount((branches.len() - most) as f64))),
     );

@@ -134,13 +134,14 @@ impl<'a> Snapshot<'a> {
 
     /// A picture that needs no other file.
     pub fn svg(&self) -> String {
-        svg::picture(&[(self.draw(), 1.0)], self.run.name())
+        svg::picture(&[(self.draw_playing(None, false), 1.0)], self.run.name())
     }
 
-    /// A picture that plays the whole run in `length`, rests on its end, and starts over.
+    /// A picture that plays the whole run in `length`, rests on its end, says why it took so long, and starts over.
     pub fn animated_svg(&self, length: Duration) -> String {
         const FRAMES: u32 = 40;
-        const REST: f64 = 5.0;
+        const SECONDS_AT_END: f64 = 3.0;
+        const SECONDS_ON_WHY: f64 = 4.0;
 
         let seconds = length.as_secs_f64() / f64::from(FRAMES);
         let speed = Some(self.run.wall().div_duration_f64(length).round())
@@ -149,18 +150,28 @@ impl<'a> Snapshot<'a> {
             let moment = self
                 .clone()
                 .at(self.run.wall() / FRAMES * step + Duration::from_micros(step.into()));
-            (moment.draw_playing(speed), if step == FRAMES { REST } else { seconds })
+            (
+                moment.draw_playing(speed, false),
+                if step == FRAMES { SECONDS_AT_END } else { seconds },
+            )
         };
-        svg::picture(&(1..=FRAMES).map(frame).collect::<Vec<_>>(), self.run.name())
+        let why = Self { elapsed: None, ..self.clone() }.keys("w").draw_playing(None, false);
+        svg::picture(
+            &(1..=FRAMES).map(frame).chain([(why, SECONDS_ON_WHY)]).collect::<Vec<_>>(),
+            self.run.name(),
+        )
     }
 
     fn draw(&self) -> Buffer {
-        self.draw_playing(None)
+        self.draw_playing(None, true)
     }
 
-    fn draw_playing(&self, speed: Option<f64>) -> Buffer {
-        let subject =
-            Subject { baseline: self.baseline, ..Subject::complete(self.run, self.theme) };
+    fn draw_playing(&self, speed: Option<f64>, has_hints: bool) -> Buffer {
+        let subject = Subject {
+            baseline: self.baseline,
+            has_hints,
+            ..Subject::complete(self.run, self.theme)
+        };
         let at =
             self.elapsed.map(|elapsed| self.run.moment(elapsed)).filter(|&at| at < self.run.end());
         let mut view = View::playing(Playhead {

@@ -21,7 +21,10 @@ const PALETTE: [&str; 16] = [
 
 /// Several frames are shown in turn, each for its number of seconds, over and over.
 pub(super) fn picture(frames: &[(Buffer, f64)], title: &str) -> String {
-    let area = frames[0].0.area;
+    let mut area = frames[0].0.area;
+    // The last row is that of the key hints, which a picture has only for a filter.
+    let is_blank = |(buffer, _): &(Buffer, f64)| draw_row(buffer, area.height - 1).is_empty();
+    area.height -= u16::from(area.height > 0 && frames.iter().all(is_blank));
     let wide = f64::from(area.width) * CELL_WIDTH + 2.0 * MARGIN;
     let high = f64::from(area.height) * CELL_HEIGHT + 2.0 * MARGIN;
     let title = escape(&printable(title, 100));

@@ -1,28 +1,31 @@
 //! The dashboard as an app: it supplies the clock and the lock that drawing knows nothing of.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
+use super::errands::Errands;
 use super::event_loop::App;
 use super::host::Host;
 use super::live::{Live, State};
 use crate::event::Time;
 use crate::model::{Baseline, LaneId};
 use crate::runtime::{Remote, Steer};
-use crate::ui::{Effect, Feed, Key, Steering, Subject, Theme, View, natural_height};
+use crate::ui::{Effect, Key, Steering, Subject, Theme, View, natural_height};
 
 /// How often a live run is drawn when nothing happens in it but time.
 const LIVE_TICK: Duration = Duration::from_millis(100);
 const INSPECTED_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Dashboard<'a> {
-    live: &'a Live,
+    live: &'a Arc<Live>,
+    errands: Errands,
     theme: Theme,
     pub view: View,
-    pub baseline: Option<Baseline<'a>>,
+    pub baseline: Option<Baseline<'static>>,
     /// Otherwise it closes with the run, unless a key has been pressed.
     pub keep_open: bool,
     /// Returns a notice if the run is taking its time to stop, so that the dashboard should stay.
@@ -41,9 +44,10 @@ pub(crate) struct Dashboard<'a> {
 }
 
 impl<'a> Dashboard<'a> {
-    pub fn new(live: &'a Live, theme: Theme) -> Self {
+    pub fn new(live: &'a Arc<Live>, theme: Theme) -> Self {
         Self {
             live,
+            errands: Errands::default(),
             theme,
             view: View::default(),
             baseline: None,
@@ -60,22 +64,34 @@ impl<'a> Dashboard<'a> {
         }
     }
 
-    fn subject<'s>(&self, state: &'s State) -> Subject<'s>
-    where
-        'a: 's,
-    {
-        let question = state.questions.first().map(|(question, _)| question.as_str());
-        Subject {
+    /// Lends out the subject as it is now, and the view, with its playhead moved on by the real time that has passed.
+    fn with_subject<T>(
+        &mut self,
+        state: &State,
+        act: impl FnOnce(Subject<'_>, &mut View) -> T,
+    ) -> T {
+        let mut questions = self.live.questions.lock();
+        questions.retain(|(_, answer)| !answer.is_closed());
+        let question = questions.first().map(|(question, _)| question.clone());
+        drop(questions);
+        let send = |errand| self.errands.send(errand, self.live, self.baseline);
+        let subject = Subject {
             run: &state.run,
             feed: state.feed(),
             baseline: self.baseline,
-            question,
-            processes: &[],
+            question: question.as_deref(),
+            processes: self.inspected.as_ref().map_or(&[], |(.., lines)| lines),
             blocked_for: self.live.blocked.length().map(Time::from),
             takes_orders: self.host.is_some_and(Host::takes_orders) && !state.complete,
             takes_steering: self.remote.is_some() && !state.complete,
+            has_hints: true,
+            errands: Some(&send),
             theme: self.theme,
-        }
+        };
+        let elapsed = std::mem::replace(&mut self.drawn, Instant::now()).elapsed();
+        self.view.follow(subject.run);
+        self.view.playhead.advance(elapsed.into(), subject.edge());
+        act(subject, &mut self.view)
     }
 
     /// Reads the processes of the lane whose page is open, if the present moment is shown.
@@ -85,18 +101,11 @@ impl<'a> Dashboard<'a> {
             .take_if(|(known, read, _)| Some(*known) != lane || read.elapsed() >= INSPECTED_EVERY);
         if let (Some(lane), Some(host), None) = (lane, self.host, &self.inspected) {
             // A lane of a run that has been inferred again may be gone, until the view has followed that.
-            let id = Some(self.live.lock())
+            let id = Some(self.live.read())
                 .filter(|state| lane.index() < state.run.lane_count())
                 .map(|state| state.run.id_of(lane));
             self.inspected = id.map(|id| (lane, Instant::now(), host.inspect(&id)));
         }
-    }
-
-    /// Moves the playhead on by the real time that has passed.
-    fn catch_up(&mut self, subject: Subject<'_>) {
-        let elapsed = std::mem::replace(&mut self.drawn, Instant::now()).elapsed();
-        self.view.follow(subject.run);
-        self.view.playhead.advance(elapsed.into(), subject.edge());
     }
 }
 
@@ -104,7 +113,7 @@ impl App for Dashboard<'_> {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration> {
         (self.before_frame)();
         self.inspect();
-        let mut state = self.live.lock();
+        let state = self.live.read();
         if let Some(frozen) =
             self.frozen.as_ref().filter(|frozen| frozen.area == area && !state.complete)
         {
@@ -115,13 +124,10 @@ impl App for Dashboard<'_> {
             self.view.notice = None;
         }
         self.was_live |= !state.complete;
-        state.questions.retain(|(_, answer)| !answer.is_closed());
-        let subject = self.subject(&state);
-        self.catch_up(subject);
-        let processes = self.inspected.as_ref().map_or(&[][..], |(.., lines)| lines);
-        Subject { processes, ..subject }.seen_through(&self.view).render(area, buffer);
+        self.with_subject(&state, |subject, view| subject.seen_through(view).render(area, buffer));
         let playhead = self.view.playhead;
-        self.frozen = (!playhead.playing && subject.feed != Feed::Complete).then(|| buffer.clone());
+        let is_frozen = !playhead.playing && !state.complete && !self.errands.are_awaited();
+        self.frozen = is_frozen.then(|| buffer.clone());
         match playhead.at {
             Some(_) => playhead.playing.then_some(Duration::ZERO),
             None => (!state.is_still()).then_some(LIVE_TICK),
@@ -130,11 +136,9 @@ impl App for Dashboard<'_> {
 
     fn press(&mut self, key: Key, area: Rect) -> Option<String> {
         self.frozen = None;
-        let mut state = self.live.lock();
-        let subject = self.subject(&state);
-        self.catch_up(subject);
-        let effect = self.view.press(key, subject, area);
-        self.view.bookmark(subject.run);
+        let state = self.live.read();
+        let effect = self.with_subject(&state, |subject, view| view.press(key, subject, area));
+        self.view.bookmark(&state.run);
         self.keep_open |= effect != Some(Effect::Resume);
         match effect? {
             Effect::Copy(text) => return Some(text),
@@ -156,7 +160,7 @@ impl App for Dashboard<'_> {
                     _ => None,
                 };
             }
-            Effect::Resume => drop(state.questions.remove(0).1.send(())),
+            Effect::Resume => drop(self.live.questions.lock().remove(0).1.send(())),
             Effect::Quit => {
                 let complete = state.complete;
                 drop(state);
@@ -171,10 +175,10 @@ impl App for Dashboard<'_> {
     }
 
     fn is_over(&self) -> bool {
-        self.live.is_closed() || (self.quitting || !self.keep_open) && self.live.lock().complete
+        self.live.is_closed() || (self.quitting || !self.keep_open) && self.live.read().complete
     }
 
     fn inline_height(&self, most: u16) -> u16 {
-        natural_height(&self.live.lock().run, most)
+        natural_height(&self.live.read().run, most)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use parking_lot::{FairMutex, FairMutexGuard, Mutex};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, oneshot};
 
 use super::blocked::Blocked;
@@ -17,8 +17,9 @@ use crate::ui::Feed;
 static ON_SCREEN: Mutex<Weak<Live>> = Mutex::new(Weak::new());
 
 pub(crate) struct Live {
-    /// Fair, so that a flood of events cannot keep a key waiting.
-    state: FairMutex<State>,
+    state: RwLock<State>,
+    /// Oldest first.
+    pub(super) questions: Mutex<Vec<(String, oneshot::Sender<()>)>>,
     closed: AtomicBool,
     pub news: Notify,
     pub(super) blocked: Blocked,
@@ -29,8 +30,6 @@ pub(crate) struct State {
     pub complete: bool,
     /// A time on the run's clock, and when it was that time.
     clock: Option<(Time, Instant)>,
-    /// Oldest first.
-    pub(super) questions: Vec<(String, oneshot::Sender<()>)>,
 }
 
 impl State {
@@ -61,21 +60,26 @@ impl State {
 
 impl Live {
     pub fn new(run: Run) -> Arc<Self> {
-        let state = State { run, complete: false, clock: None, questions: Vec::new() };
+        let state = State { run, complete: false, clock: None };
         Arc::new(Self {
-            state: FairMutex::new(state),
+            state: RwLock::new(state),
+            questions: Mutex::default(),
             closed: AtomicBool::new(false),
             news: Notify::new(),
             blocked: Blocked::default(),
         })
     }
 
-    pub fn lock(&self) -> FairMutexGuard<'_, State> {
-        self.state.lock()
+    /// It goes ahead of a waiting writer, so that a frame never waits for a long errand that the writer waits for.
+    pub fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read_recursive()
     }
 
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.lock());
+        let mut state = self.state.write();
+        let result = change(&mut state);
+        // A waiting frame has its turn next, so that a flood of events cannot keep a key waiting.
+        RwLockWriteGuard::unlock_fair(state);
         self.news.notify_one();
         result
     }
@@ -108,7 +112,7 @@ impl Live {
         if on_screen.ptr_eq(&Arc::downgrade(self)) {
             *on_screen = Weak::new();
         }
-        self.update(|state| state.questions.clear());
+        self.questions.lock().clear();
     }
 }
 
@@ -135,7 +139,8 @@ pub async fn ask_to_resume(question: &str) -> bool {
         let Some(live) = on_screen.upgrade() else {
             return false;
         };
-        live.update(|state| state.questions.push((question.into(), answer)));
+        live.questions.lock().push((question.into(), answer));
+        live.news.notify_one();
     }
     answered.await.is_ok()
 }

@@ -4,6 +4,7 @@
 mod blocked;
 mod cpu;
 mod dashboard;
+mod errands;
 mod event_loop;
 mod host;
 mod live;

@@ -1,9 +1,12 @@
 //! Carries events from the run to the log and the model, on threads that never touch the screen.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::cpu::CpuMeter;
 use super::live::Live;
@@ -12,7 +15,8 @@ use super::prints::duplicate_stderr;
 use crate::builder::Builder;
 use crate::event::{Event, Events, Kind, Sink, channel};
 use crate::log::{RecordError, Recorder};
-use crate::report::{has_plain_line, plain_lines};
+use crate::report::{Narrator, has_plain_line};
+use crate::ui::Feed;
 
 /// Between batches, events gather for `length`, or `rest` times as long as the last batch took,
 /// unless there are `enough`.
@@ -113,7 +117,9 @@ pub(super) fn record(
 
 impl Viewer {
     fn view(mut self, events: Events, meter: Option<CpuMeter>) {
-        let mut stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
+        let stderr = self.plain.then(duplicate_stderr).and_then(Result::ok);
+        let lines = stderr.map(|stderr| Arc::new(Mutex::new((Narrator::default(), stderr))));
+        let _reminding = lines.clone().map(|lines| remind(self.live.clone(), lines));
         let (mut slice, mut builder) = (SLICE, Builder::default());
         let pace = if self.outer.is_some() { LOG_GATHER } else { VIEW_GATHER };
         each_batch(events, pace, meter, |batch| {
@@ -132,7 +138,7 @@ impl Viewer {
                                 Kind::Span(_) => true,
                                 _ => has_plain_line(&event),
                             };
-                            printed.extend((stderr.is_some() && wanted).then(|| event.clone()));
+                            printed.extend((lines.is_some() && wanted).then(|| event.clone()));
                             builder.add(&mut state.run, event).ok();
                         }
                     }
@@ -142,11 +148,29 @@ impl Viewer {
                 });
             }
             self.live.refresh(&mut builder, false);
-            let lines = plain_lines(&self.live.lock().run, &printed);
-            // When its reader has gone, as after `| head`, the run goes on unseen.
-            stderr.take_if(|stderr| stderr.write_all(lines.as_bytes()).is_err());
+            if let Some((narrator, stderr)) = lines.as_ref().map(|it| it.lock()).as_deref_mut() {
+                let lines = narrator.lines(&self.live.read().run, &printed);
+                // When its reader has gone, as after `| head`, the run goes on unseen.
+                stderr.write_all(lines.as_bytes()).ok();
+            }
         });
         self.live.refresh(&mut builder, true);
         self.live.update(|state| state.complete = true);
     }
+}
+
+/// Prints the lines about stuck branches, which no event brings on, until the result is dropped.
+fn remind(live: Arc<Live>, lines: Arc<Mutex<(Narrator, File)>>) -> mpsc::Sender<()> {
+    let (reminding, stopped) = mpsc::channel();
+    let look_now_and_then = move || {
+        while stopped.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let ((narrator, stderr), state) = (&mut *lines.lock(), live.read());
+            let Feed::Live(now) = state.feed() else { break };
+            let reminders = narrator.reminders(&state.run, now);
+            drop(state);
+            stderr.write_all(reminders.as_bytes()).ok();
+        }
+    };
+    thread::Builder::new().name("fanview-remind".into()).spawn(look_now_and_then).ok();
+    reminding
 }

@@ -162,7 +162,7 @@ impl Session {
         }
         let remote = self.remote.clone();
         host.as_ref().map_or(Ok(()), |host| host.opened(screen.is_some()))?;
-        live.lock().set_clock(sink.now());
+        live.update(|state| state.set_clock(sink.now()));
         let pump = Pump::start(
             events,
             recorder,
@@ -193,7 +193,7 @@ impl Session {
             }
             let recorded = pump.finish();
             drop(signals);
-            let run = &live.lock().run;
+            let run = &live.read().run;
             let succeeded =
                 run.outcome(run.end()).is_some_and(|outcome| outcome.status == Status::Ok);
             let note = host.and_then(|host| host.closed(succeeded)).filter(|_| recorded.is_ok());

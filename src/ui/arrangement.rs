@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::Scene;
 use crate::event::Time;
-use crate::model::{GroupId, LaneId, Problem, Problems, State};
+use crate::model::{GroupId, LaneId, Problem, Problems, Run, State};
 use crate::report::{find, mentions};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,18 +35,26 @@ impl Sort {
     }
 }
 
-type Test = fn(State, Option<Problem>) -> bool;
+/// What a filter may ask of a lane.
+pub(super) struct Standing {
+    state: State,
+    problem: Option<Problem>,
+    has_retried: bool,
+}
+
+type Test = fn(&Standing) -> bool;
 
 /// The words that a filter takes for a state rather than for text.
-pub(super) const STATE_WORDS: [(&str, Test); 8] = [
-    ("queued", |state, _| state == State::Queued),
-    ("running", |state, _| state.is_open() && state != State::Queued),
-    ("paused", |state, _| state == State::Paused),
-    ("done", |state, _| state == State::Ok),
-    ("failed", |state, _| state == State::Failed),
-    ("cancelled", |state, _| state == State::Cancelled),
-    ("stuck", |_, problem| matches!(problem, Some(Problem::Stuck { .. }))),
-    ("retrying", |_, problem| problem == Some(Problem::Retrying)),
+pub(super) const STATE_WORDS: [(&str, Test); 9] = [
+    ("queued", |it| it.state == State::Queued),
+    ("running", |it| it.state.is_open() && it.state != State::Queued),
+    ("paused", |it| it.state == State::Paused),
+    ("done", |it| it.state == State::Ok),
+    ("failed", |it| it.state == State::Failed),
+    ("cancelled", |it| it.state == State::Cancelled),
+    ("stuck", |it| matches!(it.problem, Some(Problem::Stuck { .. }))),
+    ("retrying", |it| it.problem == Some(Problem::Retrying)),
+    ("retried", |it| it.has_retried),
 ];
 
 /// The filter's words that name states, and the rest of it as one phrase in lower case.
@@ -72,11 +79,17 @@ pub(super) struct Arrangement {
 }
 
 impl Arrangement {
-    pub fn new(scene: &Scene<'_>) -> Self {
-        let &Scene { run, view, at, .. } = scene;
-        let (problems, (states, phrase)) = (Problems::new(run, at), parse_filter(&view.filter));
+    pub fn new(run: &Run, at: Time, filter: &str, sort: Sort) -> Self {
+        let (problems, (states, phrase)) = (Problems::new(run, at), parse_filter(filter));
         let matches = |lane: LaneId| {
-            let in_state = |test: &Test| test(run.state(lane, at), problems.of(lane));
+            let in_state = |test: &Test| {
+                let has_retried = run.lane(lane).retries(at).next().is_some();
+                test(&Standing {
+                    state: run.state(lane, at),
+                    problem: problems.of(lane),
+                    has_retried,
+                })
+            };
             (states.is_empty() || !run.lane(lane).main && states.iter().any(in_state))
                 && (phrase.is_empty()
                     || find(&run.lane(lane).label, &phrase).is_some()
@@ -92,7 +105,7 @@ impl Arrangement {
                 matched || all.positions[lane.index()].is_some()
             };
             let mut lanes: Vec<_> = run.members(id, at).iter().copied().filter(keep).collect();
-            match view.sort {
+            match sort {
                 Sort::Created => {}
                 Sort::Longest => lanes.sort_by_cached_key(|&lane| {
                     Reverse(run.lane(lane).elapsed(at).unwrap_or(Time::MIN))
@@ -114,11 +127,11 @@ impl Arrangement {
     }
 
     pub fn lanes(&self, group: GroupId) -> &[LaneId] {
-        &self.lanes[group.index()]
+        self.lanes.get(group.index()).map_or(&[], Vec::as_slice)
     }
 
     pub fn position(&self, lane: LaneId) -> Option<usize> {
-        self.positions[lane.index()].map(|position| position as usize)
+        self.positions.get(lane.index())?.map(|position| position as usize)
     }
 }
 

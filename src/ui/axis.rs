@@ -1,7 +1,50 @@
-//! Time as screen columns.
+//! Time as screen columns. Long stretches in which nothing worked are folded into a few.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Feed, Scene};
 use crate::event::Time;
+use crate::model::Run;
+
+/// An idle stretch folds if it lasts a second, and this share of all the time in which something worked.
+const LEAST_FOLDED: f64 = 0.75;
+/// A fold is as wide as this share of that time.
+const FOLD_WIDTH: f64 = 0.12;
+/// With more idle stretches than this, the folds would crowd out the work, so the axis stays even.
+const MOST_FOLDS: usize = 24;
+
+/// An idle stretch that is drawn shorter than it was.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Fold {
+    pub from: Time,
+    pub to: Time,
+    drawn_as: Time,
+    /// The time that the folds before it leave out.
+    hidden_before: Time,
+}
+
+impl Fold {
+    fn hidden_after(&self) -> Time {
+        self.hidden_before + (self.to - self.from) - self.drawn_as
+    }
+}
+
+pub(super) fn folds(run: &Run) -> Vec<Fold> {
+    let mut idle = run.idle_stretches();
+    let busy = run.end() - run.start() - idle.iter().map(|&(from, to)| to - from).sum();
+    idle.retain(|&(from, to)| to - from >= busy.scaled(LEAST_FOLDED).max(Time::from_millis(1000)));
+    if idle.len() > MOST_FOLDS || busy == Time::ZERO {
+        return Vec::new();
+    }
+    let (drawn_as, mut hidden) = (busy.scaled(FOLD_WIDTH.min(0.5 / idle.len() as f64)), Time::ZERO);
+    let fold = |(from, to)| {
+        let fold = Fold { from, to, drawn_as, hidden_before: hidden };
+        hidden = fold.hidden_after();
+        fold
+    };
+    idle.into_iter().map(fold).collect()
+}
 
 /// A stretch of time that the user has zoomed in on.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -11,11 +54,14 @@ pub(super) struct Zoom {
     pub span: Time,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Axis {
     pub from: Time,
+    /// The time in view, with all that is folded.
     pub span: Time,
     pub columns: u16,
+    pub folds: Arc<Vec<Fold>>,
+    columns_per_micro: f64,
 }
 
 const SECOND: i64 = 1_000_000;
@@ -40,38 +86,30 @@ fn round_lengths((digits, seconds): Ladder) -> impl Iterator<Item = i64> {
 }
 
 impl Zoom {
-    /// The user has asked for all of the run.
+    /// The user has asked for all of the run, with nothing folded.
     pub const WHOLE: Self = Self { from: None, span: Time::MAX };
-
-    /// A trace that is nearly all waiting opens on the fan-out that matters, which would otherwise be one column wide.
-    fn at_first(scene: &Scene<'_>) -> Option<Self> {
-        let (run, wall) = (scene.run, scene.at - scene.run.start());
-        let is_mostly_idle = scene.is_final() && run.tally(scene.at).work < wall.scaled(0.1);
-        let group = is_mostly_idle.then(|| scene.focus())??.0;
-        let length = run.group_progress(group, scene.at).wall;
-        Some(Self {
-            from: Some(run.group(group).began - length.scaled(0.1)),
-            span: length.scaled(1.1),
-        })
-    }
 }
 
 impl Axis {
     pub fn new(scene: &Scene<'_>, columns: u16) -> Self {
         let whole = Self::whole(scene, columns);
-        let Some(Zoom { from, span }) =
-            scene.view.zoom.or_else(|| Zoom::at_first(scene)).filter(|zoom| zoom.span < whole.span)
+        let Some(Zoom { from, span }) = scene.view.zoom.filter(|zoom| zoom.span < whole.span)
         else {
             return whole;
         };
         let from = from.unwrap_or(scene.at - span.scaled(0.8));
-        Self { from: from.clamp(whole.from, whole.from + whole.span - span), span, columns }
+        let from = from.clamp(whole.from, whole.from + whole.span - span);
+        Self::with(from, span, columns, Arc::default())
     }
 
     /// A live run's axis grows in steps, so that its bars are seen to grow.
     pub fn whole(scene: &Scene<'_>, columns: u16) -> Self {
-        let length = (scene.subject.edge() - scene.run.start()).micros();
-        let span = match scene.subject.feed {
+        // The baseline's bars were not idle at the same times.
+        let may_fold = scene.view.zoom.is_none() && scene.subject.baseline.is_none();
+        let folds = may_fold.then(|| scene.folds()).flatten().unwrap_or_default();
+        let hidden = folds.last().map_or(Time::ZERO, Fold::hidden_after);
+        let length = (scene.subject.edge() - scene.run.start() - hidden).micros();
+        let drawn = match scene.subject.feed {
             Feed::Complete => {
                 let earlier =
                     scene.subject.baseline.map_or(0, |baseline| baseline.progress().wall.micros());
@@ -81,12 +119,41 @@ impl Axis {
                 round_lengths(SPANS).find(|&span| span > length.max(SECOND)).unwrap_or(length)
             }
         };
-        Self { from: scene.run.start(), span: Time::from_micros(span), columns }
+        Self::with(scene.run.start(), Time::from_micros(drawn), columns, folds)
+    }
+
+    fn with(from: Time, drawn: Time, columns: u16, folds: Arc<Vec<Fold>>) -> Self {
+        let span = drawn + folds.last().map_or(Time::ZERO, Fold::hidden_after);
+        Self {
+            from,
+            span,
+            columns,
+            folds,
+            columns_per_micro: f64::from(columns) / drawn.micros().max(1) as f64,
+        }
     }
 
     /// In columns, with the fraction, and off the screen too.
     pub fn position(&self, t: Time) -> f64 {
-        (t - self.from).ratio(self.span).unwrap_or(0.0) * f64::from(self.columns)
+        let hidden = match self.folds[..self.folds.partition_point(|fold| fold.from < t)].last() {
+            None => Time::ZERO,
+            Some(fold) => {
+                let passed = (t - fold.from).ratio(fold.to - fold.from).unwrap_or(1.0).min(1.0);
+                fold.hidden_before + (fold.hidden_after() - fold.hidden_before).scaled(passed)
+            }
+        };
+        (t - self.from - hidden).micros() as f64 * self.columns_per_micro
+    }
+
+    /// The columns that a stretch of time touches. One in view has at least one.
+    pub fn touched(&self, from: Time, to: Time) -> Range<usize> {
+        let (from, to, columns) =
+            (self.position(from), self.position(to), usize::from(self.columns));
+        if to < 0.0 || from > f64::from(self.columns) + 1e-6 || columns == 0 {
+            return 0..0;
+        }
+        let first = (from as usize).min(columns - 1);
+        first..((to + 0.999) as usize).clamp(first + 1, columns)
     }
 
     /// The column that holds `t`. The very end belongs to the one after the last.
@@ -96,27 +163,40 @@ impl Axis {
     }
 
     pub fn time(&self, column: u16) -> Time {
-        self.from + self.span.scaled(f64::from(column) / f64::from(self.columns.max(1)))
+        let drawn = self.from
+            + Time::from_secs(f64::from(column) / self.columns_per_micro.max(1e-30) / 1e6);
+        let before = self.folds.partition_point(|fold| fold.from - fold.hidden_before < drawn);
+        self.folds[..before].last().map_or(drawn, |fold| {
+            let passed =
+                (drawn + fold.hidden_before - fold.from).ratio(fold.drawn_as).unwrap_or(1.0);
+            drawn
+                + fold.hidden_before
+                + (fold.hidden_after() - fold.hidden_before).scaled(passed.min(1.0))
+        })
     }
 
-    /// Each tick's column and label, counted from `origin`.
+    /// Each tick's column and label, counted from `origin`. No tick is inside a fold.
     pub fn ticks(&self, origin: Time) -> Vec<(u16, String)> {
-        let per_column = self.span.micros() as f64 / f64::from(self.columns.max(1));
-        let (first, last) =
-            ((self.from - origin).micros(), (self.from + self.span - origin).micros());
+        let last = (self.from + self.span - origin).micros();
         let roomy = |&step: &i64| {
-            step as f64 >= per_column * (label(last - last % step, step).len() + 4).max(8) as f64
+            step as f64 * self.columns_per_micro
+                >= (label(last - last % step, step).len() + 4).max(8) as f64
         };
         let Some(step) = round_lengths(TICKS).find(roomy) else {
             return Vec::new();
         };
+        let starts = [self.from].into_iter().chain(self.folds.iter().map(|fold| fold.to));
+        let ends = self.folds.iter().map(|fold| fold.from).chain([self.from + self.span]);
+        let steps = |t: Time| (t - origin).micros() as f64 / step as f64;
+        let counts =
+            starts.zip(ends).flat_map(|(from, to)| steps(from).ceil() as i64..=steps(to) as i64);
         let tick = |count: i64| {
             Some((
                 self.column(origin + Time::from_micros(count * step))?,
                 label(count * step, step),
             ))
         };
-        (first / step..=last / step).filter_map(tick).collect()
+        counts.filter_map(tick).collect()
     }
 }
 

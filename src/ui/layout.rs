@@ -3,11 +3,14 @@
 use ratatui::layout::Rect;
 
 use super::Scene;
+use super::attention::Attention;
 use super::axis::Axis;
+use super::overview::Overview;
 use super::rows::Rows;
+use super::view::Mode;
 use super::window::Window;
 use crate::event::Reason;
-use crate::model::{GroupId, Problems, Run};
+use crate::model::{GroupId, LaneId, Problems, Run};
 use crate::report::width;
 
 const TIME_WIDTH: u16 = 7;
@@ -56,22 +59,22 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    fn new(scene: &Scene<'_>, total: u16) -> Self {
+    fn new(scene: &Scene<'_>, mode: Mode, total: u16) -> Self {
         let run = scene.run;
-        let indent = 2 * run.deepest().min(4);
-        let wanted =
-            (run.longest_label() + indent + if scene.view.slots { 4 } else { 0 }).min(48) as u16;
+        let indent = if mode == Mode::Overview { 0 } else { 2 * run.deepest().min(4) };
+        let wanted = (run.longest_label() + indent + mode.label_margin()).min(48) as u16;
         let label_width = wanted.max(14).min(total * 3 / 10);
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.
         let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
-        // A slot has many branches, so no change and no counters.
+        // A slot or a band has many branches, so no change and no counters.
         let (baseline, counters) =
-            if scene.view.slots { (None, 0) } else { (scene.subject.baseline, 3) };
+            if mode == Mode::Lanes { (scene.subject.baseline, 3) } else { (None, 0) };
         let counters =
             run.counters().iter().take(counters).map(|name| width(name).clamp(7, 14) as u16 + 2);
+        let time_width = TIME_WIDTH.max(mode.figure().len() as u16 + 1);
         for wanted in
-            [TIME_WIDTH].into_iter().chain(baseline.map(|_| TIME_WIDTH + 2)).chain(counters)
+            [time_width].into_iter().chain(baseline.map(|_| TIME_WIDTH + 2)).chain(counters)
         {
             let Some(left) = spare.checked_sub(wanted) else {
                 break;
@@ -98,6 +101,11 @@ impl Columns {
 
 /// The lanes and what goes with them.
 pub(super) struct Board<'a> {
+    pub mode: Mode,
+    /// Whether the lanes would fit with no scrolling.
+    pub lanes_fit: bool,
+    /// Present in that mode, in which the window has only its pins.
+    pub overview: Option<Overview>,
     pub rows: Rows<'a>,
     pub problems: Problems<'a>,
     pub window: Window,
@@ -115,9 +123,10 @@ impl<'a> Board<'a> {
         let (chart, pane) = match body.height {
             0..7 => (0, 0),
             7..17 => (2, 0),
-            17..28 => (2, 4),
-            28..38 => (3, 6),
-            _ => (4, 8),
+            17..23 => (2, 4),
+            23..28 => (2, 6),
+            28..38 => (3, 7),
+            _ => (4, 9),
         };
         let pane = if with_pane { pane } else { 0 };
         let axis_height = u16::from(body.height > 2);
@@ -125,23 +134,43 @@ impl<'a> Board<'a> {
         let limits =
             u16::from(chart > 0 && scene.limits().iter().any(|(_, it)| it.reason != Reason::Set));
         let room = body.height - limits - chart - pane;
-        let (rows, problems) = (Rows::new(scene, room), Problems::new(scene.run, scene.at));
-        let window = Window::new(&rows, &problems, room.into());
-        let lanes = take_top(
-            &mut body,
-            if window.overflows { room } else { window.height().max(1) as u16 },
-        );
+        let (view, problems) = (scene.view, Problems::new(scene.run, scene.at));
+        let lanes = Rows::new(scene, room, Mode::Lanes);
+        let lanes_fit = lanes.fit();
+        let wants_lanes = lanes_fit || view.selected.is_some() || view.is_arranged() || room < 3;
+        let mode = view.mode.unwrap_or(if wants_lanes { Mode::Lanes } else { Mode::Overview });
+        let rows = if mode == Mode::Slots { Rows::new(scene, room, mode) } else { lanes };
+        let (window, overview, height) = if mode == Mode::Overview {
+            // At the end the problems are the news. Before, the bands need to keep their place.
+            let most =
+                usize::from(if scene.is_final() { room.saturating_sub(2) / 2 } else { room / 4 });
+            let attention = Attention::new(&scene, &problems, most, body.width);
+            let margins = if room >= 20 { 2 } else { 0 };
+            let rows = usize::from(room).saturating_sub(attention.height() + 1 + margins);
+            let overview = Overview::new(&scene, rows);
+            let height = attention.height() + 1 + overview.longest.len();
+            (Window { attention, ..Window::default() }, Some(overview), height)
+        } else {
+            let window = Window::new(&rows, &problems, room.into(), body.width);
+            let height = if window.overflows { room.into() } else { window.height().max(1) };
+            (window, None, height)
+        };
+        let lanes = take_top(&mut body, height as u16);
         let spare = room.saturating_sub(lanes.height);
-        take_top(&mut body, u16::from(spare >= 4 && chart > 0));
+        let has_margins = spare >= if overview.is_some() { 2 } else { 4 };
+        take_top(&mut body, u16::from(has_margins && chart > 0));
         let limits = take_top(&mut body, limits);
         let concurrency = take_top(&mut body, chart + (spare / 6).min(2));
-        take_top(&mut body, u16::from(spare >= 4));
+        take_top(&mut body, u16::from(has_margins));
         let pane = if pane > 0 { body } else { Rect::ZERO };
         Self {
+            mode,
+            lanes_fit,
+            overview,
             rows,
             problems,
             window,
-            columns: Columns::new(&scene, body.width),
+            columns: Columns::new(&scene, mode, body.width),
             axis,
             lanes,
             limits,
@@ -152,6 +181,14 @@ impl<'a> Board<'a> {
 }
 
 impl Board<'_> {
+    /// For a slot that is its latest lane, and for a band its longest.
+    pub fn selected_lane(&self) -> Option<LaneId> {
+        match &self.overview {
+            Some(overview) => overview.selected_lane(),
+            None => self.rows.lane(self.window.selected?),
+        }
+    }
+
     /// The fan-out whose speedup is shown: the selection's, or else the latest.
     pub fn fan_out_in_focus(&self) -> Option<GroupId> {
         let scene = &self.rows.scene;

@@ -1,12 +1,15 @@
 //! The dashboard. A frame is a pure function of a [`Scene`] and an area: no clock, I/O or tokio.
 
+mod answers;
 mod arrangement;
+mod attention;
 mod axis;
 mod bookmarks;
 mod draw;
 mod keys;
 mod layout;
 mod memo;
+mod overview;
 mod page;
 mod picker;
 mod playhead;
@@ -17,23 +20,18 @@ mod view;
 mod widget;
 mod window;
 
-use std::sync::Arc;
-
 use crate::event::{Limit, Time};
-use crate::model::{Baseline, GroupId, LaneId, Progress, Run};
-use crate::report::{Block, against, details, why};
+use crate::model::{Baseline, GroupId, Progress, Run};
 
 pub(crate) use keys::{Key, Order, Steering};
 pub(crate) use layout::natural_height;
+pub(crate) use memo::Errand;
 pub(crate) use picker::{Choice, Picked, Picker, draw_loading};
 pub(crate) use playhead::Playhead;
 pub(crate) use theme::{ATTRIBUTES, Theme};
 pub(crate) use update::Effect;
 pub(crate) use view::View;
 pub use widget::Lanes;
-
-/// Up to this many lanes, the explanation is worked out without being asked for.
-const EXPLAINED_UNASKED: usize = 20_000;
 
 /// Where the events come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +58,10 @@ pub(crate) struct Subject<'a> {
     pub takes_orders: bool,
     /// Whether keys can change the limit of the running fan-outs.
     pub takes_steering: bool,
+    /// Whether to say what keys do. A picture has none to press.
+    pub has_hints: bool,
+    /// Takes work off the drawing thread. With none, a frame does all its work itself.
+    pub errands: Option<&'a dyn Fn(Errand)>,
     pub theme: Theme,
 }
 
@@ -74,6 +76,8 @@ impl<'a> Subject<'a> {
             blocked_for: None,
             takes_orders: false,
             takes_steering: false,
+            has_hints: true,
+            errands: None,
             theme,
         }
     }
@@ -99,15 +103,6 @@ pub(crate) struct Scene<'a> {
     subject: Subject<'a>,
     view: &'a View,
     at: Time,
-}
-
-/// Why the run took as long as it did.
-struct Explanation {
-    findings: Vec<Block>,
-    /// Sections for a pane that has room for more.
-    details: Vec<Vec<Block>>,
-    /// Sorted.
-    critical_path: Vec<LaneId>,
 }
 
 impl<'a> Scene<'a> {
@@ -148,52 +143,13 @@ impl<'a> Scene<'a> {
         Progress { work, serial, ..progress }
     }
 
-    /// Only at the end, since a path needs every finish.
-    fn explanation(&self) -> Option<Arc<Explanation>> {
-        let affordable = self.view.asked_why || self.run.lane_count() <= EXPLAINED_UNASKED;
-        (self.is_final() && affordable).then(|| {
-            self.view.memos.explanation.get(self.run.revision(), || {
-                let figures = self.run.measure_longest(self.at, &[], 1);
-                let mut critical_path: Vec<_> =
-                    figures.critical_path.iter().flatten().map(|entry| entry.lane).collect();
-                critical_path.sort_unstable();
-                let compared =
-                    self.subject.baseline.map(|earlier| against(self.run, self.at, earlier));
-                Explanation {
-                    findings: compared.into_iter().chain(why(self.run, &figures)).collect(),
-                    details: details(&figures),
-                    critical_path,
-                }
-            })
-        })
-    }
-
-    /// In a run inferred from spans, the fan-out that matters most and the lanes around it.
-    fn focus(&self) -> Option<Arc<memo::Focus>> {
-        let work_out = || {
-            let group = self.run.foremost_fan_out()?;
-            Some(Arc::new((group, self.run.lanes_around(group).collect())))
-        };
-        let focus = self
-            .run
-            .is_inferred()
-            .then(|| self.view.memos.focus.get(self.run.revision(), work_out))?;
-        (*focus).clone().filter(|focus| self.run.group(focus.0).began <= self.at)
-    }
-
     /// The fan-out whose speedup is shown when nothing is selected.
     fn current_fan_out(&self) -> Option<GroupId> {
         self.focus().map(|focus| focus.0).or_else(|| self.run.current_fan_out(self.at))
     }
 
-    /// The time that each lane took in the baseline, by its index.
-    fn earlier_times(&self) -> Option<Arc<Vec<Option<Time>>>> {
-        let baseline = self.subject.baseline?;
-        Some(
-            self.view
-                .memos
-                .earlier_times
-                .get(self.run.revision(), || baseline.earlier_times(self.run)),
-        )
+    /// The text, unless the frame is a picture.
+    fn hint(&self, text: &'static str) -> &'static str {
+        if self.subject.has_hints { text } else { "" }
     }
 }

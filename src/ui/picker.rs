@@ -1,14 +1,20 @@
 //! The screens that come before a run: a list to choose from, and the progress of loading.
 
+use std::time::Duration;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
-use super::Theme;
 use super::draw::{Pen, hints};
 use super::keys::{Action, Key};
 use super::theme::bold;
+use super::{Lanes, Theme};
+use crate::model::Run;
 use crate::report::{Tone, printable, width};
+
+/// The rows that the list leaves for a preview, on a screen that has room for one.
+const LEAST_PREVIEW: u16 = 8;
 
 pub(crate) struct Choice {
     pub name: String,
@@ -19,6 +25,8 @@ pub(crate) struct Picker {
     pub title: &'static str,
     pub choices: Vec<Choice>,
     pub selected: usize,
+    /// The run of the selected choice, and a note on what it is.
+    pub preview: Option<(Run, &'static str)>,
     pub theme: Theme,
 }
 
@@ -57,7 +65,18 @@ impl Widget for &Picker {
             .max()
             .unwrap_or(0)
             .min(usize::from(area.width) / 2);
-        let room = usize::from(area.height.saturating_sub(5)).max(1);
+        let below_title = area.height.saturating_sub(5);
+        let for_preview = if below_title >= 2 * LEAST_PREVIEW { LEAST_PREVIEW } else { 0 };
+        let room = usize::from(below_title - for_preview).clamp(1, self.choices.len().clamp(1, 12));
+        if let Some((run, note)) = self.preview.as_ref().filter(|_| for_preview > 0) {
+            let top = room as u16 + 4;
+            Pen::new(buffer, area, top).rule("preview", note);
+            let lanes = Lanes::new(run).at(run.wall() + Duration::from_micros(1));
+            lanes.render(
+                Rect { y: area.y + top + 1, height: area.height - top - 2, ..area },
+                buffer,
+            );
+        }
         let shown = self.choices.iter().enumerate().skip((self.selected + 1).saturating_sub(room));
         for (row, (index, choice)) in (3..).zip(shown.take(room)) {
             let mut pen = Pen::new(buffer, area, row);

@@ -1,12 +1,12 @@
 //! The run as a tree of rows. Moving from one row to the next costs the same at any size.
 
 use std::iter::successors;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::Scene;
-use super::arrangement::{Arrangement, Sort};
+use super::arrangement::Arrangement;
 use super::memo::{Focus, Slots};
-use crate::event::Time;
+use super::view::Mode;
 use crate::model::{GroupId, LaneId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +20,9 @@ pub(super) enum Row {
 pub(super) struct Rows<'a> {
     pub scene: Scene<'a>,
     pub arrangement: Option<Arc<Arrangement>>,
+    /// Whether that is still the one for an earlier filter or sort.
+    pub is_arranging: bool,
+    slots: Option<Arc<Slots>>,
     /// Whether nested fan-outs start folded.
     crowded: bool,
     height: usize,
@@ -27,17 +30,25 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(scene: Scene<'a>, height: u16) -> Self {
+    pub fn new(scene: Scene<'a>, height: u16, mode: Mode) -> Self {
         let Scene { run, view, at, .. } = scene;
-        let arranged = !view.filter.is_empty() || view.sort != Sort::Created;
-        let arrangement = (arranged && !view.slots).then(|| {
-            let key = (run.revision(), at, view.filter.clone(), view.sort);
-            view.memos.arrangement.get(key, || Arrangement::new(&scene))
+        let arranged = (view.is_arranged() && mode == Mode::Lanes).then(|| {
+            let (filter, sort) = (view.filter.clone(), view.sort);
+            view.memos.arrangement.get(
+                &scene,
+                &(filter.clone(), sort),
+                scene.stamp(),
+                move |run, _| Arrangement::new(run, at, &filter, sort),
+            )
         });
+        let is_arranging = matches!(arranged, Some(None));
+        let arrangement = arranged.and_then(|it| it.or_else(|| view.memos.arrangement.latest(run)));
         let unfolded = run.lane_count() + 2 * run.group_count();
         Self {
             scene,
             arrangement,
+            is_arranging,
+            slots: (mode == Mode::Slots).then(|| scene.slots()).flatten(),
             focus: scene.focus(),
             height: height.into(),
             crowded: unfolded > usize::from(height) && view.filter.is_empty(),
@@ -83,22 +94,20 @@ impl<'a> Rows<'a> {
     }
 
     /// In the slot view, a fan-out's slots as they are over the whole run.
-    pub fn slots(&self, id: GroupId) -> Option<Slots> {
-        let Scene { run, view, .. } = self.scene;
-        let lanes = &run.group(id).lanes;
-        (view.slots && lanes.len() > 1 && run.group(id).is_fan_out()).then(|| {
-            let all = view.memos.slots.get(run.revision(), Default::default);
-            let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
-            let finish = |lane| run.lane(lane).end(Time::MAX);
-            all.entry(id).or_insert_with(|| Arc::new(run.slots(lanes, finish))).clone()
-        })
+    pub fn slots(&self, id: GroupId) -> Option<&[Vec<LaneId>]> {
+        self.slots.as_ref()?.get(&id).map(Vec::as_slice)
+    }
+
+    /// Whether all rows fit in the height.
+    pub fn fit(&self) -> bool {
+        self.walk(self.first(), 1).nth(self.height).is_none()
     }
 
     /// The lane that a row stands for. A slot's is the one that it holds, or held last.
     pub fn lane(&self, row: Row) -> Option<LaneId> {
         match row {
             Row::Lane(lane) => Some(lane),
-            Row::Slot(group, slot) => self.started(&self.slots(group)?[slot]).last().copied(),
+            Row::Slot(group, slot) => self.started(self.slots(group)?.get(slot)?).last().copied(),
             Row::Heading(_) | Row::Join(_) => None,
         }
     }
@@ -246,7 +255,7 @@ impl<'a> Rows<'a> {
             _ if self.is_folded(id) => Row::Heading(id),
             Row::Heading(_) | Row::Join(_) => row,
             _ if self.item(id, position?) == row => row,
-            _ if self.scene.view.slots => Row::Heading(id),
+            _ if self.slots.is_some() => Row::Heading(id),
             _ => return None,
         };
         for lane in run.lanes_around(id) {

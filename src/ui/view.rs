@@ -25,15 +25,64 @@ pub(crate) struct View {
     pub(super) collapsed: FxHashMap<LaneId, bool>,
     pub(super) filter: String,
     pub(super) sort: Sort,
-    pub(super) slots: bool,
+    /// `None` is the overview if the lanes do not fit, and otherwise the lanes.
+    pub(super) mode: Option<Mode>,
+    /// The selected row of the overview.
+    pub(super) band: Option<usize>,
     pub(super) zoom: Option<Zoom>,
     /// What is searched for in branches' histories, in lower case.
     pub(super) search: String,
     /// Whether keys go to the filter or, on a page, to the search.
     pub(super) typing: bool,
-    pub(super) asked_why: bool,
     pub(super) memos: Memos,
     pub(super) bookmarks: Bookmarks,
+}
+
+/// What the rows stand for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Bands of neighbouring branches, so that all of them fit.
+    Overview,
+    Lanes,
+    /// The concurrency slots, each with the branches that it held.
+    Slots,
+}
+
+impl Mode {
+    /// Where `v` leads. Lanes that fit need no overview.
+    pub fn next(self, lanes_fit: bool) -> Self {
+        match self {
+            Self::Lanes => Self::Slots,
+            Self::Slots if !lanes_fit => Self::Overview,
+            Self::Overview | Self::Slots => Self::Lanes,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Overview => "overview",
+            Self::Lanes => "lanes",
+            Self::Slots => "slots",
+        }
+    }
+
+    /// The title of the column after the bars.
+    pub fn figure(self) -> &'static str {
+        match self {
+            Self::Overview => "longest",
+            Self::Lanes => "time",
+            Self::Slots => "runs",
+        }
+    }
+
+    /// The columns that a row needs beside a label, for a slot's number or a band's size.
+    pub fn label_margin(self) -> usize {
+        match self {
+            Self::Overview => 6,
+            Self::Lanes => 0,
+            Self::Slots => 4,
+        }
+    }
 }
 
 /// Text that takes the lanes' place.
@@ -42,7 +91,7 @@ pub(super) struct Page {
     pub topic: Topic,
     /// The first line on screen. `None` stays with the end.
     pub scroll: Option<usize>,
-    /// The entry that the search has come to.
+    /// The entry that the search has come to, or the selected finding.
     pub hit: Option<usize>,
 }
 
@@ -65,6 +114,11 @@ impl View {
     /// The lane whose page is open.
     pub fn open_lane(&self) -> Option<LaneId> {
         if let Topic::History(lane) = self.page?.topic { lane } else { None }
+    }
+
+    /// Whether a filter or a sort is on.
+    pub(super) fn is_arranged(&self) -> bool {
+        !self.filter.is_empty() || self.sort != Sort::Created
     }
 
     pub fn playing(playhead: Playhead) -> Self {

@@ -54,6 +54,9 @@ impl Widget for Lanes<'_> {
         let going = at.filter(|&at| at > run.end() && run.progress(at).open);
         let subject = Subject {
             feed: going.map_or(Feed::Complete, Feed::Live),
+            // Nothing is kept between frames, so what a large run cannot afford in one is left out.
+            errands: Some(&drop),
+            has_hints: false,
             ..Subject::complete(run, self.theme)
         };
         let mut view = View::default();

@@ -1,16 +1,15 @@
 //! Which rows are on screen. When they do not all fit, problems are pinned above them.
 
+use super::attention::{Attention, Pin};
 use super::rows::{Row, Rows};
-use crate::model::{Happened, LaneId, Problem, Problems, State};
+use crate::model::{Happened, Problems, State};
 
 /// While following a run, this many rows show below the lane that started last.
 const LOOK_AHEAD: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Window {
-    pub pinned: Vec<LaneId>,
-    /// How many lanes are failed, stuck and retrying.
-    pub problems: [usize; 3],
+    pub attention: Attention,
     /// The heading of the first row's fan-out, when that has scrolled away.
     pub sticky: Option<Row>,
     pub rows: Vec<Row>,
@@ -19,7 +18,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(rows: &Rows<'_>, problems: &Problems<'_>, height: usize) -> Self {
+    pub fn new(rows: &Rows<'_>, problems: &Problems<'_>, height: usize, columns: u16) -> Self {
         let scene = &rows.scene;
         let selected = scene.view.selected.and_then(|row| rows.nearest_visible(row));
         let mut window = Self {
@@ -34,49 +33,32 @@ impl Window {
             Row::Lane(lane) => rows.is_collapsed(lane) == Some(true),
             _ => false,
         });
-        if scene.view.filter.is_empty() && (window.overflows || folds) {
-            window.pin(problems, height.saturating_sub(3) / 3);
+        if !scene.view.is_arranged() && (window.overflows || folds) {
+            window.attention =
+                Attention::new(scene, problems, height.saturating_sub(3) / 3, columns);
         }
         // Rows that stay put need no second copy. While they scroll, pins must not come and go.
         let steady = !window.overflows || scene.is_final() && selected.is_none();
-        let in_view =
-            |&lane: &LaneId| window.rows.iter().take(height).any(|&row| row == Row::Lane(lane));
+        let in_view = |pin: &Pin| {
+            pin.alike.is_none()
+                && window.rows.iter().take(height).any(|&row| row == Row::Lane(pin.lane))
+        };
+        let Attention { pins, counts, .. } = &window.attention;
         if steady
-            && window.pinned.len() == window.problems.iter().sum::<usize>()
-            && window.pinned.iter().all(in_view)
+            && pins.len() == counts.iter().map(|it| it.0).sum::<usize>()
+            && pins.iter().all(in_view)
         {
-            window.pinned.clear();
+            window.attention = Attention::default();
         }
         window.overflows |= window.height() > height;
         if window.overflows {
-            window.scroll(rows, height - window.pinned_height());
+            window.scroll(rows, height - window.attention.height());
         }
         window
     }
 
-    /// With their title.
-    pub fn pinned_height(&self) -> usize {
-        self.pinned.len() + usize::from(!self.pinned.is_empty())
-    }
-
     pub fn height(&self) -> usize {
-        self.pinned_height() + usize::from(self.sticky.is_some()) + self.rows.len()
-    }
-
-    /// Takes from each kind in turn, so that many failures cannot hide the one stuck lane.
-    fn pin(&mut self, problems: &Problems<'_>, most: usize) {
-        let (mut stuck, mut retrying) = (Vec::new(), Vec::new());
-        for (lane, problem) in problems.ongoing() {
-            if problem == Problem::Retrying { &mut retrying } else { &mut stuck }.push(lane);
-        }
-        let kinds = [problems.failed(), &stuck, &retrying];
-        self.problems = kinds.map(<[LaneId]>::len);
-        let in_turn = (0..most).flat_map(|rank| {
-            (0..kinds.len()).filter_map(move |kind| Some((kind, *kinds[kind].get(rank)?)))
-        });
-        let mut pinned: Vec<_> = in_turn.take(most).collect();
-        pinned.sort_unstable();
-        self.pinned = pinned.into_iter().map(|(_, lane)| lane).collect();
+        self.attention.height() + usize::from(self.sticky.is_some()) + self.rows.len()
     }
 
     fn scroll(&mut self, rows: &Rows<'_>, height: usize) {

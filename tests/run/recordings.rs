@@ -128,3 +128,56 @@ fn a_run_with_no_job_or_whose_list_broke_off_passes_no_gate() {
     }
     assert_has(&desk.shell("$F report broken").out, &["Failed", "cannot read the items"]);
 }
+
+#[test]
+fn a_command_has_a_history_of_its_own_for_the_trend_and_the_gate() {
+    let desk = Desk::new();
+    for command in
+        ["run --shell -- 'sleep $(cat time)' ::: a b", "watch -- sh -c 'sleep $(cat time)'"]
+    {
+        desk.write("time", "0.05");
+        desk.shell(&format!("$F {command}"));
+        let first = desk.shell("$F report --baseline previous");
+        assert!(first.code == Some(2) && first.err.contains("no earlier run"), "{}", first.err);
+        desk.shell(&format!("$F run -- true ::: other; echo 2 > time; $F {command}"));
+        assert_has(&desk.shell("$F report").out, &["The last 2 runs", "slower in the latest run"]);
+        let gated = desk.shell("$F report --baseline previous --max-slowdown 20%");
+        assert_has(&gated.out, &["against the baseline"]);
+        assert!(gated.code == Some(1) && gated.err.contains("the maximum is 20%"), "{}", gated.err);
+    }
+}
+
+#[test]
+fn a_script_is_named_after_its_first_program_and_never_after_an_argument() {
+    let desk = Desk::new();
+    for (script, name) in [
+        ("for n in 1 2; do sleep 0; done", "sleep"),
+        ("test -f x || /bin/true", "true"),
+        (r#"echo "a; secret""#, "script"),
+        ("KEY=secret true", "script"),
+    ] {
+        desk.write("script", script);
+        desk.shell(r#"rm -f log; $F run --record log --shell -- "$(cat script)" ::: a"#);
+        assert_eq!(desk.report("log")["name"], name, "{script}");
+    }
+}
+
+#[test]
+fn plain_lines_speak_up_about_a_job_that_hangs() {
+    let desk = Desk::new();
+    let script = "'echo waiting for {}; sleep {}'";
+    let mut with_siblings =
+        desk.start(&format!("$F run --shell -- {script} ::: 0 0.0 0.00 00 600 2> a"));
+    let mut alone = desk.start(&format!("$F run --shell -- {script} ::: 600 2> b"));
+    for (file, words) in [
+        ("a", ["stuck?", "600 has run for", "waiting for 600"]),
+        ("b", ["waiting", "still running", "600 for"]),
+    ] {
+        crate::pty::wait_for("a reminder", || desk.read(file).contains(words[1]));
+        assert_has(&desk.read(file), &words);
+    }
+    for child in [&mut with_siblings, &mut alone] {
+        crate::signal(child, "TERM");
+        child.wait().unwrap();
+    }
+}

@@ -18,7 +18,7 @@ fn selection_moves_by_row_and_page_and_stops_at_the_ends() {
         ("End Home k", "stage1"),
         ("j PgDn PgUp", "stage1-1"),
     ] {
-        assert_eq!(selected(&screen(&run, keys)), label, "{keys}");
+        assert_eq!(selected(&screen(&run, &format!("v {keys}"))), label, "{keys}");
     }
 }
 
@@ -116,7 +116,7 @@ fn the_selection_stays_on_its_branch_while_others_finish() {
     let later = Snapshot::new(&run)
         .size(80, 24)
         .at(secs(1.0))
-        .keys(&format!("Home j j j j j {}", "Right ".repeat(15)))
+        .keys(&format!("v Home j j j j j {}", "Right ".repeat(15)))
         .text();
     assert_eq!(selected(&later), "stage1-5");
 }

@@ -30,7 +30,7 @@ async fn run(server: Server, items: usize, control: Control, budget: Option<Budg
 
 fn why(run: &Run) -> String {
     let page = Snapshot::new(run).size(200, 40).keys("w").text();
-    page.lines().filter(|line| line.contains('•')).collect::<Vec<_>>().join("\n")
+    page.lines().filter(|line| line.contains(['•', '→'])).collect::<Vec<_>>().join("\n")
 }
 
 #[tokio::test(start_paused = true)]

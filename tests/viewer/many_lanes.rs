@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::{Log, assert_has, line_with, screen, secs};
 
 /// 500 branches of about a second at limit 8. Number 3 fails, 317 retries, and 417 hangs.
-fn five_hundred() -> Run {
+pub fn five_hundred() -> Run {
     let (mut log, mut free_at) = (Log::new(), [0.0f64; 8]);
     for number in 1..=500 {
         log.event(0.0, "queue", &format!("job-{number}"), json!({}));
@@ -46,7 +46,7 @@ fn the_failed_and_the_stuck_show_without_a_key_and_the_counts_add_up() {
 
 #[test]
 fn with_no_selection_the_view_follows_the_branches_that_are_running() {
-    let screen = Snapshot::new(&five_hundred()).size(80, 24).at(secs(30.0)).text();
+    let screen = Snapshot::new(&five_hundred()).size(80, 24).at(secs(30.0)).keys("v").text();
     assert!(screen.matches("● job-2").count() >= 5, "{screen}");
 }
 
@@ -67,14 +67,14 @@ fn the_time_left_is_estimated_once_there_is_a_basis() {
 
 #[test]
 fn the_slot_view_has_one_row_for_each_slot() {
-    let screen = screen(&five_hundred(), "v");
+    let screen = screen(&five_hundred(), "v v");
     assert_eq!(screen.matches("  slot ").count(), 8, "{screen}");
 }
 
 #[test]
 fn one_search_lands_on_a_line_in_an_early_attempt() {
     let run = five_hundred();
-    let from_a_branch = screen(&run, "j Enter / 4 2 9 Enter");
+    let from_a_branch = screen(&run, "v j Enter / 4 2 9 Enter");
     assert_has(&from_a_branch, &["─ job-317"]);
     assert_has(line_with(&from_a_branch, "▌"), &["got 429 back"]);
 
@@ -87,18 +87,21 @@ fn one_search_lands_on_a_line_in_an_early_attempt() {
 #[test]
 fn the_search_goes_on_into_the_next_and_previous_branch() {
     let run = five_hundred();
-    assert_has(&screen(&run, "j Enter / c o n Enter n n"), &["─ job-3 "]);
-    assert_has(&screen(&run, "j Enter / c o n Enter N"), &["─ job-500 "]);
-    assert_has(&screen(&run, "j Enter / z z Enter"), &["No branch mentions zz"]);
+    assert_has(&screen(&run, "v j Enter / c o n Enter n n"), &["─ job-3 "]);
+    assert_has(&screen(&run, "v j Enter / c o n Enter N"), &["─ job-500 "]);
+    assert_has(&screen(&run, "v j Enter / z z Enter"), &["No branch mentions zz"]);
 }
 
 #[test]
 fn the_selected_row_is_on_screen_after_every_step() {
     let run = five_hundred();
     for steps in 1..40 {
-        assert_has(line_with(&screen(&run, &"j ".repeat(steps)), "▌"), &[&format!("job-{steps} ")]);
         assert_has(
-            line_with(&screen(&run, &format!("End{}", " k".repeat(steps))), "▌"),
+            line_with(&screen(&run, &format!("v{}", " j".repeat(steps))), "▌"),
+            &[&format!("job-{steps} ")],
+        );
+        assert_has(
+            line_with(&screen(&run, &format!("v End{}", " k".repeat(steps))), "▌"),
             &[&format!("job-{} ", 500 - steps)],
         );
     }

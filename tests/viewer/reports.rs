@@ -30,8 +30,9 @@ fn the_reports_read_as_they_did() {
 fn the_dashboard_gives_the_same_answer_as_the_report() {
     let text = fanview(&["report", &text_of(fixture("limited"))]).out;
     let page = fanview::Snapshot::new(&open(fixture("limited"))).size(200, 80).keys("w").text();
-    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&words(&page), &[&words(text.split_once('\n').unwrap().1)]);
+    let findings: Vec<_> = text.lines().filter(|line| line.starts_with(['•', '→'])).collect();
+    assert!(findings.len() > 4, "{text}");
+    assert_has(&page, &findings);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use fanview::{Run, Snapshot};
 
 use crate::pty::{Pty, command};
-use crate::support::{FANVIEW, emulate, file, fixture, open, secs, styled};
+use crate::support::{FANVIEW, assert_has, emulate, file, fixture, open, secs, styled};
 
 const SIZES: [(u16, u16); 2] = [(80, 24), (140, 40)];
 
@@ -33,7 +33,13 @@ fn each_screen(mut look: impl FnMut(&str, Snapshot<'_>)) {
     look("playing", Snapshot::new(&showcase).at(secs(26.0)).keys("End k"));
     look("finished", Snapshot::new(&showcase));
     look("problems", Snapshot::new(&limited).at(secs(8.0)));
-    look("slots", Snapshot::new(&limited).keys("v"));
+    look("slots", Snapshot::new(&limited).keys("n v"));
+    look("scrolled", Snapshot::new(&limited).at(secs(8.0)).keys("n"));
+    let many = crate::many_lanes::five_hundred();
+    look("overview", Snapshot::new(&many).at(secs(58.0)));
+    look("overview-finished", Snapshot::new(&many).keys("j j"));
+    look("overview-no-colour", Snapshot::new(&many).at(secs(58.0)).color(false));
+    look("folded", Snapshot::new(&crate::overview::bursts()));
     look("filtered", Snapshot::new(&limited).keys("s / 4 2 9 Enter"));
     look("nested", Snapshot::new(&nested).keys("n + +"));
     look("cut-short", Snapshot::new(&cut_short));
@@ -60,8 +66,12 @@ fn every_screen_of_a_run_looks_as_it_did() {
 fn the_screens_before_a_run_look_as_they_did() {
     for (columns, rows) in SIZES {
         let mut picker = Pty::spawn(command(FANVIEW, &["demo"]), columns, rows);
-        picker.expect("choose a demo");
-        assert_screen("picker", picker.screen());
+        // The preview is a demo that is really running, so no two pictures of it are alike.
+        assert_has(&picker.expect("swiftide-"), &["▌ showcase", "─ preview", "swarm"]);
+        picker.press("jjjjjjj");
+        picker.expect("researcher");
+        picker.press("q");
+        assert_eq!(picker.finish(), 0);
 
         let mut loading = Pty::spawn(
             command("sh", &["-c", "sleep 60 | $FANVIEW replay - --at 1"]),
@@ -76,8 +86,10 @@ fn the_screens_before_a_run_look_as_they_did() {
 #[test]
 fn every_screen_can_be_drawn_at_every_small_size() {
     each_screen(|name, snapshot| {
+        // A frame of many lanes is slow in a test build, so it gets fewer widths.
+        let step = if name.starts_with("overview") { 5 } else { 1 };
         for (columns, rows) in
-            (0..=40).flat_map(|columns| (0..=12).map(move |rows| (columns, rows)))
+            (0..=40).step_by(step).flat_map(|columns| (0..=12).map(move |rows| (columns, rows)))
         {
             let text = snapshot.clone().size(columns, rows).text();
             assert_eq!(text.lines().count(), usize::from(rows), "{name}");
@@ -108,8 +120,5 @@ fn without_colour_every_state_keeps_a_shape_of_its_own() {
             .iter()
             .any(|colour| screen.contains(&format!("‹{colour}")))
     );
-    crate::support::assert_has(
-        &screen,
-        &["···", "▆▆▆", "▒▒▒", "╌╌╌", "═══", "░░░", "▂▂▂", "▆✗", "▆⊘", "↻"],
-    );
+    assert_has(&screen, &["···", "▆▆▆", "▒▒▒", "╌╌╌", "═══", "░░░", "▂▂▂", "▆✗", "▆⊘", "↻"]);
 }

@@ -186,7 +186,10 @@ fn no_color_is_honoured() {
         .skip(1)
         .map(|part| part.split('›').next().unwrap().to_owned())
         .collect();
-    assert!(styles.iter().all(|style| ["", "bold", "dim"].contains(&style.as_str())), "{styles:?}");
+    assert!(
+        styles.iter().all(|style| ["", "bold", "dim", "reversed"].contains(&style.as_str())),
+        "{styles:?}"
+    );
 }
 
 #[test]

@@ -136,13 +136,33 @@ fn results_in(folder: &Path, items: &Items, args: &Args) -> Result<Results, Fail
 
 /// The program alone. Its arguments may be secrets, and the name shows in pictures and reports.
 pub(super) fn name_of(command: &[OsString]) -> String {
-    let first = command.first().map_or("commands".into(), |word| word.to_string_lossy());
-    let program = first
-        .split_whitespace()
-        .next()
-        .and_then(|word| word.rsplit('/').next().filter(|_| !word.contains('=')));
+    /// What a script may begin with that tells nothing of its work.
+    const SYNTAX: [&str; 20] = [
+        "for", "while", "until", "if", "case", "test", "[", "[[", "set", "cd", "export", "trap",
+        "done", "fi", "esac", "echo", "printf", ":", "exit", "read",
+    ];
+    const LEADS: [&str; 9] = ["do", "then", "else", "exec", "time", "command", "!", "{", "("];
+
+    let Some(first) = command.first().map(|word| word.to_string_lossy()) else {
+        return "commands".into();
+    };
+    let is_script = first.contains(char::is_whitespace);
+    // A quote or an assignment may hide where a command begins, so that an argument would pass for a program.
+    let plain_start = first.split(['\'', '=', '\\', '#', '<']).next().unwrap_or_default();
+    let mut is_quoted = false;
+    let ends_command = |c: char| {
+        is_quoted ^= c == '"';
+        !is_quoted && ";&|\n".contains(c)
+    };
+    let commands = plain_start.split(ends_command);
+    let mut programs =
+        commands.filter_map(|it| it.split_whitespace().find(|word| !LEADS.contains(word)));
+    let program = programs.find(|word| !is_script || !SYNTAX.contains(word));
+    let is_assignment =
+        |word: &&str| first[plain_start.len()..].starts_with('=') && plain_start.ends_with(word);
     let is_plain = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "._-+".contains(c));
-    program.filter(is_plain).unwrap_or("run").into()
+    let name = program.filter(|word| !is_assignment(word)).and_then(|word| word.rsplit('/').next());
+    name.filter(is_plain).unwrap_or(if is_script { "script" } else { "run" }).into()
 }
 
 /// Catches, once, what would go wrong with every job.

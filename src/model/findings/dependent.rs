@@ -48,7 +48,7 @@ impl Measuring<'_> {
             let working =
                 run.own_segments(id, at).into_iter().filter(|it| it.phase >= Phase::Working);
             let length = working.map(|it| run.tally(it.to).alone - run.tally(it.from).alone).sum();
-            LongBranch { label: lane.label.clone(), length }
+            LongBranch { label: lane.label.clone(), length, lane: id }
         });
         let mut branches: Vec<_> = alone.filter(|branch| branch.length >= least).collect();
         branches.sort_by_key(|branch| Reverse(branch.length));

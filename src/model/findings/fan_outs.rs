@@ -9,14 +9,13 @@ use crate::event::Time;
 use crate::model::measure::Measuring;
 use crate::model::sharing::{Ended, attempts_of, quantile};
 use crate::model::simulate::{Change, Workload};
+use crate::model::spread::far_longer_than;
 use crate::model::{FanOutFigures, Figures, Shared, State};
 
 const MOST_EXAMINED: usize = 24;
 const MOST_TOLD: usize = 3;
 /// A real wall time below this share of the simulated one shows that the simulation is off.
 const CLOSE_TO_REAL: f64 = 0.85;
-/// A branch is far longer than its siblings beyond this many times their median.
-const FAR_LONGER: f64 = 3.0;
 
 /// The fan-outs that one line of a program opened, such as the tool calls of every agent.
 pub(super) struct Family<'a> {
@@ -85,8 +84,10 @@ impl<'a> Family<'a> {
             return self.found;
         }
         if run.group(first.group).is_dependent {
-            let long = self.long_branches().map(|(branches, median)| {
+            let long = self.long_branches().map(|(mut branches, median)| {
                 let excess = (branches[0].length - median).min(self.wall);
+                // In a build, lengths differ as a matter of course, so only those that weigh on the whole are told.
+                branches.retain(|branch| branch.length >= self.least);
                 (FindingKind::LongBranches { branches, median, wall: self.wall }, excess)
             });
             self.found.extend(long.filter(|&(_, excess)| excess >= self.least));
@@ -192,14 +193,10 @@ impl<'a> Family<'a> {
         if lengths.len() < 3 || workload.lengths().len() < 4 {
             return None;
         }
-        let median = quantile(&mut lengths, 0.499);
-        // Among lengths that are widely spread anyway, a long one is nothing special.
-        let spread_out = quantile(&mut lengths, 0.749) * 2.0;
-        let noticeable = Time::from_secs(median) + self.least.min(Time::from_millis(1000));
-        Some((
-            Time::from_secs(spread_out.max(median * FAR_LONGER)).max(noticeable),
-            Time::from_secs(median),
-        ))
+        let [median, upper_quartile] =
+            [0.499, 0.749].map(|share| Time::from_secs(quantile(&mut lengths, share)));
+        let noticeable = median + self.least.min(Time::from_millis(1000));
+        Some((far_longer_than(median, upper_quartile).max(noticeable), median))
     }
 
     /// The longest first, with the median of their siblings.
@@ -210,7 +207,7 @@ impl<'a> Family<'a> {
             let Some((long, usual)) = self.far_longer(workload) else { continue };
             let lanes = run.members(fan_out.group, at).iter().zip(workload.lengths());
             for (&lane, length) in lanes.filter(|&(_, length)| length > long) {
-                branches.push(LongBranch { label: run.lane(lane).label.clone(), length });
+                branches.push(LongBranch { label: run.lane(lane).label.clone(), length, lane });
                 median.get_or_insert(usual);
             }
         }

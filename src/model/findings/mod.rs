@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::measure::Measuring;
-use super::{Basis, Figures, Shared, Tuned};
+use super::{Basis, Figures, LaneId, Shared, Tuned};
 use crate::event::{Text, Time};
 
 /// What is worth less than this share of the run's wall time is not told.
@@ -115,6 +115,8 @@ pub struct LongBranch {
     pub label: Text,
     /// How long it would take alone.
     pub length: Time,
+    #[serde(skip)]
+    pub(crate) lane: LaneId,
 }
 
 impl Finding {

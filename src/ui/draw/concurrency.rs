@@ -3,11 +3,9 @@
 use ratatui::buffer::Buffer;
 
 use super::Pen;
-use crate::report::{Tone, amount, width};
+use crate::report::{EIGHTHS, Tone, amount, width};
 use crate::ui::Scene;
 use crate::ui::layout::Board;
-
-const EIGHTHS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
 pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let (scene, area, axis) = (&board.rows.scene, board.concurrency, &board.columns.axis);
@@ -20,16 +18,21 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         (tally.working, tally.peak) = (tally.working.min(1), run.tally(since).peak.max(1));
     }
     let work = |t| scene.work(t, |t| run.tally(t).work);
-    let (peak, room) =
-        (format!("peak {}", amount(tally.peak)), board.columns.bars.saturating_sub(1));
-    let both = Some(format!("now {}, {peak}", amount(tally.working)))
-        .filter(|both| !scene.is_final() && width(both) < room.into());
-    for (row, text) in [(2, "concurrency"), (1, both.as_ref().unwrap_or(&peak))] {
-        Pen::new(buffer, area, area.height.saturating_sub(row))
-            .until(room)
-            .skip(1)
-            .put(text, Tone::Faint);
-    }
+    let limits = super::limits::by_column(board);
+    let fixed =
+        scene.current_fan_out().filter(|_| run.deepest() == 0).and_then(|id| run.group(id).limit);
+    let limit = scene.limits().last().map_or(fixed, |(_, limit)| limit.at_once);
+    // A limit that is far out of reach would flatten the chart.
+    let top = limit.filter(|&limit| limit <= 2 * tally.peak).unwrap_or(0).max(tally.peak).max(1);
+    draw_scale(
+        board,
+        (!scene.is_final()).then_some(tally.working),
+        [tally.peak, top],
+        limit,
+        buffer,
+    );
+    let in_eighths =
+        |count: f64| (count / f64::from(top) * f64::from(area.height * 8)).round() as usize;
 
     let mut before = (axis.from, work(axis.from));
     let heights: Vec<usize> =
@@ -40,18 +43,14 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
                 let mean = (before.1 - earlier)
                     .ratio(t - from)
                     .unwrap_or_else(|| run.tally(t).working.into());
-                let eighths = mean / f64::from(tally.peak.max(1)) * f64::from(area.height * 8);
-                (eighths.round() as usize).max(usize::from(mean > 0.0))
+                in_eighths(mean).max(usize::from(mean > 0.0))
             })
             .collect();
     // Where the work falls short of the limit, the limit shows as a faint line above it.
-    let limits = super::limits::by_column(board);
     let line_at = |column: usize| {
-        let at_once = limits.get(column).copied()??.1.at_once.filter(|&it| it <= tally.peak)?;
-        Some(
-            (f64::from(at_once) / f64::from(tally.peak.max(1)) * f64::from(area.height * 8)).round()
-                as usize,
-        )
+        let at_once =
+            limits.get(column).copied().flatten().map_or(fixed, |(_, limit)| limit.at_once);
+        at_once.filter(|&it| it <= top).map(|it| in_eighths(it.into()))
     };
     for row in 0..area.height {
         let (mut pen, floor) =
@@ -61,10 +60,40 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
             let has_line =
                 line_at(column).is_some_and(|line| (floor + 1..=floor + 8).contains(&line));
             match height.saturating_sub(floor).min(8) {
-                0 if has_line && board.limits.height > 0 => pen.glyph("╌", Tone::Faint.into()),
+                0 if has_line => pen.glyph("╌", Tone::Faint.into()),
                 0 => pen.skip(1),
                 eighths => pen.glyph(EIGHTHS[eighths - 1], Tone::Accent.into()),
             };
         }
+    }
+}
+
+/// Left of the chart: its name, the number at its top, and the figures that fit.
+fn draw_scale(
+    board: &Board<'_>,
+    now: Option<u32>,
+    [peak, top]: [u32; 2],
+    limit: Option<u32>,
+    buffer: &mut Buffer,
+) {
+    let (area, room) = (board.concurrency, board.columns.bars.saturating_sub(1));
+    let mut pen = Pen::new(buffer, area, 0).until(room);
+    pen.skip(1).put("concurrency", Tone::Faint);
+    if pen.room() > amount(top).len() {
+        pen.ending_at(room, &amount(top), Tone::Plain);
+    }
+    let figures = [("now", now), ("limit", limit), ("peak", Some(peak))];
+    let figures =
+        figures.into_iter().filter_map(|(name, count)| Some(format!("{name} {}", amount(count?))));
+    let mut lines: Vec<String> = Vec::new();
+    for figure in figures {
+        match lines.last_mut().filter(|line| width(line) + figure.len() + 2 < room.into()) {
+            Some(line) => *line += &format!(", {figure}"),
+            None => lines.push(figure),
+        }
+    }
+    lines.truncate(usize::from(area.height) - 1);
+    for (row, line) in (area.height - lines.len() as u16..).zip(&lines) {
+        Pen::new(buffer, area, row).until(room).skip(1).put(line, Tone::Faint);
     }
 }

@@ -8,14 +8,16 @@ use super::Pen;
 use crate::report::{Tone, plural, printable, width};
 use crate::ui::Scene;
 use crate::ui::keys::BINDINGS;
-use crate::ui::rows::Rows;
+use crate::ui::layout::Board;
 use crate::ui::theme::bold;
 use crate::ui::view::Topic;
 
-/// `rows` are those of the lanes, unless a page is open.
-pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffer: &mut Buffer) {
+/// There is a `board` unless a page is open.
+pub(super) fn draw(scene: &Scene<'_>, board: Option<&Board<'_>>, area: Rect, buffer: &mut Buffer) {
     let (view, pen) = (scene.view, &mut Pen::new(buffer, area, 0));
-    if let Some(notice) = &view.notice {
+    let rows = board.map(|board| &board.rows);
+    let hints = |pen: &mut Pen<'_>, keys| scene.subject.has_hints.then(|| hints(pen, keys));
+    if let Some(notice) = view.notice.as_ref().filter(|_| scene.subject.has_hints) {
         pen.skip(1).fit(notice, Tone::Active);
     } else if view.typing || rows.is_some() && !view.filter.is_empty() {
         let text = if rows.is_some() { &view.filter } else { &view.search };
@@ -25,7 +27,9 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
         if view.typing {
             pen.put(" ", Style::new().add_modifier(Modifier::REVERSED));
         }
-        if let Some(arranged) =
+        if rows.is_some_and(|rows| rows.is_arranging) {
+            pen.skip(2).put("searching…", Tone::Faint);
+        } else if let Some(arranged) =
             rows.and_then(|rows| rows.arrangement.as_ref()).filter(|_| !text.is_empty())
         {
             pen.skip(2).put(&plural(arranged.matches, "match"), Tone::Active);
@@ -52,13 +56,18 @@ pub(super) fn draw(scene: &Scene<'_>, rows: Option<&Rows<'_>>, area: Rect, buffe
             .filter(|(keys, _)| orderable || *keys != "x r")
             .filter(|(keys, _)| scene.subject.takes_steering || !matches!(*keys, "<>" | "H"))
             .filter(|(_, word)| searchable || !matches!(*word, "search" | "next"))
+            .filter(|(keys, _)| {
+                *keys != "enter" || view.page.is_none_or(|it| it.topic == Topic::Why)
+            })
             .map(|hint| match hint {
                 ("space", _) if scene.is_final() => ("space", "replay"),
                 ("space", _) if !view.playhead.playing => ("space", "play"),
                 ("H", _) if scene.limits().last().is_some_and(|(_, it)| it.held) => {
                     ("H", "release")
                 }
-                ("v", _) if view.slots => ("v", "lanes"),
+                ("v", _) if let Some(board) = board => {
+                    ("v", board.mode.next(board.lanes_fit).name())
+                }
                 hint => hint,
             });
         hints(pen, keys.collect());

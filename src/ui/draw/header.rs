@@ -3,20 +3,37 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Pen, digits};
+use super::{Pen, digits, totals};
 use crate::event::{Reason, Status, Time};
 use crate::model::{GroupId, Problems, Progress, State, Tally};
-use crate::report::{Spans, Tone, amount, basis, duration, plural, printable, speedup, width};
+use crate::report::{
+    Spans, Tone, amount, basis, duration, plural, printable, speedup, speedups_differ, width,
+};
 use crate::ui::theme::{badge, bold};
 use crate::ui::{Feed, Scene};
 
 const LONGEST_PROGRESS_BAR: usize = 40;
+/// The columns that the state, the clock and the speedup with its digits usually take.
+const TITLE_AND_SPEEDUP: usize = 58;
 
 pub(super) fn draw(scene: &Scene<'_>, fan_out: Option<GroupId>, area: Rect, buffer: &mut Buffer) {
     let (current, whole) = (scene.progress(fan_out), scene.progress(None));
     let tally = scene.run.tally(scene.at);
-    let end = draw_speedup(scene, &current, &whole, area, buffer).saturating_sub(2);
-    title(scene, &tally, &mut Pen::new(buffer, area, 0).until(end));
+    let totals = totals::of(scene, &tally);
+    // On a narrow screen the totals share the title's row, and need the room of the large digits.
+    let is_narrow = area.width < 120;
+    let has_digits = !is_narrow
+        || totals::width(&totals) + width(scene.run.name()).min(20) + TITLE_AND_SPEEDUP
+            <= area.width.into();
+    let mut end = draw_speedup(scene, &current, &whole, has_digits, area, buffer).saturating_sub(2);
+    if !is_narrow && area.height >= 3 {
+        end = totals::draw_columns(&totals, Rect { width: end, ..area }, buffer);
+    }
+    let pen = &mut Pen::new(buffer, area, 0).until(end);
+    title(scene, &tally, pen);
+    if is_narrow || area.height < 3 {
+        totals::draw_row(&totals, pen);
+    }
     progress(scene, &tally, fan_out, &mut Pen::new(buffer, area, 1).until(end));
     counts(scene, &tally, &mut Pen::new(buffer, area, 2).until(end));
 }
@@ -26,6 +43,7 @@ fn draw_speedup(
     scene: &Scene<'_>,
     current: &Progress,
     whole: &Progress,
+    has_digits: bool,
     area: Rect,
     buffer: &mut Buffer,
 ) -> u16 {
@@ -45,9 +63,9 @@ fn draw_speedup(
         Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone)).put(&known, Tone::Faint);
         return start;
     }
-    let beside = if whole_figure != figure {
+    let beside = if speedups_differ(whole.speedup(), current.speedup()) {
         format!("; run {whole_figure}")
-    } else if overlap != figure && area.width >= 100 {
+    } else if speedups_differ(current.overlap(), current.speedup()) && area.width >= 100 {
         format!("; {overlap} overlap")
     } else {
         String::new()
@@ -61,7 +79,7 @@ fn draw_speedup(
         .put(&serial, Tone::Plain)
         .put(" one at a time", Tone::Plain);
     Pen::new(buffer, area, 2).go_to(text).put(&known, Tone::Faint);
-    if area.width < 72 || scene.subject.theme.ascii || current.speedup().is_none() {
+    if area.width < 72 || !has_digits || scene.subject.theme.ascii || current.speedup().is_none() {
         return text;
     }
     let start = text.saturating_sub(width(&digits::row(&figure, 0)) as u16 + 3);

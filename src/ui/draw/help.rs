@@ -10,7 +10,7 @@ use crate::ui::theme::badge;
 const COLUMN: usize = 38;
 const SIGN: usize = 11;
 
-pub(super) fn lines(columns: usize) -> Vec<Spans> {
+pub(crate) fn lines(columns: usize) -> Vec<Spans> {
     let keys = BINDINGS.iter().map(|binding| ((Tone::Strong, binding.shown.into()), binding.help));
     let bar = |phase, state, meaning| {
         let (glyph, tone) = look(phase, state);
@@ -31,6 +31,8 @@ pub(super) fn lines(columns: usize) -> Vec<Spans> {
         sign(badge(State::Backoff), "a retry"),
         sign(badge(State::Failed), "failed"),
         sign(badge(State::Cancelled), "cancelled"),
+        sign(("▲", Tone::Warning), "stuck, or far longer"),
+        sign(("≈", Tone::Faint), "idle time, folded"),
         sign(("┃", Tone::Accent), "on the critical path"),
     ];
     let states = STATE_WORDS.map(|(word, _)| word).join(", ");

@@ -6,12 +6,12 @@ mod digits;
 mod footer;
 mod header;
 mod help;
-mod labels;
 mod lanes;
 mod limits;
 mod pages;
 mod pane;
 mod pen;
+mod totals;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -21,7 +21,7 @@ use super::Scene;
 use super::layout::{Board, Frame};
 
 pub(super) use footer::hints;
-pub(super) use pages::page_lines;
+pub(super) use help::lines as help_lines;
 pub(super) use pen::Pen;
 
 impl Widget for &Scene<'_> {
@@ -35,7 +35,7 @@ impl Widget for &Scene<'_> {
             let laid_out = Board::new(*self, frame.body, true);
             header::draw(self, laid_out.fan_out_in_focus(), frame.header, buffer);
             board(&laid_out, buffer);
-            footer::draw(self, Some(&laid_out.rows), frame.footer, buffer);
+            footer::draw(self, Some(&laid_out), frame.footer, buffer);
         }
         self.subject.theme.reduce(area, buffer);
     }

@@ -7,10 +7,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
 
-use super::{Pen, help};
+use super::Pen;
 use crate::model::LaneId;
 use crate::report::{
-    Entry, Spans, Tone, amount, duration, find, history_tail, layout, plural, width,
+    Entry, Spans, Tone, amount, duration, find, gist, history_tail, plural, printable, width,
 };
 use crate::ui::Scene;
 use crate::ui::page::{Transcript, indent, text_area};
@@ -33,11 +33,14 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
             String::new()
         }
     };
-    let Topic::History(lane) = page.topic else {
-        let lines = page_lines(scene, page.topic, area.width);
-        Pen::new(buffer, body, 0)
-            .rule(if page.topic == Topic::Why { "why" } else { "help" }, &position(lines.len()));
-        return draw_lines(&lines[first(lines.len())..], area, buffer);
+    let lane = match page.topic {
+        Topic::History(lane) => lane,
+        Topic::Why => return draw_why(scene, page, body, buffer),
+        Topic::Help => {
+            let lines = scene.text_page(page.topic, area.width).lines;
+            Pen::new(buffer, body, 0).rule("help", &position(lines.len()));
+            return draw_lines(&lines[first(lines.len())..], area, buffer);
+        }
     };
 
     // Following the end needs only the end, however much is pouring in.
@@ -97,13 +100,24 @@ fn draw_processes(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer
     Rect { height: body.height - height, ..body }
 }
 
-/// The lines of the report or of the help.
-pub(crate) fn page_lines(scene: &Scene<'_>, topic: Topic, columns: u16) -> Vec<Spans> {
-    let columns = usize::from(columns.saturating_sub(2));
-    match topic {
-        // The header already has the report's title.
-        Topic::Why => layout(&scene.report()[1..], columns.min(120)),
-        _ => help::lines(columns),
+/// Its sections have their own titles, so it has the whole `body`.
+fn draw_why(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) {
+    let text = scene.text_page(Topic::Why, body.width);
+    let first = page.scroll.unwrap_or(0).min(text.lines.len().saturating_sub(body.height.into()));
+    draw_lines(&text.lines[first..], body, buffer);
+    let selected = text.targets.get(page.hit.unwrap_or(0)).filter(|_| scene.subject.has_hints);
+    for row in
+        selected.into_iter().flat_map(|it| it.0.clone()).filter_map(|line| line.checked_sub(first))
+    {
+        Pen::new(buffer, body, row as u16).put("▌", Tone::Active);
+    }
+    if first + usize::from(body.height) < text.lines.len() {
+        let more = scene.hint(" ↓ more ");
+        Pen::new(buffer, body, body.height.saturating_sub(1)).ending_at(
+            body.width,
+            more,
+            Tone::Faint,
+        );
     }
 }
 
@@ -152,6 +166,13 @@ pub(super) fn draw_entry(
         pen.go_to(9).put("│", Tone::Faint);
     }
     pen.go_to(indent(entry));
+    if cut && matches!(entry.word, "retry" | "failed") && needle.is_empty() {
+        // The label leads the text, and the point of the reason may be at its very end.
+        let (lead, reason) = text.split_at(text.find(": ").map_or(0, |colon| colon + 2));
+        pen.put(&printable(lead, pen.room() / 2), Tone::Plain);
+        pen.put(&gist(reason, pen.room()), Tone::Plain);
+        return;
+    }
     let hit = find(text, needle).map_or(0..0, |at| at..at + needle.len());
     let last_column = (pen.column() + pen.room() as u16).saturating_sub(1);
     while start < end && pen.room() > 0 {

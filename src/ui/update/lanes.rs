@@ -3,13 +3,13 @@
 use ratatui::layout::Rect;
 
 use crate::model::LaneId;
-use crate::report::{find, mentions};
+use crate::report::{Target, find, mentions};
 use crate::ui::Subject;
-use crate::ui::arrangement::parse_filter;
+use crate::ui::arrangement::{Sort, parse_filter};
 use crate::ui::keys::Action;
 use crate::ui::layout::Board;
 use crate::ui::rows::Row;
-use crate::ui::view::{Page, Topic, View};
+use crate::ui::view::{Mode, Page, Topic, View};
 
 fn is_selectable(row: &Row) -> bool {
     !matches!(row, Row::Join(_))
@@ -22,11 +22,16 @@ impl View {
 
     pub(super) fn selected_lane(&self, subject: Subject<'_>, body: Rect) -> Option<LaneId> {
         let board = self.board(subject, body);
-        board.rows.lane(board.window.selected?)
+        // A band is many lanes, and a key that stops a job must not pick one of them.
+        board.selected_lane().filter(|_| board.overview.is_none())
     }
 
     pub(super) fn act_on_lanes(&mut self, action: Action, subject: Subject<'_>, body: Rect) {
-        let Board { rows, window, problems, lanes, .. } = self.board(subject, body);
+        let Board { mode, lanes_fit, overview, rows, window, problems, lanes, .. } =
+            self.board(subject, body);
+        if let Some(overview) = overview.filter(|_| Self::is_for_overview(action)) {
+            return self.act_on_overview(action, &overview, subject, body);
+        }
         let first_lane = window.rows.iter().copied().find(|&row| rows.lane(row).is_some());
         let moved = |from: Option<Row>, by: isize| {
             rows.walk(from, by).filter(is_selectable).take(by.unsigned_abs() + 1).last()
@@ -39,7 +44,7 @@ impl View {
             }
             Action::Page(pages) => moved(
                 window.selected.or(first_lane),
-                pages * (lanes.height as isize - window.pinned_height() as isize - 2).max(1),
+                pages * (lanes.height as isize - window.attention.height() as isize - 2).max(1),
             ),
             Action::First => rows.first(),
             Action::Last => rows.walk(rows.last(), -1).find(is_selectable),
@@ -63,6 +68,9 @@ impl View {
             },
             Action::Next(direction) => {
                 let ongoing = problems.ongoing().into_iter().map(|(lane, _)| lane);
+                let explanation = rows.scene.explanation();
+                let ongoing =
+                    ongoing.chain(explanation.iter().flat_map(|it| &it.far_longer).map(|it| it.0));
                 let current = window.selected.and_then(|row| rows.lane(row));
                 // Those beyond the selection come first, and then the search goes round.
                 let distance = |lane: &LaneId| {
@@ -80,6 +88,10 @@ impl View {
                     }
                 }
             }
+            Action::Mode => {
+                (self.mode, self.selected, self.band) = (Some(mode.next(lanes_fit)), None, None);
+                return (self.filter, self.sort) = Default::default();
+            }
             _ => return self.rearrange(action),
         };
         self.select(selected, window.rows.first().copied(), subject, body);
@@ -87,18 +99,44 @@ impl View {
 
     fn rearrange(&mut self, action: Action) {
         match action {
-            Action::Find => (self.typing, self.slots, self.filter) = (true, false, String::new()),
+            Action::Find => {
+                (self.typing, self.filter) = (true, String::new());
+                self.prefer_lanes();
+            }
             Action::Sort => {
-                (self.sort, self.slots) = (self.sort.next(), false);
+                self.sort = self.sort.next();
+                self.prefer_lanes();
                 self.notice = Some(format!("Lanes {}", self.sort.describe()));
             }
-            Action::Slots => {
-                (self.slots, self.selected, self.filter) = (!self.slots, None, String::new());
-            }
             Action::Back if !self.filter.is_empty() => self.filter.clear(),
+            Action::Back if self.selected.is_none() => (self.mode, self.sort) = Default::default(),
             Action::Back => self.selected = None,
             _ => {}
         }
+    }
+
+    /// Lanes then show for as long as there is a selection, a filter or a sort.
+    fn prefer_lanes(&mut self) {
+        self.mode.take_if(|mode| *mode != Mode::Lanes);
+    }
+
+    /// Shows the lanes that a finding is about.
+    pub(super) fn go_to(&mut self, target: Target, subject: Subject<'_>, body: Rect) {
+        (self.page, self.filter, self.sort) = Default::default();
+        let lane = match target {
+            Target::FanOut(group) => subject.run.group(group).lanes.first().copied(),
+            Target::Lane(lane) => Some(lane),
+            Target::Longest(lane) => {
+                self.sort = Sort::Longest;
+                Some(lane)
+            }
+            Target::Filtered(state, lane) => {
+                self.filter = state.into();
+                Some(lane)
+            }
+        };
+        self.top = None;
+        lane.inspect(|&lane| self.reveal(lane, subject, body));
     }
 
     /// Scrolls from `top` just as far as the selection needs, and keeps that position.
@@ -115,12 +153,15 @@ impl View {
             self.folded.insert(run.place(parent).0, false);
             self.collapsed.insert(parent, false);
         }
-        self.slots = false;
+        self.prefer_lanes();
         self.select(Some(Row::Lane(lane)), self.top, subject, body);
     }
 
     pub(super) fn select_first_match(&mut self, subject: Subject<'_>, body: Rect) {
         let Board { rows, .. } = self.board(subject, body);
+        if rows.is_arranging {
+            return;
+        }
         let lanes = || rows.walk(rows.first(), 1).filter_map(|row| rows.lane(row));
         // A lane with a lane after it that is nested deeper may be there only for that one's sake.
         let depth = |lane| subject.run.group_of(lane).depth;

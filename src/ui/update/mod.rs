@@ -1,6 +1,7 @@
 //! What each key does to the view.
 
 mod lanes;
+mod overview;
 mod pages;
 mod time;
 
@@ -51,10 +52,7 @@ impl View {
             }
             Action::Help => self.toggle(Topic::Help),
             Action::Printed => self.toggle(Topic::History(None)),
-            Action::Why => {
-                self.asked_why = true;
-                self.toggle(Topic::Why);
-            }
+            Action::Why => self.toggle(Topic::Why),
             action @ (Action::Play
             | Action::Seek(_)
             | Action::Speed(_)
@@ -136,7 +134,7 @@ impl View {
                 entries.iter().map(|entry| entry.to_text(scene.run)).collect()
             }
             Some(Topic::Help) => return None,
-            Some(Topic::Why) | None => to_text(&scene.report(), 100),
+            Some(Topic::Why) | None => to_text(&scene.report()?, 100),
         };
         let cut = text.ceil_char_boundary(text.len().saturating_sub(MOST_COPIED));
         text.drain(..cut);

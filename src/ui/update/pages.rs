@@ -5,7 +5,6 @@ use ratatui::layout::Rect;
 use crate::model::LaneId;
 use crate::report::{find, mentions, printable};
 use crate::ui::Subject;
-use crate::ui::draw::page_lines;
 use crate::ui::keys::Action;
 use crate::ui::page::text_area;
 use crate::ui::view::{Page, Topic, View};
@@ -18,7 +17,10 @@ impl View {
         subject: Subject<'_>,
         body: Rect,
     ) {
-        let area = text_area(body);
+        let area = if page.topic == Topic::Why { body } else { text_area(body) };
+        if page.topic == Topic::Why && self.act_on_finding(action, page, subject, body) {
+            return;
+        }
         let by = match (action, page.topic) {
             (Action::Move(lines), _) => lines,
             (Action::Page(pages), _) => pages * area.height.saturating_sub(1).max(1) as isize,
@@ -34,13 +36,48 @@ impl View {
         let scene = subject.seen_through(self);
         let lines = match page.topic {
             Topic::History(lane) => scene.transcript(lane, area.as_size()).lines.len(),
-            topic => page_lines(&scene, topic, area.width).len(),
+            topic => scene.text_page(topic, area.width).lines.len(),
         };
         let end = lines.saturating_sub(area.height.into());
         let scroll =
             page.scroll.map_or(end, |scroll| scroll.min(end)).saturating_add_signed(by).min(end);
         let follows = scroll == end && matches!(page.topic, Topic::History(_));
         self.page = Some(Page { scroll: (!follows).then_some(scroll), ..page });
+    }
+
+    /// Selects a finding that is in view, or goes to the selected one's lanes. Returns whether the key was for that.
+    fn act_on_finding(
+        &mut self,
+        action: Action,
+        page: Page,
+        subject: Subject<'_>,
+        body: Rect,
+    ) -> bool {
+        let targets = subject.seen_through(self).text_page(Topic::Why, body.width).targets;
+        let (selected, top) = (page.hit.unwrap_or(0), page.scroll.unwrap_or(0));
+        let in_view = |index: usize| {
+            targets.get(index).filter(|(lines, _)| {
+                lines.start >= top && lines.end <= top + usize::from(body.height)
+            })
+        };
+        match action {
+            Action::Open if let Some(&(_, target)) = in_view(selected) => {
+                self.go_to(target, subject, body)
+            }
+            Action::Move(by) => {
+                let mut onward =
+                    std::iter::successors(Some(selected), |index| index.checked_add_signed(by));
+                let next = onward
+                    .by_ref()
+                    .skip(1)
+                    .take(targets.len())
+                    .find(|&index| in_view(index).is_some());
+                let Some(next) = next else { return false };
+                self.page = Some(Page { hit: Some(next), ..page });
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Goes to the next match in this history, or else in the next branch that has one.

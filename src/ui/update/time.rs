@@ -11,6 +11,7 @@ use crate::ui::view::View;
 /// Shares of the time in view.
 const SEEK: f64 = 0.05;
 const PAN: f64 = 0.25;
+const SEEK_COLUMNS: u16 = 1000;
 const NARROWEST: Time = Time::from_micros(10);
 
 impl View {
@@ -29,7 +30,17 @@ impl View {
             }
             Action::Speed(doublings) => self.playhead.change_speed(doublings),
             Action::Seek(direction) => {
-                let step = axis.span.scaled(SEEK).max(Time::from_micros(1));
+                let columns = Axis::new(&scene, SEEK_COLUMNS);
+                // The step is a share of the screen, so it crosses a fold at once.
+                let step = match columns.column(at).filter(|_| !columns.folds.is_empty()) {
+                    Some(column) => {
+                        let next =
+                            f64::from(column) + f64::from(SEEK_COLUMNS) * SEEK * direction as f64;
+                        (columns.time(next as u16) - at) * direction as i64
+                    }
+                    None => axis.span.scaled(SEEK),
+                };
+                let step = step.max(Time::from_micros(1));
                 // From the end, playing on would undo the step at once.
                 self.playhead.playing &= was_behind;
                 self.playhead.go_to((at + step * direction as i64).max(run.start()), edge);
@@ -56,7 +67,7 @@ impl View {
                 let panned =
                     self.zoom.and_then(|zoom| zoom.from).map(|_| axis.from + axis.span.scaled(0.5));
                 let from = panned.or(middle).map(|middle| middle - span.scaled(0.5));
-                self.zoom = Some(if span < whole.span { Zoom { from, span } } else { Zoom::WHOLE });
+                self.zoom = (span < whole.span).then_some(Zoom { from, span });
             }
             Action::Pan(direction) => {
                 let from = axis.from + axis.span.scaled(PAN * direction as f64);
@@ -64,7 +75,8 @@ impl View {
                     self.zoom = Some(Zoom { from: Some(from), span: axis.span });
                 }
             }
-            _ => self.zoom = Some(Zoom::WHOLE),
+            // Where idle stretches are folded, fitting once more unfolds them.
+            _ => self.zoom = self.zoom.is_none().then_some(Zoom::WHOLE),
         }
     }
 }

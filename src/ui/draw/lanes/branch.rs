@@ -1,22 +1,29 @@
 //! The rows of a branch and of a slot.
 
-use super::Painter;
+use super::{Note, Painter};
 use crate::event::Time;
 use crate::model::{GroupId, LaneId, Problem, State};
-use crate::report::{Tone, amount, duration, printable, signed};
+use crate::report::{Tone, amount, doing, duration, signed};
 use crate::ui::Scene;
 use crate::ui::draw::Pen;
 use crate::ui::draw::bars::{Strip, WORK};
 use crate::ui::theme::{badge, bold};
 
 impl Painter<'_> {
-    pub(super) fn lane(&self, id: LaneId, selected: bool, pen: &mut Pen<'_>) {
+    /// With `alike`, the row stands for so many lanes that have this error.
+    pub(super) fn lane(
+        &self,
+        id: LaneId,
+        alike: Option<&(usize, String)>,
+        selected: bool,
+        pen: &mut Pen<'_>,
+    ) {
         let (&Scene { run, at, .. }, columns) = (self.scene, &self.board.columns);
         let (lane, mut strip) = (run.lane(id), Strip::new(&columns.axis));
         let collapsed = self.board.rows.is_collapsed(id);
         strip.collapsed = collapsed == Some(true);
         let (state, problem) = (strip.lane(self.scene, id, WORK, true), self.board.problems.of(id));
-        let earlier = self.earlier_times.as_ref().and_then(|times| times[id.index()]);
+        let earlier = self.earlier_times.as_ref().and_then(|times| *times.get(id.index())?);
         if let (Some(earlier), Some(started)) = (earlier, lane.started(at)) {
             strip.behind(started, started + earlier);
         }
@@ -24,33 +31,18 @@ impl Painter<'_> {
         let (sign, tone) = match problem {
             Some(Problem::Stuck { .. }) => ("▲", Tone::Warning),
             Some(Problem::Retrying) => badge(State::Backoff),
+            None if self.siblings_median(id).is_some() => ("▲", Tone::Warning),
             _ => badge(state),
         };
-        pen.put(if strip.collapsed && state == State::Ok { "▸" } else { sign }, tone).skip(1);
+        pen.put(if strip.collapsed && sign == "✓" { "▸" } else { sign }, tone).skip(1);
         let quiet = lane.main || matches!(state, State::Queued | State::Cancelled);
-        self.label(id, selected, if quiet { Tone::Faint } else { Tone::Plain }, pen);
-        let note = match problem {
-            Some(Problem::Stuck { usual }) => {
-                Some((format!("stuck? others took {}", duration(usual)), Tone::Warning))
+        let others = alike.map_or(0, |(count, _)| count - 1);
+        self.label(id, others, selected, if quiet { Tone::Faint } else { Tone::Plain }, pen);
+        let note = match alike {
+            Some((count, error)) => {
+                Some(Note::reason(format!("{} × {error}", amount(*count as f64)), tone))
             }
-            Some(Problem::Retrying) => lane
-                .retries(at)
-                .next_back()
-                .map(|(_, retry)| (retry.reason.to_string(), Tone::Faint)),
-            _ if state == State::Failed => {
-                lane.error(at).map(|error| (printable(error, 200), Tone::Bad))
-            }
-            _ if lane.is_abandoned() && state == State::Cancelled => {
-                Some(("abandoned".into(), Tone::Faint))
-            }
-            _ if state.is_open() && state != State::Waiting
-                || run.is_inferred() && collapsed != Some(false) =>
-            {
-                let step =
-                    lane.step(at).filter(|&step| Some(step) != run.group_name(run.place(id).0));
-                step.map(|step| (step.into(), Tone::Faint))
-            }
-            _ => None,
+            None => self.note(id, state, problem),
         };
         self.strip(&strip, note, pen);
 
@@ -82,6 +74,36 @@ impl Painter<'_> {
         });
     }
 
+    /// For a lane that was far longer than its siblings.
+    pub(super) fn siblings_median(&self, id: LaneId) -> Option<Time> {
+        let mut far_longer = self.explanation.as_ref()?.far_longer.iter().take(1000);
+        far_longer.find(|&&(lane, _)| lane == id).map(|&(_, median)| median)
+    }
+
+    fn note(&self, id: LaneId, state: State, problem: Option<Problem>) -> Option<Note> {
+        let (&Scene { run, at, .. }, lane) = (self.scene, self.scene.run.lane(id));
+        match (problem, state) {
+            (Some(Problem::Stuck { usual }), _) => {
+                Some(Note::warning(format!("stuck? others took {}", duration(usual)), "stuck?"))
+            }
+            (Some(Problem::Retrying), _) => lane
+                .retries(at)
+                .next_back()
+                .map(|(_, retry)| Note::reason(retry.reason.to_string(), Tone::Faint)),
+            (_, State::Failed) => lane.error(at).map(|error| Note::reason(error.into(), Tone::Bad)),
+            (_, State::Cancelled) if lane.is_abandoned() => Some(Note::aside("abandoned".into())),
+            _ if let Some(median) = self.siblings_median(id) => {
+                Some(Note::warning(format!("most took {}", duration(median)), ""))
+            }
+            (_, State::Waiting) => None,
+            _ if state.is_open() => doing(run, id, at).map(Note::aside),
+            _ if run.is_inferred() && self.board.rows.is_collapsed(id) != Some(false) => {
+                lane.step(at).map(|step| Note::aside(step.into()))
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn slot(&self, group: GroupId, slot: usize, selected: bool, pen: &mut Pen<'_>) {
         let Some(slots) = self.board.rows.slots(group) else {
             return;
@@ -98,6 +120,7 @@ impl Painter<'_> {
         match holder {
             Some((lane, _)) => self.label(
                 lane,
+                0,
                 selected,
                 Tone::Plain,
                 pen.put(&format!("{} ", slot + 1), Tone::Faint),

@@ -1,6 +1,6 @@
 //! The rows that open and close a fan-out.
 
-use super::Painter;
+use super::{Note, Painter};
 use crate::model::{GroupId, State};
 use crate::report::{
     Tone, amount, basis, duration, limit_in_words, plural, printable, speedup, width, work_in_wall,
@@ -12,6 +12,18 @@ use crate::ui::layout::{Board, GUTTER};
 use crate::ui::theme::{badge, bold};
 
 impl Painter<'_> {
+    /// Its size and its limits.
+    pub(super) fn facts(&self, id: GroupId) -> Vec<String> {
+        let (&Scene { run, at, .. }, group) = (self.scene, self.scene.run.group(id));
+        let mut facts = vec![plural(group.tally(at).total() as usize, "branch")];
+        let [own, budget] = [run.own_limits(id, at), run.budget_limits(id, at)]
+            .map(|it| it.last().map(|it| limit_in_words(&it.1)));
+        facts.extend(own.or(group.limit.map(|limit| format!("limit {}", amount(limit)))));
+        facts.extend(budget);
+        facts.extend(group.inferred.map(|_| "inferred".into()));
+        facts
+    }
+
     pub(super) fn heading(&self, id: GroupId, selected: bool, pen: &mut Pen<'_>) {
         let (&Scene { run, at, .. }, Board { rows, window, columns, .. }) =
             (self.scene, self.board);
@@ -43,12 +55,7 @@ impl Painter<'_> {
             self.strip(&strip, None, pen);
             self.counters(pen, || run.counters_within(run.members(id, at), at));
         } else {
-            let mut facts = vec![plural(tally.total() as usize, "branch")];
-            let [own, budget] = [run.own_limits(id, at), run.budget_limits(id, at)]
-                .map(|it| it.last().map(|it| limit_in_words(&it.1)));
-            facts.extend(own.or(group.limit.map(|limit| format!("limit {}", amount(limit)))));
-            facts.extend(budget);
-            facts.extend(group.inferred.map(|_| "inferred".into()));
+            let mut facts = self.facts(id);
             let mut shown = window
                 .rows
                 .iter()
@@ -103,7 +110,7 @@ impl Painter<'_> {
             } else {
                 format!("{} ({})", speedup(progress.speedup()), basis(progress.basis))
             };
-            self.strip(&strip, (after > 0).then_some((note, Tone::Faint)), pen);
+            self.strip(&strip, (after > 0).then(|| Note::aside(note)), pen);
         } else {
             let from = columns
                 .axis

@@ -1,5 +1,7 @@
 //! The time axis, and a row for each heading, lane, slot and join.
 
+mod attention;
+mod bands;
 mod branch;
 mod fan_out;
 
@@ -7,37 +9,42 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 
+use super::Pen;
 use super::bars::Strip;
-use super::{Pen, labels};
 use crate::event::Time;
 use crate::model::LaneId;
-use crate::report::{Tone, amount, printable, width};
+use crate::report::{LONGEST_LABEL, Tone, amount, duration, gist, printable, shorten, width};
+use crate::ui::Scene;
+use crate::ui::answers::Explanation;
 use crate::ui::arrangement::Sort;
 use crate::ui::layout::{Board, GUTTER};
 use crate::ui::rows::Row;
 use crate::ui::theme::bold;
-use crate::ui::{Explanation, Scene};
 
 const DEEPEST_INDENT: u32 = 10;
 
 pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let (scene, window) = (&board.rows.scene, &board.window);
     axis(board, &mut Pen::new(buffer, board.axis, 0));
-    let pinned = window.pinned.iter().map(|&lane| Row::Lane(lane));
-    let rows: Vec<_> = pinned.chain(window.sticky).chain(window.rows.iter().copied()).collect();
-    let label = |&row: &Row| {
-        board.rows.lane(row).map(|lane| printable(&scene.run.lane(lane).label, labels::LONGEST))
-    };
+    let rows: Vec<_> = window.sticky.into_iter().chain(window.rows.iter().copied()).collect();
+    let pinned = window.attention.pins.iter().map(|pin| pin.lane);
+    let of_bands =
+        board.overview.iter().flat_map(|overview| overview.longest.iter().flatten().copied());
+    let lanes = pinned.chain(of_bands).chain(rows.iter().filter_map(|&row| board.rows.lane(row)));
     let painter = Painter {
         board,
         scene,
-        labels: rows.iter().filter_map(label).collect(),
+        labels: lanes.map(|lane| printable(&scene.run.lane(lane).label, LONGEST_LABEL)).collect(),
         explanation: scene.explanation(),
         earlier_times: scene.earlier_times(),
     };
-    if !window.pinned.is_empty() {
-        problems_title(window.problems, &mut Pen::new(buffer, board.lanes, 0));
+    painter.attention(buffer);
+    let above = (window.attention.height() as u16).min(board.lanes.height);
+    let area = Rect { y: board.lanes.y + above, height: board.lanes.height - above, ..board.lanes };
+    if let Some(overview) = &board.overview {
+        return painter.overview(overview, area, buffer);
     }
     if rows.is_empty() {
         let why = if scene.view.filter.is_empty() {
@@ -45,25 +52,23 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         } else {
             "No lane matches the filter"
         };
-        Pen::new(buffer, board.lanes, 0).skip(1).put(why, Tone::Faint);
+        Pen::new(buffer, area, 0).skip(1).put(why, Tone::Faint);
     }
     for (index, &row) in rows.iter().enumerate() {
-        let pinned = index < window.pinned.len();
-        let pen =
-            &mut Pen::new(buffer, board.lanes, index as u16 + u16::from(!window.pinned.is_empty()));
-        let selected = !pinned && window.selected == Some(row);
+        let (pen, selected) =
+            (&mut Pen::new(buffer, area, index as u16), window.selected == Some(row));
         if selected {
             pen.put("▌", Tone::Active);
         }
         let group = board.rows.place(row).0;
-        let depth = if pinned { 0 } else { scene.run.group(group).depth.min(DEEPEST_INDENT) };
+        let depth = scene.run.group(group).depth.min(DEEPEST_INDENT);
         pen.go_to(
             1 + (if scene.run.deepest() > 3 { depth } else { 2 * depth } as u16)
                 .min(board.columns.label_width / 3),
         );
         match row {
             Row::Heading(_) => painter.heading(group, selected, pen),
-            Row::Lane(lane) => painter.lane(lane, selected, pen),
+            Row::Lane(lane) => painter.lane(lane, None, selected, pen),
             Row::Slot(_, slot) => painter.slot(group, slot, selected, pen),
             Row::Join(_) => painter.join(group, pen),
         }
@@ -72,20 +77,34 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
 
 fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
     let (Scene { run, view, .. }, columns) = (board.rows.scene, &board.columns);
-    if view.sort != Sort::Created && !view.slots {
+    if view.sort != Sort::Created {
         pen.skip(1).put(
-            &printable(view.sort.describe(), columns.bars.saturating_sub(2).into()),
+            &printable(
+                if board.rows.is_arranging { "sorting…" } else { view.sort.describe() },
+                columns.bars.saturating_sub(2).into(),
+            ),
             Tone::Faint,
         );
     }
-    for (column, label) in columns.axis.ticks(run.start()) {
-        if usize::from(column) + width(&label) <= usize::from(columns.axis.columns) + 1 {
-            pen.go_to(columns.bars + column).put("╷", Tone::Faint).put(&label, Tone::Faint);
+    // A fold's label says how long it was, which matters more than any tick.
+    let folds = columns.axis.folds.iter().filter_map(|fold| {
+        let label = format!("≈{} idle", duration(fold.to - fold.from));
+        Some((columns.axis.column(fold.from)?, label, Tone::Plain))
+    });
+    let ticks = columns.axis.ticks(run.start()).into_iter();
+    let mut taken: Vec<(usize, usize)> = Vec::new();
+    for (column, label, tone) in
+        folds.chain(ticks.map(|(column, label)| (column, format!("╷{label}"), Tone::Faint)))
+    {
+        let (from, to) = (usize::from(column), usize::from(column) + width(&label));
+        if to <= usize::from(columns.axis.columns) + 2
+            && taken.iter().all(|it| to < it.0 || from > it.1)
+        {
+            pen.go_to(columns.bars + column).put(&label, tone);
+            taken.push((from, to));
         }
     }
-    for (end, title) in
-        [(columns.time, if view.slots { "runs" } else { "time" }), (columns.change, "change")]
-    {
+    for (end, title) in [(columns.time, board.mode.figure()), (columns.change, "change")] {
         end.map(|end| pen.ending_at(end, title, Tone::Faint));
     }
     for (&(end, room), name) in columns.counters.iter().zip(run.counters()) {
@@ -93,11 +112,35 @@ fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
     }
 }
 
-fn problems_title(counts: [usize; 3], pen: &mut Pen<'_>) {
-    pen.skip(1).put("▲ ", Tone::Warning).put("needs attention", Tone::Strong);
-    let kinds = [("failed", Tone::Bad), ("stuck", Tone::Warning), ("retrying", Tone::Warning)];
-    for (count, (word, tone)) in counts.into_iter().zip(kinds).filter(|(count, _)| *count > 0) {
-        pen.skip(2).put(&format!("{} {word}", amount(count as f64)), tone);
+/// Words beside a bar.
+struct Note {
+    text: String,
+    tone: Tone,
+    squeeze: Squeeze,
+}
+
+/// What becomes of a note that lacks room.
+#[derive(Clone, Copy, PartialEq)]
+enum Squeeze {
+    /// Its end is cut off, or it is left out.
+    Cut,
+    /// Half a figure would mislead, so these words take its place.
+    Instead(&'static str),
+    /// It is an error. It keeps its point, and covers the bar if it must.
+    Gist,
+}
+
+impl Note {
+    fn aside(text: String) -> Self {
+        Self { text, tone: Tone::Faint, squeeze: Squeeze::Cut }
+    }
+
+    fn reason(text: String, tone: Tone) -> Self {
+        Self { text, tone, squeeze: Squeeze::Gist }
+    }
+
+    fn warning(text: String, shorter: &'static str) -> Self {
+        Self { text, tone: Tone::Warning, squeeze: Squeeze::Instead(shorter) }
     }
 }
 
@@ -111,30 +154,63 @@ struct Painter<'a> {
 }
 
 impl Painter<'_> {
-    fn label(&self, lane: LaneId, selected: bool, tone: Tone, pen: &mut Pen<'_>) {
-        let room = (GUTTER + self.board.columns.label_width).saturating_sub(pen.column());
-        let label = printable(&self.scene.run.lane(lane).label, labels::LONGEST);
-        let label = labels::shorten(&label, room.into(), self.labels.iter().map(String::as_str));
-        pen.put(&label, if selected { bold(Tone::Active) } else { tone.into() });
+    /// `others` is how many more lanes the row stands for.
+    fn label(&self, lane: LaneId, others: usize, selected: bool, tone: Tone, pen: &mut Pen<'_>) {
+        let more = if others > 0 { format!(" +{}", amount(others as f64)) } else { String::new() };
+        let room =
+            usize::from((GUTTER + self.board.columns.label_width).saturating_sub(pen.column()));
+        // The count gives way where it would leave too little of the label.
+        let label = printable(&self.scene.run.lane(lane).label, LONGEST_LABEL);
+        let more = if room >= more.len() + width(&label).min(10) { more } else { String::new() };
+        let label = shorten(&label, room - more.len(), self.labels.iter().map(String::as_str));
+        pen.put(&label, if selected { bold(Tone::Active) } else { tone.into() })
+            .put(&more, Tone::Faint);
     }
 
-    /// The bar, the line at the current moment, and a note wherever there is more room for it.
-    fn strip(&self, strip: &Strip<'_>, note: Option<(String, Tone)>, pen: &mut Pen<'_>) {
+    /// What every row has behind its bar: the line at the current moment, and the folds. Returns that line's column.
+    fn background(&self, pen: &mut Pen<'_>) -> Option<u16> {
         let columns = &self.board.columns;
+        for fold in columns.axis.folds.iter() {
+            let middle = columns.axis.column(fold.from + (fold.to - fold.from).scaled(0.5));
+            middle.map(|column| pen.go_to(columns.bars + column).put("≈", Tone::Faint));
+        }
         let now = columns.axis.column(self.scene.at).filter(|_| !self.scene.is_final());
         now.map(|now| pen.go_to(columns.bars + now).put("┊", Tone::Faint));
+        now
+    }
+
+    /// The bar, and a note wherever there is more room for it.
+    fn strip(&self, strip: &Strip<'_>, note: Option<Note>, pen: &mut Pen<'_>) {
+        let (columns, now) = (&self.board.columns, self.background(pen));
         strip.draw(pen.go_to(columns.bars));
-        let Some((note, tone)) = note else { return };
+        let Some(Note { text, tone, squeeze }) = note else { return };
         let (before, after) = strip.free();
-        let after =
-            if now.is_some_and(|now| usize::from(now) == after) { after + 1 } else { after };
-        let room_after = usize::from(columns.axis.columns).saturating_sub(after);
-        if room_after >= width(&note).min(12) && room_after >= before.min(width(&note)) {
-            pen.go_to(columns.bars + after as u16 + 1).put(&printable(&note, room_after), tone);
-        } else if before > width(&note).min(12) {
+        let after = after + usize::from(now.is_some_and(|now| usize::from(now) == after));
+        let total = usize::from(columns.axis.columns);
+        let (room_after, is_reason) = (total.saturating_sub(after), squeeze == Squeeze::Gist);
+        let text = match squeeze {
+            Squeeze::Instead(shorter)
+                if width(&text) > room_after.max(before.saturating_sub(1)) =>
+            {
+                shorter.into()
+            }
+            _ => text,
+        };
+        let wanted = width(&text);
+        let least = wanted.min(if is_reason { (total / 2).max(24) } else { 12 });
+        let within = |room| if is_reason { gist(&text, room) } else { printable(&text, room) };
+        if room_after >= least && room_after >= before.min(wanted) {
+            pen.go_to(columns.bars + after as u16 + 1).put(&within(room_after), tone);
+        } else if before > least {
+            pen.ending_at(columns.bars + before as u16, &format!(" {} ", within(before - 1)), tone);
+        } else if is_reason && after > least + 6 {
+            // A reason matters more than the middle of its bar.
+            let text = format!(" {} ", within(after - 7));
+            pen.ending_at(columns.bars + after as u16 - 3, &text, tone);
+        } else if is_reason {
             pen.ending_at(
-                columns.bars + before as u16,
-                &format!(" {} ", printable(&note, before - 1)),
+                columns.bars + total as u16,
+                &format!(" {}", within(least.min(total))),
                 tone,
             );
         }

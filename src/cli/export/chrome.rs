@@ -1,65 +1,14 @@
-//! `fanview export`
+//! A run as Chrome's Trace Event JSON.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
-use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::failure::Outcome;
-use super::input::{load, write_result};
-use crate::event::{Event, Kind, Status, Time};
+use crate::event::{Status, Time};
 use crate::import::{ATTEMPT, FAILED_ATTEMPT, WAITING, WHOLE_RUN};
-use crate::log::header;
 use crate::model::{LaneId, Phase, Run, Segment};
-use crate::trace::Selection;
-
-pub(super) const EXAMPLES: &str = "\
-Examples:
-  fanview export run.jsonl --format chrome -o run.json
-  fanview export trace.json --format log -o trace.jsonl";
-
-#[derive(clap::Args)]
-pub(super) struct Args {
-    /// An event log or a trace, or - for standard input
-    file: PathBuf,
-    /// What to write
-    #[arg(long)]
-    format: Format,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    selection: Selection,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    /// Chrome's Trace Event JSON, which Perfetto opens
-    Chrome,
-    /// An event log
-    Log,
-}
-
-pub(super) fn run(args: &Args) -> Outcome {
-    let mut events = Vec::new();
-    let run =
-        load(&args.file, &args.selection, (args.format == Format::Log).then_some(&mut events))?;
-    write_result(args.output.as_deref(), &[&args.file], |out| match args.format {
-        Format::Chrome => write_chrome(run, out),
-        Format::Log => write_log(run, events, out),
-    })?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn write_log(run: &Run, mut events: Vec<Event>, out: &mut impl Write) -> io::Result<()> {
-    events.retain(|event| !matches!(event.kind, Kind::Span(_)));
-    events.sort_by_key(|event| event.t);
-    out.write_all(&header(run.name(), None))?;
-    events.iter().try_for_each(|event| writeln!(out, "{event}"))
-}
 
 /// An event of Chrome's format. Times are in microseconds.
 #[derive(Default, Serialize)]
@@ -79,7 +28,7 @@ struct Slice<'a> {
 }
 
 /// Slices on one track must nest, so lanes that overlap get tracks of their own.
-fn write_chrome(run: &Run, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
     let (end, micros) = (run.end(), |t: Time| (t - run.start()).micros());
     let mut before = "{\"traceEvents\":[\n";
     let mut write = |slice: Slice<'_>| {

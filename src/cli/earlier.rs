@@ -1,0 +1,75 @@
+//! The earlier recordings of the same command in the same folder.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use super::failure::Failure;
+use super::recordings;
+use crate::model::Run;
+
+/// What `--baseline` takes for the latest of them.
+pub(super) const PREVIOUS: &str = "previous";
+const MOST_EARLIER: usize = 11;
+
+pub(super) struct Recording {
+    pub path: PathBuf,
+    /// In Unix time.
+    started: f64,
+    /// The checksums that `fanview run` or `watch` wrote of the command and its folder.
+    command: [Value; 3],
+    /// It did only what an earlier run had left.
+    is_resumed: bool,
+}
+
+impl Recording {
+    /// `None` for any file that `fanview run` or `watch` did not record.
+    pub fn at(path: &Path) -> Option<Self> {
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        let mut lines = BufReader::new(file.take(1 << 20)).lines();
+        let mut next = || serde_json::from_str::<Value>(&lines.next()?.ok()?).ok();
+        let (header, heading) = (next()?, next()?);
+        heading.get("command")?;
+        Some(Self {
+            path: path.into(),
+            started: header["started"].as_f64()?,
+            command: ["event", "command", "folder"].map(|field| heading[field].clone()),
+            is_resumed: heading.get("resumes").is_some(),
+        })
+    }
+
+    /// When it started, in UTC.
+    pub fn name(&self) -> String {
+        let since_epoch = Duration::try_from_secs_f64(self.started.min(2e11)).unwrap_or_default();
+        let time = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_epoch);
+        time.to_string().replace('T', " ")
+    }
+
+    /// The latest few, oldest first.
+    pub fn earlier(&self) -> Vec<Self> {
+        let all = recordings::list().into_iter().filter_map(|path| Self::at(&path));
+        let is_earlier =
+            |it: &Self| it.command == self.command && it.started < self.started && !it.is_resumed;
+        let mut earlier: Vec<_> = all.filter(is_earlier).collect();
+        earlier.sort_by(|a, b| a.started.total_cmp(&b.started));
+        earlier.dedup_by(|a, b| a.path == b.path);
+        earlier.split_off(earlier.len().saturating_sub(MOST_EARLIER))
+    }
+}
+
+/// The file that `--baseline` names for the run at `path`.
+pub(super) fn baseline_path(named: &Path, path: &Path) -> Result<PathBuf, Failure> {
+    if named != Path::new(PREVIOUS) {
+        return Ok(named.into());
+    }
+    let recording = Recording::at(path).ok_or_else(|| {
+        Failure::Input("only a recording of `fanview run` or `watch` has a previous run. Name the earlier file".into())
+    })?;
+    let is_whole = |it: &Recording| Run::open(&it.path).is_ok_and(|(run, _)| run.is_whole());
+    recording.earlier().into_iter().rfind(is_whole).map(|it| it.path).ok_or_else(|| {
+        Failure::Input("no earlier run of this command in this folder was recorded to its end, so there is none to compare with".into())
+    })
+}

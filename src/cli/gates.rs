@@ -1,0 +1,95 @@
+//! The conditions on which `fanview report` exits with 1.
+
+use std::time::Duration;
+
+use super::input::parse_time;
+use crate::event::{Status, Time};
+use crate::model::{Branches, Run, Series};
+use crate::report::{counts, duration, printable, still_running};
+
+#[derive(clap::Args)]
+pub(super) struct Gates {
+    /// Exit with 1 if the run's speedup is below this
+    #[arg(long, value_name = "X", value_parser = crate::demo::parse_speed)]
+    min_speedup: Option<f64>,
+    /// Exit with 1 if the run took longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    max_wall: Option<Duration>,
+    /// Exit with 1 if the run is slower than the earlier ones by more than this, such as 20%, and by more than noise
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    pub max_slowdown: Option<f64>,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse().ok());
+    percent
+        .filter(|percent| (0.0..=1e6).contains(percent))
+        .ok_or("give a percentage with its sign, such as 20%")
+}
+
+/// Why the latest run of the `series` misses the gate, if it does.
+fn slowdown(series: &Series, wall: Time, most: f64) -> Option<String> {
+    let Some(slowdown) = series.slowdown() else {
+        return Some("no earlier run went on to its end, so the slowdown is not known".into());
+    };
+    let percent = (wall.ratio(slowdown.usual)? - 1.0) * 100.0;
+    let earlier = match slowdown.compared {
+        1 => "the earlier run's".into(),
+        runs => format!("{runs} earlier runs' usual"),
+    };
+    (percent > most && wall > slowdown.within_noise).then(|| {
+        let (wall, usual) = (duration(wall), duration(slowdown.usual));
+        format!(
+            "the wall time is {wall}, {:.1}% above {earlier} {usual}; the maximum is {most}%",
+            (percent * 10.0).ceil() / 10.0
+        )
+    })
+}
+
+impl Gates {
+    /// Figures are given in full here, since rounded ones could seem to pass. The `series` ends with the `run`.
+    pub fn missed(&self, run: &Run, series: &Series) -> Vec<String> {
+        if self.min_speedup.is_none() && self.max_wall.is_none() && self.max_slowdown.is_none() {
+            return Vec::new();
+        }
+        let (progress, branches) = (run.progress(run.end()), Branches::from(&run.tally(run.end())));
+        let mut missed = Vec::new();
+        let outcome = run.outcome(run.end());
+        let ended = |status| outcome.is_some_and(|outcome| outcome.status == status);
+        let step_failed = run.lanes().any(|(_, lane)| lane.main && !lane.succeeded(run.end()));
+        if run.is_going_on() {
+            missed.push(format!("the run is {}", still_running(run, run.end())));
+        } else if progress.open || ended(Status::Cancelled) || run.is_cut_short() {
+            missed.push(format!("the run was cut short ({})", counts(branches)));
+        } else if branches.ok + branches.ended < branches.total || step_failed {
+            missed.push(format!("the run failed ({})", counts(branches)));
+        } else if ended(Status::Failed) {
+            let error = outcome.and_then(|outcome| outcome.error.as_deref());
+            missed.push(format!(
+                "the run failed ({})",
+                printable(error.unwrap_or("no reason given"), 400)
+            ));
+        } else if branches.total == 0 {
+            missed.push("the run has no branch, so nothing was checked".into());
+        }
+        match (self.min_speedup, progress.speedup()) {
+            (Some(least), Some(speedup)) if speedup < least => {
+                missed.push(format!(
+                    "the speedup is {}x, below the minimum of {least}x",
+                    (speedup * 1e3).floor() / 1e3
+                ));
+            }
+            (Some(_), None) => missed.push("the run took no time, so it has no speedup".into()),
+            _ => {}
+        }
+        if let Some(most) = self.max_wall.filter(|&most| run.wall() > most) {
+            missed.push(format!(
+                "the wall time is {}s, above the maximum of {}s",
+                progress.wall.secs(),
+                most.as_secs_f64()
+            ));
+        }
+        missed.extend(self.max_slowdown.and_then(|most| slowdown(series, progress.wall, most)));
+        missed
+    }
+}

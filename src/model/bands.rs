@@ -1,0 +1,164 @@
+//! What a band of neighbouring lanes did, at a cost that hardly grows with their number.
+
+use std::ops::Range;
+
+use super::activity::{Activity, LANES_PER_BLOCK, Stretch};
+use super::{LaneId, Phase, Run};
+use crate::event::{Status, Time};
+
+/// So many blocks are opened for one question about one band. The summaries stand for the rest.
+const MOST_OPENED: usize = 12;
+
+/// What a band of lanes shows at one time. Where several apply, the last one here wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shade {
+    Empty,
+    Cancelled,
+    Done,
+    Running,
+    Retried,
+    Failed,
+}
+
+/// The lanes in the order they were created. Another program's file may have them in any.
+pub(crate) struct Chronology {
+    lanes: Vec<LaneId>,
+    activity: Activity,
+}
+
+/// A run's lanes in a row, from which bands are cut by position.
+#[derive(Clone, Copy)]
+pub(crate) struct Bands<'a> {
+    run: &'a Run,
+    activity: &'a Activity,
+    /// With none, a lane's position is its index.
+    order: Option<&'a [LaneId]>,
+}
+
+impl Run {
+    pub(crate) fn bands<'a>(&'a self, chronology: Option<&'a Chronology>) -> Bands<'a> {
+        let activity = chronology.map_or(&self.activity, |it| &it.activity);
+        Bands { run: self, activity, order: chronology.map(|it| it.lanes.as_slice()) }
+    }
+
+    pub(crate) fn chronology(&self) -> Chronology {
+        let all = self.lanes().map(|(id, _)| id);
+        let mut lanes: Vec<_> = all.filter(|&id| self.is_in_band(id, self.end())).collect();
+        lanes.sort_by_key(|&id| self.lane(id).created);
+        let mut activity = Activity::default();
+        for (position, lane) in lanes.iter().map(|&id| self.lane(id)).enumerate() {
+            let started = lane.started(Time::MAX).inspect(|&t| activity.start(position, t));
+            lane.retries(Time::MAX).for_each(|(t, _)| activity.retry(position, t));
+            lane.finished(Time::MAX)
+                .inspect(|&(t, status)| activity.finish(position, started, t, status));
+        }
+        Chronology { lanes, activity }
+    }
+
+    /// A main lane, or a span that only holds others, would cover the band that it is in.
+    fn is_in_band(&self, id: LaneId, at: Time) -> bool {
+        let lane = self.lane(id);
+        lane.created <= at && !lane.main && {
+            let group = self.group_of(id);
+            group.is_fan_out() && group.lanes.len() > 1 || self.groups_in(Some(id), at).is_empty()
+        }
+    }
+}
+
+impl Bands<'_> {
+    pub fn len(&self) -> usize {
+        self.order.map_or(self.run.lane_count(), <[LaneId]>::len)
+    }
+
+    fn lane(&self, position: usize) -> LaneId {
+        self.order.map_or(LaneId::new(position), |lanes| lanes[position])
+    }
+
+    pub fn position(&self, lane: LaneId) -> Option<usize> {
+        let key = |&id: &LaneId| (self.run.lane(id).created, id);
+        self.order
+            .map_or(Some(lane.index()), |lanes| lanes.binary_search_by_key(&key(&lane), key).ok())
+    }
+
+    /// The one of these lanes that has worked longest or, if none has started, the first.
+    pub fn longest(&self, lanes: Range<usize>, at: Time) -> Option<LaneId> {
+        let mut blocks: Vec<_> = (self.activity.blocks(lanes.clone()))
+            .map(|(block, lanes)| (block.longest_possible(at), lanes))
+            .collect();
+        let mut longest = None;
+        for _ in 0..MOST_OPENED {
+            let Some((possible, lanes)) = blocks.iter_mut().max_by_key(|it| it.0) else { break };
+            if longest.is_some_and(|(length, _)| length >= *possible) || *possible == Time::MIN {
+                break;
+            }
+            *possible = Time::MIN;
+            for id in lanes.map(|position| self.lane(position)) {
+                let length = self.run.lane(id).length(at);
+                if length > longest.map(|(length, _)| length) && self.run.is_in_band(id, at) {
+                    longest = length.map(|length| (length, id));
+                }
+            }
+        }
+        let mut first = lanes.take(LANES_PER_BLOCK).map(|position| self.lane(position));
+        longest.map(|(_, id)| id).or_else(|| first.find(|&id| self.run.is_in_band(id, at)))
+    }
+
+    /// Shades the `cells` with what these lanes did up to `at`. `cells_for` gives those that a stretch of time covers.
+    pub fn shade(
+        &self,
+        lanes: Range<usize>,
+        at: Time,
+        cells: &mut [Shade],
+        cells_for: impl Fn(Time, Time) -> Range<usize>,
+    ) {
+        let paint = |cells: &mut [Shade], from, to, shade: Shade| {
+            cells[cells_for(from, to)].iter_mut().for_each(|cell| *cell = shade.max(*cell));
+        };
+        let mut opened = 0;
+        for (block, lanes) in self.activity.blocks(lanes) {
+            let shades = block.shades(at).into_iter().filter(|(stretch, _)| stretch.from <= at);
+            let would_show = |(Stretch { from, to }, shade): (Stretch, Shade)| {
+                cells[cells_for(from, to.min(at))].iter().any(|&cell| cell < shade)
+            };
+            if !shades.clone().any(would_show) {
+                continue;
+            }
+            opened += 1;
+            if opened > MOST_OPENED {
+                for (Stretch { from, to }, shade) in shades.filter(|(stretch, _)| stretch.to <= at)
+                {
+                    // A retry or a failure is only known to have happened at the stretch's end.
+                    paint(cells, if shade > Shade::Running { to } else { from }, to, shade);
+                }
+                continue;
+            }
+            for id in
+                lanes.map(|position| self.lane(position)).filter(|&id| self.run.is_in_band(id, at))
+            {
+                self.shade_lane(id, at, |from, to, shade| paint(cells, from, to, shade));
+            }
+        }
+    }
+
+    fn shade_lane(&self, id: LaneId, at: Time, mut paint: impl FnMut(Time, Time, Shade)) {
+        let (lane, end) = (self.run.lane(id), self.run.lane(id).finished.min(at));
+        let shade = match lane.finished(at) {
+            None => Shade::Running,
+            Some((_, Status::Failed)) => Shade::Failed,
+            Some((_, Status::Cancelled)) => Shade::Cancelled,
+            Some(_) => Shade::Done,
+        };
+        match lane.started(at) {
+            Some(started) if lane.idle(at) == Time::ZERO => paint(started, end, shade),
+            Some(_) => {
+                let segments = self.run.own_segments(id, at).into_iter();
+                segments
+                    .filter(|it| it.phase > Phase::Paused)
+                    .for_each(|it| paint(it.from, it.to, shade));
+            }
+            None if shade == Shade::Failed => paint(end, end, shade),
+            None => {}
+        }
+        lane.retries(at).for_each(|(t, _)| paint(t, t, Shade::Retried));
+    }
+}

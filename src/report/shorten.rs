@@ -1,0 +1,84 @@
+//! Shortens users' text without losing its point: where labels differ, and why something failed.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::errors::is_code;
+use super::{printable, width};
+use crate::model::Run;
+
+/// No label is looked at beyond this many columns.
+pub(crate) const LONGEST_LABEL: usize = 1000;
+
+/// So many of a run's labels stand for the rest, when one is named by itself.
+const COMPARED: usize = 32;
+
+/// Of the shared start, this many columns stay when it is cut.
+const KEPT_START: usize = 4;
+
+/// `label` within `room` columns. It and the `others` on screen are already printable.
+pub(crate) fn shorten<'a>(
+    label: &str,
+    room: usize,
+    others: impl Iterator<Item = &'a str>,
+) -> String {
+    if width(label) <= room {
+        return label.into();
+    }
+    let shared = |other: &str| label.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    let differs_at = others.filter(|other| *other != label).map(shared).max().unwrap_or(0);
+    let graphemes: Vec<_> = label.grapheme_indices(true).collect();
+    let differing = graphemes.partition_point(|&(at, _)| at <= differs_at).saturating_sub(1);
+    if width(&label[..graphemes[differing].0]) + 4 < room || room < 6 {
+        return printable(label, room);
+    }
+    let start =
+        if room >= 4 * KEPT_START { printable(label, KEPT_START + 1) } else { "…".into() };
+    let left = room - width(&start);
+    // Back from where they differ: as far as keeps the end in view, and at least a little.
+    let rest = width(&label[graphemes[differing].0..]);
+    let mut lead = left.saturating_sub(rest).max((left / 3).min(6));
+    let earlier = graphemes[..differing].iter().rev();
+    let from = earlier
+        .take_while(|(_, grapheme)| {
+            lead.checked_sub(width(grapheme)).map(|left| lead = left).is_some()
+        })
+        .last();
+    start + &printable(&label[from.unwrap_or(&graphemes[differing]).0..], left)
+}
+
+/// Each of the labels within `room` columns, told apart from the others.
+pub(crate) fn shorten_all<'a>(labels: impl Iterator<Item = &'a str>, room: usize) -> Vec<String> {
+    let labels: Vec<_> = labels.map(|label| printable(label, LONGEST_LABEL)).collect();
+    labels.iter().map(|label| shorten(label, room, labels.iter().map(String::as_str))).collect()
+}
+
+/// The label of one of the run's branches, for a sentence.
+pub(crate) fn short_label(run: &Run, label: &str, room: usize) -> String {
+    let others = run.lanes().map(|(_, lane)| lane.label.as_str());
+    let compared = if label.len() > room { COMPARED } else { 0 };
+    shorten_all([label].into_iter().chain(others.take(compared)), room).swap_remove(0)
+}
+
+/// A reason within `room` columns. What stays is its status code or, if it has none, its last cause.
+pub(crate) fn gist(reason: &str, room: usize) -> String {
+    let reason = printable(reason, LONGEST_LABEL);
+    if width(&reason) <= room || room < 4 {
+        return printable(&reason, room);
+    }
+    let (mut start, mut before, mut codes) = (0, "", Vec::new());
+    for word in reason.split(' ') {
+        codes.extend(is_code(before, word).then_some(start..start + word.len()));
+        (start, before) = (start + word.len() + 1, word);
+    }
+    // An exit status says less than the line of output that follows it.
+    codes.retain(|code| !reason[..code.start].ends_with("exit status "));
+    let cause = reason.rfind(": ").map(|colon| colon + 2..reason.len());
+    let point = codes.pop().or(cause).unwrap_or(0..0);
+    if width(&reason[..point.end]) < room {
+        return printable(&reason, room);
+    }
+    // As many of the words before the point stay as leave room for all that follows it.
+    let word_starts = reason[..point.start].match_indices(' ').map(|(space, _)| space + 1);
+    let mut fitting = word_starts.filter(|&start| width(&reason[start..]) < room);
+    format!("…{}", printable(&reason[fitting.next().unwrap_or(point.start)..], room - 1))
+}

@@ -1,0 +1,157 @@
+//! The overview's rows. The upper and the lower half of each cell belong to two bands.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Modifier, Style};
+
+use super::Painter;
+use crate::model::{LaneId, Problem, Shade, State};
+use crate::report::{Tone, duration, plural, printable};
+use crate::ui::Scene;
+use crate::ui::draw::Pen;
+use crate::ui::overview::Overview;
+use crate::ui::theme::badge;
+
+fn tone(shade: Shade) -> Tone {
+    match shade {
+        Shade::Empty | Shade::Cancelled => Tone::Faint,
+        Shade::Done => Tone::Good,
+        Shade::Running => Tone::Active,
+        Shade::Retried => Tone::Warning,
+        Shade::Failed => Tone::Bad,
+    }
+}
+
+/// Without colour, a cell has one shape for the more telling of its halves.
+fn cell([upper, lower]: [Shade; 2], has_colour: bool) -> Option<(&'static str, Style)> {
+    let style = |shade| Style::from(tone(shade));
+    Some(match (upper, lower, upper.max(lower)) {
+        (.., Shade::Empty) => return None,
+        (.., shade @ Shade::Failed) if !has_colour => ("✗", style(shade)),
+        (.., shade @ Shade::Retried) if !has_colour => ("↻", style(shade)),
+        (.., shade @ Shade::Running) if !has_colour => ("▒", style(shade)),
+        (_, Shade::Empty, _) => ("▀", style(upper)),
+        (Shade::Empty, ..) => ("▄", style(lower)),
+        _ if upper == lower || !has_colour => ("█", style(upper)),
+        _ => ("▀", style(upper).bg(style(lower).fg?)),
+    })
+}
+
+impl Painter<'_> {
+    pub(super) fn overview(&self, overview: &Overview, area: Rect, buffer: &mut Buffer) {
+        self.overview_heading(
+            overview.bands(self.scene.run).len() > overview.longest.len(),
+            &mut Pen::new(buffer, area, 0),
+        );
+        for (row, &longest) in overview.longest.iter().enumerate() {
+            let pen = &mut Pen::new(buffer, area, row as u16 + 1);
+            let selected = overview.selected == Some(row);
+            pen.put(if selected { "▌" } else { " " }, Tone::Active);
+            if let Some(lane) = longest {
+                if overview.row(row).len() == 1 {
+                    self.lane(lane, None, selected, pen);
+                    continue;
+                }
+                self.band_label(lane, overview.row(row).len() - 1, selected, pen);
+            }
+            self.background(pen);
+            self.bands(overview, row, pen);
+        }
+        // A lane that is long only beside its siblings may be too short to see on this axis.
+        let attention = &self.board.window.attention;
+        for lane in attention
+            .pins
+            .iter()
+            .map(|pin| pin.lane)
+            .chain(attention.named.0.iter().copied().take(100))
+        {
+            let (Scene { run, at, .. }, columns) = (*self.scene, &self.board.columns);
+            let Some((row, started)) = overview.row_of(run, lane).zip(run.lane(lane).started(at))
+            else {
+                continue;
+            };
+            let touched = columns.axis.touched(started, run.lane(lane).end(at).min(at));
+            if self.is_long(lane) && !touched.is_empty() && touched.len() < 3 {
+                let mut pen = Pen::new(buffer, area, row as u16 + 1);
+                pen.go_to(columns.bars + touched.end as u16)
+                    .put("▲", Style::reset().patch(Tone::Warning));
+            }
+        }
+    }
+
+    fn is_long(&self, lane: LaneId) -> bool {
+        match self.board.problems.of(lane) {
+            Some(problem) => matches!(problem, Problem::Stuck { .. }),
+            None => self.siblings_median(lane).is_some(),
+        }
+    }
+
+    fn overview_heading(&self, has_bands: bool, pen: &mut Pen<'_>) {
+        let &Scene { run, at, .. } = self.scene;
+        let total = run.tally(at).total();
+        let only =
+            self.scene.current_fan_out().filter(|&id| run.group(id).tally(at).total() == total);
+        let name = only.map_or("overview", |id| run.group_name(id).unwrap_or("fan-out"));
+        let facts =
+            only.map_or_else(|| plural(total as usize, "branch"), |id| self.facts(id).join(", "));
+        pen.skip(1).put("▾ ", Tone::Strong).put(&printable(name, 40), Tone::Strong).skip(2);
+        pen.put("all ", Tone::Faint).put(&facts, Tone::Faint);
+        let legend = "; each row names its longest";
+        if pen.room() > legend.len() && has_bands {
+            pen.put(legend, Tone::Faint);
+        }
+    }
+
+    fn band_label(&self, id: LaneId, others: usize, selected: bool, pen: &mut Pen<'_>) {
+        let (length, is_long) = (self.scene.run.lane(id).length(self.scene.at), self.is_long(id));
+        let (sign, tone) = match self.board.problems.of(id) {
+            _ if is_long => ("▲", Tone::Warning),
+            Some(Problem::Failed) => badge(State::Failed),
+            _ => (" ", if length.is_some() { Tone::Plain } else { Tone::Faint }),
+        };
+        pen.put(sign, tone).skip(1);
+        self.label(
+            id,
+            others,
+            selected,
+            if length.is_some() { Tone::Plain } else { Tone::Faint },
+            pen,
+        );
+        if let Some((end, length)) = self.board.columns.time.zip(length) {
+            pen.ending_at(end, &duration(length), tone);
+        }
+    }
+
+    fn bands(&self, overview: &Overview, row: usize, pen: &mut Pen<'_>) {
+        let (&Scene { run, at, subject, .. }, columns) = (self.scene, &self.board.columns);
+        let axis = &columns.axis;
+        let [upper, lower] = [2 * row, 2 * row + 1].map(|band| {
+            let mut cells = vec![Shade::Empty; axis.columns.into()];
+            overview
+                .bands(run)
+                .shade(overview.band(band), at, &mut cells, |from, to| axis.touched(from, to));
+            cells
+        });
+        let cells: Vec<_> = upper.into_iter().zip(lower).map(<[Shade; 2]>::from).collect();
+        let first_drawn = cells.iter().position(|&halves| halves != [Shade::Empty; 2]);
+        let lane = overview.longest[row].map(|lane| run.lane(lane));
+        let queued = lane
+            .map_or(0..0, |lane| axis.touched(lane.created, lane.created + lane.queue_wait(at)));
+        for column in queued
+            .filter(|&column| column % 2 == 0 && first_drawn.is_none_or(|first| column < first))
+        {
+            pen.go_to(columns.bars + column as u16).glyph("·", Tone::Faint.into());
+        }
+        let has_failure =
+            |column: usize| cells.get(column).is_some_and(|it| it.contains(&Shade::Failed));
+        for (column, &halves) in cells.iter().enumerate() {
+            // Red alone would be lost on someone who cannot tell it from green.
+            let look = if has_failure(column) && !has_failure(column + 1) {
+                Some(("✗", Style::from(Tone::Bad).add_modifier(Modifier::REVERSED)))
+            } else {
+                cell(halves, subject.theme.colour)
+            };
+            look.map(|(glyph, style)| pen.go_to(columns.bars + column as u16).glyph(glyph, style));
+        }
+    }
+}
