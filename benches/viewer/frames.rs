@@ -48,7 +48,7 @@ pub fn keys_on_a_million_lanes(folder: &Path) {
         }
         for (what, keys, pending, done) in [
             ("sort", "s", "sorting…", " longest first"),
-            ("filter", "sss/77", "searching…", " matches"),
+            ("filter", "/77", "searching…", " matches"),
         ] {
             replay.drain(SETTLING * 10);
             replay.press(keys);

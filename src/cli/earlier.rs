@@ -29,10 +29,11 @@ impl Recording {
     /// `None` for any file that `fanview run` or `watch` did not record.
     pub fn at(path: &Path) -> Option<Self> {
         let file = path.is_file().then(|| File::open(path).ok())??;
-        let mut lines = BufReader::new(file.take(1 << 20)).lines();
-        let mut next = || serde_json::from_str::<Value>(&lines.next()?.ok()?).ok();
-        let (header, heading) = (next()?, next()?);
-        heading.get("command")?;
+        let first_lines = BufReader::new(file.take(1 << 20)).lines().take(3);
+        let mut first_lines =
+            first_lines.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        let (header, heading) =
+            (first_lines.next()?, first_lines.find(|line| line.get("command").is_some())?);
         Some(Self {
             path: path.into(),
             started: header["started"].as_f64()?,

@@ -17,7 +17,7 @@ const MOST_PER_SIDE: u16 = 1000;
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fanview snapshot run.jsonl -o run.svg --baseline yesterday.jsonl
-  fanview snapshot run.jsonl -o slots.svg --keys v    # many branches, as one row for each slot
+  fanview snapshot run.jsonl -o why.svg --keys w
   fanview snapshot run.jsonl --at 20s --size 80x24 --keys 'n Enter'";
 
 #[derive(clap::Args)]

@@ -20,6 +20,45 @@ pub(crate) enum Shade {
     Failed,
 }
 
+/// The cells of one band.
+struct Canvas<'a> {
+    /// The times at which the cells begin, and the last one ends.
+    edges: &'a [Time],
+    cells: Vec<Shade>,
+    /// A stretch that has at least this shade. Neighbouring lanes mostly fall into the same one.
+    known: Option<(Stretch, Shade)>,
+}
+
+impl Canvas<'_> {
+    /// A stretch that is in view touches at least one cell.
+    fn touched(&self, from: Time, to: Time) -> Range<usize> {
+        let count = self.cells.len();
+        if count == 0 || to < self.edges[0] || from > self.edges[count] {
+            return 0..0;
+        }
+        let first = self.edges[1..count].partition_point(|&edge| edge <= from);
+        first..self.edges[..count].partition_point(|&edge| edge < to).max(first + 1)
+    }
+
+    /// Whether painting this would change anything.
+    fn lacks(&mut self, from: Time, to: Time, shade: Shade) -> bool {
+        if self.known.is_some_and(|(it, least)| it.from <= from && to < it.to && shade <= least) {
+            return false;
+        }
+        let touched = self.touched(from, to);
+        let least = self.cells[touched.clone()].iter().copied().min();
+        self.known = least.map(|least| {
+            (Stretch { from: self.edges[touched.start], to: self.edges[touched.end] }, least)
+        });
+        least.is_some_and(|least| least < shade)
+    }
+
+    fn paint(&mut self, from: Time, to: Time, shade: Shade) {
+        let touched = self.touched(from, to);
+        self.cells[touched].iter_mut().for_each(|cell| *cell = shade.max(*cell));
+    }
+}
+
 /// The lanes in the order they were created. Another program's file may have them in any.
 pub(crate) struct Chronology {
     lanes: Vec<LaneId>,
@@ -103,41 +142,41 @@ impl Bands<'_> {
         longest.map(|(_, id)| id).or_else(|| first.find(|&id| self.run.is_in_band(id, at)))
     }
 
-    /// Shades the `cells` with what these lanes did up to `at`. `cells_for` gives those that a stretch of time covers.
-    pub fn shade(
-        &self,
-        lanes: Range<usize>,
-        at: Time,
-        cells: &mut [Shade],
-        cells_for: impl Fn(Time, Time) -> Range<usize>,
-    ) {
-        let paint = |cells: &mut [Shade], from, to, shade: Shade| {
-            cells[cells_for(from, to)].iter_mut().for_each(|cell| *cell = shade.max(*cell));
-        };
+    /// What these lanes did up to `at`, between each two of the `edges`.
+    pub fn shade(&self, lanes: Range<usize>, at: Time, edges: &[Time]) -> Vec<Shade> {
+        let mut canvas =
+            Canvas { edges, cells: vec![Shade::Empty; edges.len().saturating_sub(1)], known: None };
         let mut opened = 0;
         for (block, lanes) in self.activity.blocks(lanes) {
             let shades = block.shades(at).into_iter().filter(|(stretch, _)| stretch.from <= at);
-            let would_show = |(Stretch { from, to }, shade): (Stretch, Shade)| {
-                cells[cells_for(from, to.min(at))].iter().any(|&cell| cell < shade)
+            let would_show = |canvas: &mut Canvas<'_>| {
+                shades.clone().any(|(it, shade)| canvas.lacks(it.from, it.to.min(at), shade))
             };
-            if !shades.clone().any(would_show) {
+            if !would_show(&mut canvas) {
                 continue;
             }
             opened += 1;
             if opened > MOST_OPENED {
-                for (Stretch { from, to }, shade) in shades.filter(|(stretch, _)| stretch.to <= at)
-                {
+                for (Stretch { from, to }, shade) in shades.filter(|(it, _)| it.to <= at) {
                     // A retry or a failure is only known to have happened at the stretch's end.
-                    paint(cells, if shade > Shade::Running { to } else { from }, to, shade);
+                    canvas.paint(if shade > Shade::Running { to } else { from }, to, shade);
                 }
                 continue;
             }
-            for id in
-                lanes.map(|position| self.lane(position)).filter(|&id| self.run.is_in_band(id, at))
-            {
-                self.shade_lane(id, at, |from, to, shade| paint(cells, from, to, shade));
+            for id in lanes.map(|position| self.lane(position)) {
+                let mut has_painted = false;
+                self.shade_lane(id, at, |from, to, shade| {
+                    if canvas.lacks(from, to, shade) && self.run.is_in_band(id, at) {
+                        canvas.paint(from, to, shade);
+                        has_painted = true;
+                    }
+                });
+                if has_painted && !would_show(&mut canvas) {
+                    break;
+                }
             }
         }
+        canvas.cells
     }
 
     fn shade_lane(&self, id: LaneId, at: Time, mut paint: impl FnMut(Time, Time, Shade)) {

@@ -26,10 +26,13 @@ pub(crate) struct Spread {
     scale: (Time, Time),
 }
 
-/// The length beyond which a branch is far longer than its siblings.
-/// Among lengths that are widely spread anyway, a long one is nothing special.
-pub(super) fn far_longer_than(median: Time, upper_quartile: Time) -> Time {
-    (median * 3).max(upper_quartile * 2)
+/// The length beyond which a branch is far longer than its siblings, of which there are `count`.
+pub(super) fn far_longer_than(median: Time, upper_quartile: Time, count: usize) -> Time {
+    // Among thousands, a few are long by chance. This is the longest to expect if the lengths are log-normal.
+    let quartiles = if count > 1000 { (2.0 * (count as f64).ln()).sqrt() / 0.675 } else { 0.0 };
+    let by_chance = upper_quartile.ratio(median).unwrap_or(1.0).powf(quartiles).min(10.0);
+    // Among lengths that are widely spread anyway, a long one is nothing special.
+    median.scaled(by_chance.max(3.0)).max(upper_quartile * 2)
 }
 
 impl Spread {
@@ -76,7 +79,7 @@ impl Run {
             median,
             usual_most,
             longest: longest.into_iter().map(|(length, Reverse(id))| (length, id)).collect(),
-            far_longer: far_longer_than(median, upper_quartile),
+            far_longer: far_longer_than(median, upper_quartile, count),
             bins,
             scale: (low, high),
         })

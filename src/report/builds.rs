@@ -13,7 +13,7 @@ fn is_bound(figures: &Figures) -> bool {
 
 pub(super) fn alone(run: &Run, figures: &Figures, branches: &[LongBranch], stake: &str) -> String {
     let names =
-        (!branches.is_empty()).then(|| format!(", above all {}", named(run, branches, MOST_NAMED)));
+        (!branches.is_empty()).then(|| format!(", mostly {}", named(run, branches, MOST_NAMED)));
     format!(
         "Only one thing ran for {stake} of {}{}.",
         duration(figures.wall),
@@ -40,7 +40,7 @@ pub(super) fn at_limit(figures: &Figures, at_once: usize, stake: &str) -> String
 pub(super) fn core_use(figures: &Figures, used: f64, cores: u32, stake: &str) -> String {
     let cores = plural(cores as usize, "core");
     if is_bound(figures) {
-        format!("It kept {cores} busy, so no limit or order would save more than {stake}.")
+        format!("Its threads kept {cores} busy, so no limit or order would save more than {stake}.")
     } else {
         format!("It used {used:.1} of {cores} on average.")
     }

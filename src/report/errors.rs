@@ -1,5 +1,6 @@
 //! Failures and retries, with like errors counted together.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
@@ -60,14 +61,21 @@ pub(crate) fn alike<'a>(run: &Run, errors: impl Iterator<Item = (LaneId, &'a str
     let (mut groups, mut by_shape) = (Vec::new(), FxHashMap::default());
     for (lane, message) in errors {
         let index = *by_shape.entry(shape(message, &run.lane(lane).label)).or_insert_with(|| {
-            groups.push((0, message.split_whitespace().collect::<Vec<_>>(), Vec::new()));
+            groups.push((
+                0,
+                message.split_whitespace().map(Cow::from).collect::<Vec<_>>(),
+                Vec::new(),
+            ));
             groups.len() - 1
         });
         let (count, words, lanes) = &mut groups[index];
         *count += 1;
         for (kept, word) in words.iter_mut().zip(message.split_whitespace()) {
-            if *kept != word {
-                *kept = "…";
+            if *kept != word && !kept.contains('…') {
+                // Brackets and commas stay, so that the message still reads.
+                *kept = kept
+                    .replacen(Some(bare(kept)).filter(|it| !it.is_empty()).unwrap_or(kept), "…", 1)
+                    .into();
             }
         }
         if lanes.len() <= MOST_LABELS && !lanes.contains(&lane) {
@@ -75,7 +83,7 @@ pub(crate) fn alike<'a>(run: &Run, errors: impl Iterator<Item = (LaneId, &'a str
         }
     }
     groups.sort_by_key(|&(count, ..)| Reverse(count));
-    let worded = |(count, words, lanes): (usize, Vec<&str>, _)| Alike {
+    let worded = |(count, words, lanes): (usize, Vec<Cow<'_, str>>, _)| Alike {
         count,
         message: words.join(" "),
         lanes,

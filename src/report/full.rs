@@ -3,7 +3,9 @@
 use super::comparison::{comparison, verdict};
 use super::document::{Block, Tone};
 use super::errors::{failures, retried};
-use super::sections::{by_step, critical_path, fan_out_facts, lengths, time_went, wall_by_limit};
+use super::sections::{
+    by_step, critical_path, fan_out_facts, lengths, time_went, volume, wall_by_limit,
+};
 use super::summary::headline;
 use super::why::{title, why};
 use super::{amount, duration, plural, printable};
@@ -34,7 +36,8 @@ pub(crate) fn report(
     let (advice, causes): (Vec<_>, Vec<_>) =
         why(run, &figures).into_iter().partition(|block| matches!(block, Block::Advice { .. }));
     let causes: Vec<_> = time_went(run, &figures).into_iter().chain(causes).collect();
-    let why_title = format!("Why it took {}", duration(figures.wall));
+    let why_title = format!("Why it took {}", duration(figures.wall))
+        + &volume(&figures).map(|volume| format!(": {volume}")).unwrap_or_default();
     for (heading, section) in [(why_title, causes), ("What to change".into(), advice)] {
         blocks.extend((!section.is_empty()).then_some(Block::Heading(heading)));
         blocks.extend(section);

@@ -32,7 +32,7 @@ pub(crate) use markdown::to_markdown;
 pub(crate) use plain::has_plain_line;
 pub(crate) use printed::{Colour, Ink};
 pub(crate) use progress::Narrator;
-pub(crate) use sections::time_went;
+pub(crate) use sections::{time_went, volume};
 pub(crate) use shorten::{LONGEST_LABEL, gist, short_label, shorten, shorten_all};
 pub(crate) use summary::{counts, still_running, summary, work_in_wall};
 pub(crate) use text::{printable, width};

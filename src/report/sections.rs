@@ -37,6 +37,21 @@ pub(crate) fn time_went(run: &Run, figures: &Figures) -> Option<Block> {
     (!parts.is_empty() && !figures.fan_outs.is_empty()).then_some(Block::Parts(parts))
 }
 
+/// Such as `2,000 × 1.1s, 24 at a time`, if that accounts for most of the wall time.
+pub(crate) fn volume(figures: &Figures) -> Option<String> {
+    let [only] = &figures.fan_outs[..] else { return None };
+    let each = only.work.scaled(1.0 / only.branches.max(1) as f64);
+    let waves = only.branches as f64 / only.slots.max(1) as f64;
+    (waves >= 3.0 && each.scaled(waves) >= figures.wall.scaled(0.6)).then(|| {
+        format!(
+            "{} × {}, {} at a time",
+            amount(only.branches as f64),
+            duration(each),
+            amount(only.slots as f64)
+        )
+    })
+}
+
 /// A table cut to a length that people read, which says how much it leaves out.
 pub(super) fn table(
     header: Vec<&'static str>,

@@ -344,12 +344,16 @@ fn advice(
         matches!((change, fan_out), (Advice::Limit(limit), Some(it)) if limit < it.slots);
     if follows_limit {
         format!(
-            "{instruction} as well, for {}{then}.",
-            if basis == Basis::Assumed { "at best " } else { "about " }
+            "{instruction} as well: it would then take {}.",
+            if basis == Basis::Assumed {
+                format!("{then} at best")
+            } else {
+                format!("about {then}")
+            }
         )
     } else if basis == Basis::Assumed && !is_lower && change != Advice::LongestFirst {
         format!(
-            "{instruction}: {now} would become {then} at best. That run would settle whether the branches share something."
+            "{instruction}: {now} would become {then} at best, if the branches share no lock or server."
         )
     } else if wall > figures.wall.scaled(1.05) {
         format!("{instruction}: it would take about {then}, and no item would be refused.")

@@ -9,11 +9,15 @@ use crate::event::{Text, Time};
 use crate::model::{
     Baseline, Chronology, Finding, FindingKind, GroupId, LaneId, Problems, Run, Spread,
 };
-use crate::report::{Alike, Block, against, details, like_failures, report, time_went, why};
+use crate::report::{
+    Alike, Block, against, details, like_failures, report, time_went, volume, why,
+};
 
 /// Why the run took as long as it did.
 pub(super) struct Explanation {
     pub time_went: Option<Block>,
+    /// Where the sheer number of branches took most of it.
+    pub volume: Option<String>,
     pub findings: Vec<Block>,
     /// Sections for a pane that has room for more.
     pub details: Vec<Block>,
@@ -50,6 +54,7 @@ impl Explanation {
         let compared = baseline.map(|earlier| against(run, run.end(), earlier));
         Self {
             time_went: time_went(run, &figures),
+            volume: volume(&figures),
             findings: compared.into_iter().chain(why(run, &figures)).collect(),
             details: details(run, run.end(), &figures, false),
             critical_path,

@@ -62,7 +62,8 @@ impl Columns {
     fn new(scene: &Scene<'_>, mode: Mode, total: u16) -> Self {
         let run = scene.run;
         let indent = if mode == Mode::Overview { 0 } else { 2 * run.deepest().min(4) };
-        let wanted = (run.longest_label() + indent + mode.label_margin()).min(48) as u16;
+        let wanted =
+            (run.longest_label() + indent + mode.label_margin(run.lane_count())).min(48) as u16;
         let label_width = wanted.max(14).min(total * 3 / 10);
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.

@@ -9,6 +9,7 @@ use super::memo::Memos;
 use super::playhead::Playhead;
 use super::rows::Row;
 use crate::model::{GroupId, LaneId};
+use crate::report::amount;
 
 #[derive(Default)]
 pub(crate) struct View {
@@ -76,9 +77,9 @@ impl Mode {
     }
 
     /// The columns that a row needs beside a label, for a slot's number or a band's size.
-    pub fn label_margin(self) -> usize {
+    pub fn label_margin(self, lanes: usize) -> usize {
         match self {
-            Self::Overview => 6,
+            Self::Overview => amount((lanes / 4) as f64).len() + 2,
             Self::Lanes => 0,
             Self::Slots => 4,
         }

@@ -167,7 +167,7 @@ fn plain_lines_speak_up_about_a_job_that_hangs() {
     let desk = Desk::new();
     let script = "'echo waiting for {}; sleep {}'";
     let mut with_siblings =
-        desk.start(&format!("$F run --shell -- {script} ::: 0 0.0 0.00 00 600 2> a"));
+        desk.start(&format!("$F run --shell -- {script} ::: 0 0.0 0.00 00 600 > /dev/null 2> a"));
     let mut alone = desk.start(&format!("$F run --shell -- {script} ::: 600 2> b"));
     for (file, words) in [
         ("a", ["stuck?", "600 has run for", "waiting for 600"]),

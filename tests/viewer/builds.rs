@@ -182,7 +182,7 @@ fn a_build_is_explained_without_promises_that_its_dependencies_could_forbid() {
     let text = fanview_on(exported, &["report"]).out;
     assert_has(
         &text,
-        &["Only one thing ran for 2.0s of 6.0s, above all app (2.0s)", "2 ran at once for 4.0s"],
+        &["Only one thing ran for 2.0s of 6.0s, mostly app (2.0s)", "2 ran at once for 4.0s"],
     );
     assert!(!text.contains("would") && !text.contains("by limit"), "{text}");
 }

@@ -48,7 +48,7 @@ fn like_errors_are_counted_together_but_status_codes_are_kept_apart() {
     }
     assert_has(
         &report(&log),
-        &["37 × HTTP 429 from … after … (job-0, job-1, job-2, …)", "3 × HTTP 503 from …"],
+        &["37 × HTTP 429 from /… after … (job-0, job-1, job-2, …)", "3 × HTTP 503 from /…"],
     );
 }
 

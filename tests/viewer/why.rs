@@ -59,7 +59,7 @@ fn with_no_evidence_a_higher_limit_is_at_best_and_that_is_said_once() {
         &text,
         &[
             "2.0x (assumed)",
-            "Run 12 at once: 12.0s would become 2.0s at best. That run would settle",
+            "Run 12 at once: 12.0s would become 2.0s at best, if the branches share no lock",
         ],
     );
     assert_eq!(text.matches("at best").count(), 1);

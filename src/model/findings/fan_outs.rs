@@ -196,7 +196,7 @@ impl<'a> Family<'a> {
         let [median, upper_quartile] =
             [0.499, 0.749].map(|share| Time::from_secs(quantile(&mut lengths, share)));
         let noticeable = median + self.least.min(Time::from_millis(1000));
-        Some((far_longer_than(median, upper_quartile).max(noticeable), median))
+        Some((far_longer_than(median, upper_quartile, lengths.len()).max(noticeable), median))
     }
 
     /// The longest first, with the median of their siblings.

@@ -52,9 +52,13 @@ fn draw_speedup(
     let overlap = speedup(current.overlap());
     let is_held_back = current.mostly_stalled()
         || current.serial < (current.work + current.contended).scaled(0.75);
+    let is_of_part = speedups_differ(whole.speedup(), current.speedup());
     let (word, tone) = match scene.blocked_since() {
         Some(_) => (" blocked", Tone::Warning),
-        None => (" speedup", if is_held_back { Tone::Warning } else { Tone::Good }),
+        None => (
+            if is_of_part { " speedup in part" } else { " speedup" },
+            if is_held_back { Tone::Warning } else { Tone::Good },
+        ),
     };
     if area.height < 3 || area.width < 50 {
         let known =
@@ -63,7 +67,7 @@ fn draw_speedup(
         Pen::new(buffer, area, 0).go_to(start).put(&figure, bold(tone)).put(&known, Tone::Faint);
         return start;
     }
-    let beside = if speedups_differ(whole.speedup(), current.speedup()) {
+    let beside = if is_of_part {
         format!("; run {whole_figure}")
     } else if speedups_differ(current.overlap(), current.speedup()) && area.width >= 100 {
         format!("; {overlap} overlap")
@@ -72,7 +76,9 @@ fn draw_speedup(
     };
     let serial = duration(current.serial);
     let known = basis(current.basis).to_owned() + &beside;
-    let text = area.width.saturating_sub(known.len().max(width(&serial) + 14).max(19) as u16 + 1);
+    let text = area.width.saturating_sub(
+        known.len().max(width(&serial) + 14).max(figure.len() + word.len()).max(19) as u16 + 1,
+    );
     Pen::new(buffer, area, 0).go_to(text).put(&figure, bold(tone)).put(word, Tone::Strong);
     Pen::new(buffer, area, 1)
         .go_to(text)
@@ -101,6 +107,9 @@ fn title(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
             Some(Status::Cancelled) => (Tone::Faint, "⊘ stopped".into()),
             None if run.is_cut_short() => (Tone::Warning, "▲ cut short".into()),
             Some(Status::Failed) => (Tone::Bad, "✗ failed".into()),
+            _ if tally.count(State::Failed) > tally.total() / 2 => {
+                (Tone::Bad, "✗ mostly failed".into())
+            }
             _ if tally.count(State::Failed) > 0 => (Tone::Warning, "▲ finished".into()),
             _ => (Tone::Good, "✓ finished".into()),
         },

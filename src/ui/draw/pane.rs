@@ -86,7 +86,9 @@ fn draw_history(scene: &Scene<'_>, lane: LaneId, area: Rect, buffer: &mut Buffer
 /// The findings that fit, then the bar of where the time went, then the details.
 fn draw_why(scene: &Scene<'_>, why: &Explanation, area: Rect, buffer: &mut Buffer) {
     let title = format!("why it took {}", duration(scene.at - scene.run.start()));
-    Pen::new(buffer, area, 0).rule(&title, scene.hint("w tells more"));
+    let notes = why.volume.iter().map(String::as_str).chain([scene.hint("w tells more")]);
+    let notes: Vec<_> = notes.filter(|note| !note.is_empty()).collect();
+    Pen::new(buffer, area, 0).rule(&title, &notes.join("; "));
     let (room, columns) = (usize::from(area.height) - 1, area.width.saturating_sub(2).into());
     let lines_of = |block: &Block| layout(std::slice::from_ref(block), columns);
     let mut lines: Vec<Spans> = Vec::new();
@@ -125,7 +127,8 @@ fn draw_lengths(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
     };
     let width = (area.width / 3).clamp(35, 60);
     let side = Rect { x: area.right() - width, width, ..area };
-    Pen::new(buffer, side, 0).rule("lengths", "");
+    Pen::new(buffer, side, 0)
+        .rule("lengths", if board.rows.scene.is_final() { "" } else { "of the finished" });
     let has_scale = area.height > 4;
     let rows = usize::from(area.height.saturating_sub(2 + u16::from(has_scale))).min(6);
     let mut lines = histogram(spread, usize::from(width) - 2, rows);
@@ -153,7 +156,7 @@ fn draw_running(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> u16 {
     let tally = run.tally(at);
     let running = (tally.unfinished() - tally.count(State::Queued)) as usize;
     let note = if running > lanes.len() {
-        format!("{} of {}", lanes.len(), amount(running as f64))
+        format!("the oldest {} of {}", lanes.len(), amount(running as f64))
     } else {
         String::new()
     };

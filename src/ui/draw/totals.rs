@@ -41,9 +41,9 @@ fn throughput(scene: &Scene<'_>, tally: &Tally) -> Option<Total> {
     let per_second = f64::from(finished) / window.secs();
     let (rate, unit) = match per_second {
         _ if tally.finished() < LEAST_FINISHED || !per_second.is_finite() => return None,
-        1.0.. => (per_second, "a second"),
-        0.0167.. => (per_second * 60.0, "a minute"),
-        _ => (per_second * 3600.0, "an hour"),
+        1.0.. => (per_second, "done/s"),
+        0.0167.. => (per_second * 60.0, "done/min"),
+        _ => (per_second * 3600.0, "done/h"),
     };
     Some((
         amount(if rate < 10.0 { (rate * 10.0).round() / 10.0 } else { rate.round() }),
@@ -63,7 +63,7 @@ fn put(pen: &mut Pen<'_>, (figure, name): &Total) {
 /// As many as fit. The counters are the user's own, so the rate gives way first.
 pub(super) fn draw_row(totals: &[Total], pen: &mut Pen<'_>) {
     let is_crowded = totals.len() > 1 && width(totals) > pen.room();
-    let is_rate = |(_, name): &&Total| matches!(name.as_str(), "a second" | "a minute" | "an hour");
+    let is_rate = |(_, name): &&Total| name.starts_with("done/");
     for total in totals.iter().filter(|total| !(is_crowded && is_rate(total))) {
         if width(std::slice::from_ref(total)) <= pen.room() {
             put(pen.skip(2), total);

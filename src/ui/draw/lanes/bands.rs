@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
 
 use super::Painter;
+use crate::event::Time;
 use crate::model::{LaneId, Problem, Shade, State};
 use crate::report::{Tone, duration, plural, printable};
 use crate::ui::Scene;
@@ -43,6 +44,9 @@ impl Painter<'_> {
             overview.bands(self.scene.run).len() > overview.longest.len(),
             &mut Pen::new(buffer, area, 0),
         );
+        let axis = &self.board.columns.axis;
+        let mut edges: Vec<_> = (0..axis.columns).map(|column| axis.time(column)).collect();
+        edges.push(axis.from + axis.span);
         for (row, &longest) in overview.longest.iter().enumerate() {
             let pen = &mut Pen::new(buffer, area, row as u16 + 1);
             let selected = overview.selected == Some(row);
@@ -55,16 +59,11 @@ impl Painter<'_> {
                 self.band_label(lane, overview.row(row).len() - 1, selected, pen);
             }
             self.background(pen);
-            self.bands(overview, row, pen);
+            self.bands(overview, row, &edges, pen);
         }
         // A lane that is long only beside its siblings may be too short to see on this axis.
         let attention = &self.board.window.attention;
-        for lane in attention
-            .pins
-            .iter()
-            .map(|pin| pin.lane)
-            .chain(attention.named.0.iter().copied().take(100))
-        {
+        for lane in attention.pins.iter().map(|pin| pin.lane) {
             let (Scene { run, at, .. }, columns) = (*self.scene, &self.board.columns);
             let Some((row, started)) = overview.row_of(run, lane).zip(run.lane(lane).started(at))
             else {
@@ -122,16 +121,11 @@ impl Painter<'_> {
         }
     }
 
-    fn bands(&self, overview: &Overview, row: usize, pen: &mut Pen<'_>) {
+    fn bands(&self, overview: &Overview, row: usize, edges: &[Time], pen: &mut Pen<'_>) {
         let (&Scene { run, at, subject, .. }, columns) = (self.scene, &self.board.columns);
         let axis = &columns.axis;
-        let [upper, lower] = [2 * row, 2 * row + 1].map(|band| {
-            let mut cells = vec![Shade::Empty; axis.columns.into()];
-            overview
-                .bands(run)
-                .shade(overview.band(band), at, &mut cells, |from, to| axis.touched(from, to));
-            cells
-        });
+        let [upper, lower] = [2 * row, 2 * row + 1]
+            .map(|band| overview.bands(run).shade(overview.band(band), at, edges));
         let cells: Vec<_> = upper.into_iter().zip(lower).map(<[Shade; 2]>::from).collect();
         let first_drawn = cells.iter().position(|&halves| halves != [Shade::Empty; 2]);
         let lane = overview.longest[row].map(|lane| run.lane(lane));

@@ -93,7 +93,8 @@ impl Painter<'_> {
             (_, State::Failed) => lane.error(at).map(|error| Note::reason(error.into(), Tone::Bad)),
             (_, State::Cancelled) if lane.is_abandoned() => Some(Note::aside("abandoned".into())),
             _ if let Some(median) = self.siblings_median(id) => {
-                Some(Note::warning(format!("most took {}", duration(median)), ""))
+                let times = lane.length(at)?.ratio(median)?.round();
+                Some(Note::warning(format!("{}x the median", amount(times)), ""))
             }
             (_, State::Waiting) => None,
             _ if state.is_open() => doing(run, id, at).map(Note::aside),

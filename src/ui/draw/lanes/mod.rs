@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 
 use super::Pen;
 use super::bars::Strip;
@@ -204,9 +205,9 @@ impl Painter<'_> {
         } else if before > least {
             pen.ending_at(columns.bars + before as u16, &format!(" {} ", within(before - 1)), tone);
         } else if is_reason && after > least + 6 {
-            // A reason matters more than the middle of its bar.
+            // Reversed, the words read as part of the bar that they cover.
             let text = format!(" {} ", within(after - 7));
-            pen.ending_at(columns.bars + after as u16 - 3, &text, tone);
+            pen.ending_at(columns.bars + after as u16 - 3, &text, Style::from(tone).reversed());
         } else if is_reason {
             pen.ending_at(
                 columns.bars + total as u16,
