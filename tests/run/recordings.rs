@@ -133,7 +133,7 @@ fn a_run_with_no_job_or_whose_list_broke_off_passes_no_gate() {
 fn a_command_has_a_history_of_its_own_for_the_trend_and_the_gate() {
     let desk = Desk::new();
     for command in
-        ["run --shell -- 'sleep $(cat time)' ::: a b", "watch -- sh -c 'sleep $(cat time)'"]
+        ["run --shell -- 'sleep $(cat time); : {}' ::: a b", "watch -- sh -c 'sleep $(cat time)'"]
     {
         desk.write("time", "0.05");
         desk.shell(&format!("$F {command}"));
