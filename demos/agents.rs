@@ -1,8 +1,10 @@
 //! Agents that call tools: fan-outs nested inside branches, with token counters.
 //! The work is simulated.
 
+pub(crate) mod support;
+
 use fanview::branch;
-use fanview::demo::Demo;
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "Nested tool calls and token counters (simulated)";
 
@@ -50,5 +52,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

@@ -1,12 +1,14 @@
 //! One branch pauses the run until the user approves it. The work is simulated.
 
+pub(crate) mod support;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fanview::demo::Demo;
 use fanview::{
     ConcurrencyModel, JoinInput, NodeError, Task, TaskError, TaskRunOutcome, Transition,
 };
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "A run pauses until you resume it (simulated)";
 
@@ -66,5 +68,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

@@ -1,8 +1,10 @@
 //! Branches that block the thread they share overlap only on paper, and fanview says so. Then
 //! the cure: the same calls on the blocking pool. The work is simulated.
 
+pub(crate) mod support;
+
 use fanview::branch;
-use fanview::demo::Demo;
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "A blocked thread, then its cure (simulated)";
 
@@ -29,5 +31,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

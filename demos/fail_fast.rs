@@ -1,7 +1,9 @@
 //! The first branch to fail fails the run, and the rest are cancelled. The work is simulated.
 
+pub(crate) mod support;
+
 use fanview::branch;
-use fanview::demo::Demo;
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "One failure cancels the rest (simulated)";
 
@@ -35,5 +37,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

@@ -3,17 +3,19 @@
 //! The calls and the quota are real. They go to a server that the demo starts on loopback, which
 //! answers 429 beyond twelve requests at once. Its delays and its other faults are simulated.
 
+pub(crate) mod support;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanview::demo::Demo;
 use fanview::{Retry, branch};
 use http_body_util::{BodyExt, Empty, Full};
 use hyper::body::Bytes;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use support::Demo;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -85,5 +87,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

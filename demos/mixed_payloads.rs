@@ -1,12 +1,14 @@
 //! Branches on different nodes return different types, and one join reads them all.
 //! The results are real, and the time that they take is simulated.
 
+pub(crate) mod support;
+
 use std::io::Write;
 
-use fanview::demo::Demo;
 use fanview::{
     AnyJoinInput, ConcurrencyModel, NodeError, NodeId, Task, TaskNode, TaskRunOutcome, Transition,
 };
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "Three types meet in one join (simulated delays)";
 
@@ -64,5 +66,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

@@ -1,7 +1,9 @@
 //! The same two-step branches, first taking turns and then all at once. The work is simulated.
 
-use fanview::demo::Demo;
+pub(crate) mod support;
+
 use fanview::{ConcurrencyModel, JoinInput, NodeError, Task, TaskError, Transition};
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "The same branches in turn, then at once (simulated)";
 
@@ -56,5 +58,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

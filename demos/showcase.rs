@@ -3,10 +3,12 @@
 //! The work is simulated. The crates, times, retries and tool calls are those of a run of the
 //! `workspace-architect` example that the Swiftide project published.
 
-use fanview::demo::Demo;
+pub(crate) mod support;
+
 use fanview::{
     ConcurrencyModel, DynNodeId, JoinInput, NodeError, Task, TaskNode, Transition, branch,
 };
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "Ten agents, two retries (simulated Swiftide run)";
 
@@ -86,5 +88,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

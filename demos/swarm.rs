@@ -1,8 +1,10 @@
 //! Ten thousand branches, 500 at a time. A few retry and one drags on, and the dashboard brings
 //! those to the top. The work is simulated.
 
-use fanview::demo::Demo;
+pub(crate) mod support;
+
 use fanview::{Retry, branch};
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "10,000 branches, and one is stuck (simulated)";
 
@@ -24,5 +26,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

@@ -1,13 +1,15 @@
 //! Real work: reads the sources of every crate in a Cargo workspace, one branch each on the
 //! blocking pool, and prints a summary of the architecture in Markdown. It writes no file.
 
+pub(crate) mod support;
+
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use fanview::demo::Demo;
 use fanview::{ConcurrencyModel, JoinInput, NodeError, Task, TaskRunOutcome, Transition, branch};
+use support::Demo;
 
 pub(crate) const ABOUT: &str = "Summarise a Cargo workspace (real work)";
 
@@ -166,5 +168,5 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
 }
 
 fn main() -> std::process::ExitCode {
-    fanview::demo::main(ABOUT, run)
+    support::main(ABOUT, run)
 }

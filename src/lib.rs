@@ -27,17 +27,16 @@
 #[cfg(feature = "cli")]
 extern crate self as fanview;
 
-mod cores;
 pub mod event;
-mod refusal;
 mod runtime;
+mod system;
 
 pub use runtime::*;
 
 #[cfg(feature = "dashboard")]
-mod builder;
-#[cfg(feature = "dashboard")]
 mod import;
+#[cfg(feature = "dashboard")]
+mod live;
 #[cfg(feature = "dashboard")]
 mod load;
 #[cfg(feature = "dashboard")]
@@ -45,7 +44,11 @@ mod log;
 #[cfg(feature = "dashboard")]
 mod model;
 #[cfg(feature = "dashboard")]
+mod recording;
+#[cfg(feature = "dashboard")]
 mod report;
+#[cfg(feature = "dashboard")]
+mod session;
 #[cfg(feature = "dashboard")]
 mod snapshot;
 #[cfg(feature = "dashboard")]
@@ -57,13 +60,14 @@ mod ui;
 
 #[cfg(feature = "dashboard")]
 pub use {
+    live::ask_to_resume,
     log::{ReadError, RecordError},
     model::{
         Advice, Basis, Branches, Cpu, FailedBranch, FanOutFigures, Figures, Finding, FindingKind,
         LongBranch, PathEntry, Run, Shared, Source, StepTotal, Straggler, TimeWent, Tuned, WhatIf,
     },
+    session::{Watch, WatchError, WatchOptions, WatchingSpans, watch, watch_spans},
     snapshot::{Snapshot, capture},
-    terminal::{Watch, WatchError, WatchOptions, WatchingSpans, ask_to_resume, watch, watch_spans},
     trace::{BranchLog, log_layer, span_layer},
     ui::Lanes,
 };
@@ -72,12 +76,7 @@ pub use {
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod demo;
-#[cfg(feature = "cli")]
 mod follow;
-#[cfg(feature = "cli")]
-mod inside;
 #[cfg(feature = "cli")]
 mod process;
 #[cfg(feature = "cli")]

@@ -12,7 +12,7 @@ const SETTLING: Duration = Duration::from_millis(150);
 
 /// The two `keys` undo each other. The replay is paused, so whatever it draws first is the answer.
 fn when_paused(replay: &mut Process, keys: [&str; 2]) -> Duration {
-    median((0..ROUNDS + 1).map(|round| {
+    median((0..=ROUNDS).map(|round| {
         replay.drain(SETTLING);
         replay.press(keys[round % 2]);
         replay.wait_for("")
@@ -22,7 +22,7 @@ fn when_paused(replay: &mut Process, keys: [&str; 2]) -> Duration {
 /// Frames come by themselves, so this times a key whose frame can be told from the others.
 fn when_playing(replay: &mut Process) -> Duration {
     replay.press(" ");
-    let took = median((0..ROUNDS + 1).map(|round| {
+    let took = median((0..=ROUNDS).map(|round| {
         replay.drain(Duration::from_millis(17));
         replay.press(["]", "["][round % 2]);
         replay.wait_for(["replay 2x", "replay 1x"][round % 2])

@@ -5,32 +5,33 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, Stdio};
 
-use futures::FutureExt;
-use futures::future::LocalBoxFuture;
-
 use super::failure::{Failure, Outcome, print};
 use super::stage::Stage;
-use crate::demo::{Demo, run_to_end};
 use crate::event::EVENTS_VARIABLE;
 use crate::model::Run;
 use crate::ui::{Choice, Theme};
 
+use showcase::support::Demo;
+pub(super) use showcase::support::parse_speed;
+
 struct Entry {
     name: &'static str,
     about: &'static str,
-    run: fn(Demo) -> LocalBoxFuture<'static, anyhow::Result<()>>,
+    run: fn(Demo) -> ExitCode,
 }
 
 macro_rules! demos {
     ($($name:literal $module:ident $path:literal)*) => {
         $(
             #[path = $path]
-            #[allow(dead_code, reason = "`main` is for `cargo run --example`")]
+            #[allow(dead_code, clippy::duplicate_mod, reason = "each demo is also a program of its own")]
             mod $module;
         )*
 
         const DEMOS: &[Entry] = &[
-            $(Entry { name: $name, about: $module::ABOUT, run: |demo| $module::run(demo).boxed_local() }),*
+            $(Entry { name: $name, about: $module::ABOUT, run: |Demo { path, deps, speed, watch }| {
+                $module::support::run_to_end($module::support::Demo { path, deps, speed, watch }, $module::run)
+            } }),*
         ];
     };
 }
@@ -105,7 +106,7 @@ pub(super) fn run(args: Args) -> Outcome {
             entry.name
         )));
     }
-    Ok(run_to_end(args.demo, entry.run))
+    Ok((entry.run)(args.demo))
 }
 
 /// A demo that runs unseen in a process of its own, so that the picker can show its recording.

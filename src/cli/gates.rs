@@ -10,7 +10,7 @@ use crate::report::{counts, duration, printable, still_running};
 #[derive(clap::Args)]
 pub(super) struct Gates {
     /// Exit with 1 if the run's speedup is below this
-    #[arg(long, value_name = "X", value_parser = crate::demo::parse_speed)]
+    #[arg(long, value_name = "X", value_parser = super::demo::parse_speed)]
     min_speedup: Option<f64>,
     /// Exit with 1 if the run took longer than this
     #[arg(long, value_name = "TIME", value_parser = parse_time)]

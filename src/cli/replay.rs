@@ -13,11 +13,11 @@ use super::input::{self, parse_time, stdout_width, warn};
 use super::stage::{Loading, Stage};
 use super::{recent, recordings};
 use crate::event::{Event, Time};
+use crate::live::{Dashboard, Live};
 use crate::load::Loader;
 use crate::log::{Follow, ReadError, Source};
 use crate::model::{Baseline, Run};
 use crate::report::{Narrator, comparison, has_plain_line, summary, to_text, verdict};
-use crate::terminal::{Dashboard, Live};
 use crate::trace::Selection;
 use crate::ui::{Feed, Playhead, Theme};
 
@@ -36,7 +36,7 @@ pub(super) struct Args {
     /// An event log, a trace or a build's log, or - to watch standard input [default: choose from the recent runs]
     file: Option<PathBuf>,
     /// Play this many times as fast
-    #[arg(long, value_name = "N", value_parser = crate::demo::parse_speed)]
+    #[arg(long, value_name = "N", value_parser = super::demo::parse_speed)]
     speed: Option<f64>,
     /// Open paused at this moment, such as 20s or 250ms
     #[arg(long, value_name = "TIME", value_parser = parse_time)]

@@ -11,8 +11,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
+use crate::live::Live;
 use crate::model::Run;
-use crate::terminal::{App, Live, Screen, Signal, Signals, Terminal};
+use crate::terminal::{App, Screen, Signal, Signals, Terminal};
 use crate::ui::{Choice, Key, Picked, Picker, Theme, draw_loading};
 
 pub(super) struct Stage {

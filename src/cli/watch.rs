@@ -18,9 +18,10 @@ use super::run::name_of;
 use crate::event::{EVENTS_VARIABLE, Id, Sink};
 use crate::follow::{Command, Ended, Follower, Prepared, TICK};
 use crate::import::receiver::serve;
+use crate::live::{Host, leave_screen};
 use crate::report::printable;
 use crate::shell::{describe_exit, keep_exit_statuses};
-use crate::terminal::{Host, die_of, leave_screen};
+use crate::terminal::die_of;
 use crate::{CancellationToken, WatchError, WatchOptions};
 
 pub(super) const EXAMPLES: &str = "\

@@ -6,6 +6,7 @@
 mod decimal;
 mod id;
 mod limit;
+pub(crate) mod refusal;
 mod sink;
 mod span;
 mod time;

@@ -7,11 +7,11 @@ use std::process::ExitStatus;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lane::{Activity, Children, GROUP, Lane, Origin};
+use super::lane::{Activity, Children, GROUP, Origin, ProcessLane};
 use super::naming::{Name, Role};
 use super::system::{Handle, System};
 use crate::event::{Branch, Event, Kind, Sink, Text, Time, Usage, WATCHED_COMMAND};
-use crate::inside::{Home, Surroundings, Writer};
+use crate::process::inside::{Home, Surroundings, Writer};
 use crate::process::procfs::{self, Stat};
 
 /// No chain of processes is followed further than this.
@@ -36,7 +36,7 @@ pub(super) struct Family {
     /// The root's lane. It is a main lane, and its children stand beside it.
     main: u64,
     processes: FxHashMap<i32, Process>,
-    lanes: FxHashMap<u64, Lane>,
+    lanes: FxHashMap<u64, ProcessLane>,
     /// Those that have lanes of their own open.
     reporting: FxHashSet<i32>,
     /// The CPU time of the lanes that have finished.
@@ -63,7 +63,7 @@ impl Family {
             ..Branch::new(main)
         };
         let mut events = vec![Event { t: started, kind: Kind::Start(branch) }];
-        let mut lane = Lane::new(main, None, name.clone(), started);
+        let mut lane = ProcessLane::new(main, None, name.clone(), started);
         lane.members.push(root);
         lane.step(started, &name.program, &mut events);
         let process = Process {
@@ -258,7 +258,7 @@ impl Family {
             ..Branch::new(id)
         };
         self.events.push(Event { t, kind: Kind::Start(branch) });
-        let mut lane = Lane::new(id, Some(around), process.name.clone(), t);
+        let mut lane = ProcessLane::new(id, Some(around), process.name.clone(), t);
         if is_orphan {
             lane.origin = Origin::Gone;
         } else if around != self.main && outer.name.role == Role::Other {

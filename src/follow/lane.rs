@@ -43,7 +43,7 @@ pub(super) enum Origin {
     Gone,
 }
 
-pub(super) struct Lane {
+pub(super) struct ProcessLane {
     pub id: u64,
     pub parent: Option<u64>,
     /// Its processes. The first is the one whose exit status it has.
@@ -66,7 +66,7 @@ pub(super) struct Lane {
     sampled: Time,
 }
 
-impl Lane {
+impl ProcessLane {
     pub fn new(id: u64, parent: Option<u64>, name: Name, started: Time) -> Self {
         let (members, step, tree) = Default::default();
         let (activity, has_group, exit) = (Activity::Working, false, None);

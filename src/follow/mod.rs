@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use system::System;
 
 use crate::event::{Kind, Sink, Span, Time, Usage};
-use crate::inside::{Inbox, Surroundings};
+use crate::process::inside::{Inbox, Surroundings};
 use crate::process::{REST, procfs, thread_cpu_time};
 
 pub(crate) const TICK: Time = Time::from_millis(4);
@@ -127,7 +127,7 @@ impl Follower {
         if let Some((before, now)) = self.busy_before.zip(procfs::busy_time()) {
             let usage = Usage {
                 busy: now.saturating_sub(before).into(),
-                cores: crate::cores::count(),
+                cores: crate::system::cores::count(),
                 ..Usage::default()
             };
             self.sink.emit(Kind::Usage { branch: None, usage });

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::json::{
     Walked, documents, elements, first_key_of_json, members, moment, scalar, scaled, written,
 };
-use super::{Importer, Piece, Take};
+use super::{Imported, Importer, Take};
 use crate::event::{Branch, Event, Format, Id, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader, mend_surrogates};
 
@@ -104,11 +104,11 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
         if jobs.is_empty() {
             return Err(Fault::Unusable(damage.unwrap_or_else(|| "it has no job that was run".into())));
         }
-        let mut pieces = (damage.into_iter().chain(missing).map(Piece::Damage))
-            .chain(corrections.map(Piece::Correction))
-            .chain((!workflow.is_empty()).then_some(Piece::Name(workflow)));
+        let mut pieces = (damage.into_iter().chain(missing).map(Imported::Damage))
+            .chain(corrections.map(Imported::Correction))
+            .chain((!workflow.is_empty()).then_some(Imported::Name(workflow)));
         let _ = pieces.try_for_each(&mut *take);
-        let _ = take(Piece::Events(&mut events(&jobs)));
+        let _ = take(Imported::Events(&mut events(&jobs)));
         Ok(())
     })
 }

@@ -7,7 +7,7 @@ use jiter::Jiter;
 use rustc_hash::FxHashMap;
 
 use super::json::{first_key, members, moment, scalar, scaled, unescaped, written};
-use super::{Importer, Piece, Take};
+use super::{Imported, Importer, Take};
 use crate::event::{Branch, Event, Format, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader, mend_surrogates};
 
@@ -125,10 +125,10 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
         for (number, line) in lines {
             match line {
                 Ok(record) => importing.add(record),
-                Err(why) => take(Piece::Skipped(number, why.into()))?,
+                Err(why) => take(Imported::Skipped(number, why.into()))?,
             }
         }
-        take(Piece::Events(&mut importing.events))?;
+        take(Imported::Events(&mut importing.events))?;
         ControlFlow::Continue(())
     })
 }

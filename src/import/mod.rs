@@ -45,9 +45,9 @@ pub(crate) struct Importer {
 }
 
 /// Takes what an importer gives, until it has had enough.
-pub(crate) type Take<'a> = &'a mut (dyn FnMut(Piece<'_>) -> ControlFlow<()> + Send);
+pub(crate) type Take<'a> = &'a mut (dyn FnMut(Imported<'_>) -> ControlFlow<()> + Send);
 
-pub(crate) enum Piece<'a> {
+pub(crate) enum Imported<'a> {
     Lines(Batch<'a, Line>),
     /// Whoever takes them leaves the list empty.
     Events(&'a mut Vec<Event>),
@@ -62,7 +62,7 @@ pub(crate) enum Piece<'a> {
     Damage(String),
 }
 
-impl Piece<'_> {
+impl Imported<'_> {
     /// Gives its events, and passes over all else.
     pub fn each_event(self, each: impl FnMut(Event)) {
         match self {
@@ -110,8 +110,8 @@ fn read_spans(
         let fault = read(&mend_surrogates(text), &mut forest);
         let skipped = (forest.timeless > 0)
             .then(|| format!("spans with no start time were skipped ({})", forest.timeless));
-        let damage = fault.into_iter().chain(skipped).map(Piece::Damage);
-        let _ = damage.chain([Piece::Spans(forest.into())]).try_for_each(take);
+        let damage = fault.into_iter().chain(skipped).map(Imported::Damage);
+        let _ = damage.chain([Imported::Spans(forest.into())]).try_for_each(take);
         Ok(())
     })
 }

@@ -8,10 +8,10 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Importer, Piece, Take};
-use crate::cores;
+use super::{Imported, Importer, Take};
 use crate::event::{Branch, Event, Format, Kind, Status, Text, Time};
 use crate::log::{Fault, Reader};
+use crate::system::threads;
 
 pub(super) const IMPORTER: Importer = Importer {
     format: Some(Format::Ninja),
@@ -115,12 +115,12 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
     reader.whole(|text| {
         let middle = memchr::memrchr(b'\n', &text.as_bytes()[..text.len() / 2]).unwrap_or(0);
         let (first, second) =
-            cores::both(|| Parsed::new(&text[..middle]), || Parsed::new(&text[middle..]));
+            threads::both(|| Parsed::new(&text[..middle]), || Parsed::new(&text[middle..]));
         // The second half begins with the end of the first one's last line.
         let later = second.unreadable.iter().map(|number| first.lines + number - 1);
         for number in first.unreadable.iter().copied().chain(later) {
             let why = "it is not a start, an end, a time, an output and a hash, with tabs between";
-            let _ = take(Piece::Skipped(number, why.into()));
+            let _ = take(Imported::Skipped(number, why.into()));
         }
         let version = second.version.or(first.version).unwrap_or(0);
         let rows: Vec<_> = first.rows.iter().chain(&second.rows).collect();
@@ -132,14 +132,14 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
         let shared_files = repeated(rows.iter().map(|row| row.file));
         let (count, last) = (rows.len(), last_build(&rows, version, &shared_files));
         if last.len() < count {
-            let _ = take(Piece::Correction(format!(
+            let _ = take(Imported::Correction(format!(
                 "left out the rows of earlier builds ({})",
                 count - last.len()
             )));
         }
-        cores::pipeline(
+        threads::pipeline(
             |emit| write(&last, &shared_files, emit),
-            |mut events| _ = take(Piece::Events(&mut events)),
+            |mut events| _ = take(Imported::Events(&mut events)),
         );
         Ok(())
     })

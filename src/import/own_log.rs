@@ -1,14 +1,14 @@
 //! fanview's own event log.
 
 use super::json::first_key;
-use super::{Importer, Piece};
+use super::{Imported, Importer};
 use crate::log::parse;
 
 pub(super) const IMPORTER: Importer = Importer {
     format: None,
     name: r#"event logs with lines such as {"t":0.0,"event":"start","branch":"a"}"#,
     sign,
-    read: |reader, take| reader.each_batch(parse, |lines| take(Piece::Lines(lines))),
+    read: |reader, take| reader.each_batch(parse, |lines| take(Imported::Lines(lines))),
 };
 
 fn sign(start: &[u8]) -> Option<usize> {

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::error::{Fault, describe};
 use super::source::{MOST_BYTES, Source};
-use crate::cores;
+use crate::system::cores;
 
 const MOST_PER_LINE: usize = 16 << 20;
 /// A file names its kind within this many bytes.

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
+use super::Run;
 use super::lane::LaneId;
-use super::{Run, Shade};
 use crate::event::{Status, Time};
 
 pub(super) const LANES_PER_BLOCK: usize = 64;
@@ -118,4 +118,15 @@ impl Run {
             (lane.started..lane.finished).contains(&at) && !lane.main
         })
     }
+}
+
+/// What a band of lanes shows at one time. Where several apply, the last one here wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shade {
+    Empty,
+    Cancelled,
+    Done,
+    Running,
+    Retried,
+    Failed,
 }

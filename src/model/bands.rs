@@ -2,23 +2,12 @@
 
 use std::ops::Range;
 
-use super::activity::{Activity, LANES_PER_BLOCK, Stretch};
+use super::activity::{Activity, LANES_PER_BLOCK, Shade, Stretch};
 use super::{LaneId, Phase, Run};
 use crate::event::{Status, Time};
 
 /// So many blocks are opened for one question about one band. The summaries stand for the rest.
 const MOST_OPENED: usize = 12;
-
-/// What a band of lanes shows at one time. Where several apply, the last one here wins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Shade {
-    Empty,
-    Cancelled,
-    Done,
-    Running,
-    Retried,
-    Failed,
-}
 
 /// The cells of one band.
 struct Canvas<'a> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Run;
 use super::lane::{LaneId, Noted};
-use super::reach::Reach;
+use super::last_finishes::LastFinishes;
 use crate::event::{Text, Time, is_hand_over};
 
 /// A branch, or a step of a main lane, on the critical path.
@@ -35,12 +35,12 @@ struct Stretch<'a> {
 }
 
 impl Run {
-    pub(super) fn critical_path(&self, at: Time, reach: &Reach) -> Vec<PathEntry> {
+    pub(super) fn critical_path(&self, at: Time, last_finishes: &LastFinishes) -> Vec<PathEntry> {
         let mut path = Vec::new();
         // A stack, since logs nest deeper than a thread's stack allows.
-        let mut pending = self.chain(None, (Time::MIN, Time::MAX), at, reach);
+        let mut pending = self.chain(None, (Time::MIN, Time::MAX), at, last_finishes);
         while let Some(stretch) = pending.pop() {
-            let inside = self.chain(Some(stretch.lane), stretch.owns, at, reach);
+            let inside = self.chain(Some(stretch.lane), stretch.owns, at, last_finishes);
             let nested: Time = inside.iter().map(|child| child.to - child.from).sum();
             // What a branch hands on, as to a queue, may start long after the branch has ended.
             let ended = self.lane(stretch.lane).finished(at).map_or(Time::MAX, |(t, _)| t);
@@ -73,14 +73,14 @@ impl Run {
         parent: Option<LaneId>,
         began: (Time, Time),
         at: Time,
-        reach: &Reach,
+        last_finishes: &LastFinishes,
     ) -> Vec<Stretch<'_>> {
         let groups = self.groups_in(parent, at);
         let position = |t: Time| groups.partition_point(|&group| self.group(group).began < t);
         let mut stretches = Vec::new();
         for &group in &groups[position(began.0)..position(began.1)] {
             for &lane in self.members(group, at) {
-                self.stretches(lane, at, reach.of(lane), &mut stretches);
+                self.stretches(lane, at, last_finishes.of(lane), &mut stretches);
             }
         }
         stretches.sort_by_key(|stretch| (Reverse(stretch.to), self.lane(stretch.lane).created));

@@ -5,8 +5,8 @@ use compact_str::ToCompactString;
 use super::ids::Key;
 use super::lane::{LaneId, Note, Noted, Retry};
 use super::limits::insert_in_order;
-use super::state::{Hold, Shift};
-use super::sweep::Act;
+use super::state::{Blocker, ConditionChange};
+use super::sweep::Action;
 use super::{MAX_DEPTH, Outcome, Run, Source};
 use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Status, Text, Time};
 
@@ -52,12 +52,12 @@ impl Run {
                 let reason = reason.unwrap_or_default();
                 self.note(lane, t, Noted::Retry(Box::new(Retry { reason, backoff, partial })));
                 self.activity.retry(lane.index(), t);
-                self.sweep.mark(t, Act::Retry(lane));
+                self.sweep.add(t, Action::Retry(lane));
             }
-            Kind::Pause { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Pause)),
-            Kind::Wait { branch } => self.hold(self.running(&branch, t)?, t, Some(Hold::Wait)),
+            Kind::Pause { branch } => self.hold(self.running(&branch, t)?, t, Some(Blocker::Pause)),
+            Kind::Wait { branch } => self.hold(self.running(&branch, t)?, t, Some(Blocker::Wait)),
             Kind::Contend { branch } => {
-                self.hold(self.running(&branch, t)?, t, Some(Hold::Contend))
+                self.hold(self.running(&branch, t)?, t, Some(Blocker::Contend))
             }
             Kind::Earlier { group, trial } => self.learn(group, *trial),
             Kind::Forecast { left } => insert_in_order(&mut self.forecasts, t, t + left),
@@ -95,13 +95,13 @@ impl Run {
                 let record = &mut self.lanes[lane.index()];
                 (record.finished, record.status) = (t, status);
                 self.activity.finish(lane.index(), record.started(t), t, status);
-                self.sweep.mark(t, Act::Shift(lane, Shift::Finish(status)));
+                self.sweep.add(t, Action::Change(lane, ConditionChange::Finish(status)));
             }
             // Only all of them together say anything.
             Kind::Span(_) => return Ok(()),
             Kind::Join { group, parent } => {
                 let key = self.key(group, parent, t);
-                self.sweep.mark(t, Act::Join(key));
+                self.sweep.add(t, Action::Join(key));
             }
             Kind::End { status, error } => self.outcome = Some(Outcome { t, status, error }),
         }
@@ -166,9 +166,9 @@ impl Run {
         if starts {
             self.lanes[lane.index()].started = t;
             self.activity.start(lane.index(), t);
-            self.sweep.mark(t, Act::Shift(lane, Shift::Start));
+            self.sweep.add(t, Action::Change(lane, ConditionChange::Start));
         } else {
-            self.sweep.mark(t, Act::Queue(lane));
+            self.sweep.add(t, Action::Queue(lane));
         }
         Ok(())
     }
@@ -274,13 +274,13 @@ impl Run {
     }
 
     /// Ends the lane's pause or wait, if any, and begins the `next`.
-    fn hold(&mut self, lane: LaneId, t: Time, next: Option<Hold>) {
+    fn hold(&mut self, lane: LaneId, t: Time, next: Option<Blocker>) {
         if let Some(ended) = std::mem::replace(&mut self.lanes[lane.index()].held, next) {
             self.note(lane, t, Noted::Resume(ended));
         }
         match next {
-            Some(Hold::Pause) => self.note(lane, t, Noted::Pause),
-            Some(Hold::Contend) => self.note(lane, t, Noted::Contend),
+            Some(Blocker::Pause) => self.note(lane, t, Noted::Pause),
+            Some(Blocker::Contend) => self.note(lane, t, Noted::Contend),
             Some(_) => self.note(lane, t, Noted::Wait),
             None => {}
         }
@@ -300,8 +300,8 @@ impl Run {
 
     fn note(&mut self, lane: LaneId, t: Time, what: Noted) {
         let note = Note { t, what };
-        for (t, shift) in note.shifts() {
-            self.sweep.mark(t, Act::Shift(lane, shift));
+        for (t, change) in note.condition_changes() {
+            self.sweep.add(t, Action::Change(lane, change));
         }
         let notes = &mut self.lanes[lane.index()].notes;
         // Most lanes with a note have just one, and a vector would start with room for four.

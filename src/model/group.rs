@@ -151,7 +151,7 @@ impl Run {
 
     /// The nearest times before and after `at` at which something changes.
     pub(crate) fn events_around(&self, at: Time) -> (Time, Time) {
-        let (before, after) = self.sweep.marks_around(at);
+        let (before, after) = self.sweep.actions_around(at);
         let within = |t: Time| t.clamp(self.start(), self.end());
         (within(before), within(after))
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use thin_vec::ThinVec;
 
-use super::state::{Hold, Shift};
+use super::state::{Blocker, ConditionChange};
 use crate::event::{Status, Text, Time, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +36,7 @@ pub(crate) struct Lane {
     pub(super) label_is_name: bool,
     pub(super) status: Status,
     /// The pause or wait that its latest event left it in.
-    pub(super) held: Option<Hold>,
+    pub(super) held: Option<Blocker>,
     pub main: bool,
 }
 
@@ -54,7 +54,7 @@ pub(crate) enum Noted {
     Wait,
     Contend,
     /// The end of a pause or a wait.
-    Resume(Hold),
+    Resume(Blocker),
     Stall(Time),
     Count(u32, f64),
     Usage(Box<Usage>),
@@ -72,22 +72,28 @@ pub(crate) struct Retry {
 
 impl Note {
     /// How this note changes its lane's condition, and when.
-    pub(super) fn shifts(&self) -> impl Iterator<Item = (Time, Shift)> + use<> {
+    pub(super) fn condition_changes(
+        &self,
+    ) -> impl Iterator<Item = (Time, ConditionChange)> + use<> {
         let t = self.t;
-        let during =
-            |hold, from, to| [Some((from, Shift::Hold(hold))), Some((to, Shift::Release(hold)))];
-        let shifts = match &self.what {
+        let during = |blocker, from, to| {
+            [
+                Some((from, ConditionChange::Block(blocker))),
+                Some((to, ConditionChange::Unblock(blocker))),
+            ]
+        };
+        let condition_changes = match &self.what {
             Noted::Retry(retry) if retry.backoff > Time::ZERO => {
-                during(Hold::Backoff, t, t + retry.backoff)
+                during(Blocker::Backoff, t, t + retry.backoff)
             }
-            Noted::Stall(length) => during(Hold::Stall, t - *length, t),
-            Noted::Pause => [Some((t, Shift::Hold(Hold::Pause))), None],
-            Noted::Wait => [Some((t, Shift::Hold(Hold::Wait))), None],
-            Noted::Contend => [Some((t, Shift::Hold(Hold::Contend))), None],
-            Noted::Resume(hold) => [Some((t, Shift::Release(*hold))), None],
+            Noted::Stall(length) => during(Blocker::Stall, t - *length, t),
+            Noted::Pause => [Some((t, ConditionChange::Block(Blocker::Pause))), None],
+            Noted::Wait => [Some((t, ConditionChange::Block(Blocker::Wait))), None],
+            Noted::Contend => [Some((t, ConditionChange::Block(Blocker::Contend))), None],
+            Noted::Resume(blocker) => [Some((t, ConditionChange::Unblock(*blocker))), None],
             _ => [None, None],
         };
-        shifts.into_iter().flatten()
+        condition_changes.into_iter().flatten()
     }
 }
 
@@ -218,12 +224,12 @@ impl Lane {
     }
 
     /// The time from each such note to the resume after it.
-    pub(super) fn held_for(&self, hold: &Noted, until: Time) -> Time {
+    pub(super) fn held_for(&self, blocker: &Noted, until: Time) -> Time {
         let (mut held, mut since) = (Time::ZERO, None);
         for note in self.notes(until) {
             match &note.what {
                 Noted::Resume(_) => held += note.t - since.take().unwrap_or(note.t),
-                what if what == hold => since = Some(note.t),
+                what if what == blocker => since = Some(note.t),
                 _ => {}
             }
         }

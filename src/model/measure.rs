@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::figures::{Branches, FailedBranch, FanOutFigures, Figures, Straggler, WhatIf};
 use super::lane::{LaneId, Noted};
-use super::reach::Reach;
+use super::last_finishes::LastFinishes;
 use super::schedule::{fill_slots, most_at_once, useful_limits};
 use super::sharing::Estimate;
 use super::simulate::{Change, Workload};
@@ -20,7 +20,7 @@ const AS_GOOD: f64 = 0.05;
 pub(super) struct Measuring<'a> {
     pub run: &'a Run,
     pub at: Time,
-    pub reach: Reach,
+    pub last_finishes: LastFinishes,
     /// By group.
     progress: Vec<Progress>,
     tallies: Vec<Tally>,
@@ -38,8 +38,14 @@ impl Run {
         let progress = self.all_progress(at);
         let tallies = self.groups(at).map(|(_, group)| group.tally(at)).collect();
         let slots = vec![OnceCell::new(); progress.len()];
-        let measuring =
-            Measuring { run: self, at, reach: Reach::new(self, at), progress, tallies, slots };
+        let measuring = Measuring {
+            run: self,
+            at,
+            last_finishes: LastFinishes::new(self, at),
+            progress,
+            tallies,
+            slots,
+        };
         let mut figures = measuring.figures();
         figures.findings = measuring.findings(&figures);
         for position in figures.longest(most) {
@@ -116,7 +122,7 @@ impl Measuring<'_> {
 
     /// From its start to its finish, less its pauses and waits.
     pub fn length(&self, id: LaneId) -> Time {
-        let (lane, finish) = (self.run.lane(id), self.reach.of(id));
+        let (lane, finish) = (self.run.lane(id), self.last_finishes.of(id));
         finish - lane.started.min(finish) - lane.idle(finish)
     }
 
@@ -137,14 +143,16 @@ impl Measuring<'_> {
 
     /// When the last of a group's lanes finished, or when the group began if it has none.
     pub fn last_finish(&self, id: GroupId) -> Time {
-        let finishes = self.run.members(id, self.at).iter().map(|&lane| self.reach.of(lane));
+        let finishes =
+            self.run.members(id, self.at).iter().map(|&lane| self.last_finishes.of(lane));
         finishes.fold(self.run.group(id).began, Time::max)
     }
 
     /// The most branches that were started and unfinished at once.
     pub fn slots(&self, id: GroupId) -> usize {
-        let span =
-            |&lane: &LaneId| Some((self.run.lane(lane).started(self.at)?, self.reach.of(lane)));
+        let span = |&lane: &LaneId| {
+            Some((self.run.lane(lane).started(self.at)?, self.last_finishes.of(lane)))
+        };
         let spans = self.run.members(id, self.at).iter().filter_map(span);
         *self.slots[id.index()].get_or_init(|| most_at_once(spans))
     }
@@ -188,7 +196,7 @@ impl Measuring<'_> {
         let fan_outs = run.groups(at).filter(|(_, group)| group.is_fan_out());
         let mut fan_outs: Vec<_> =
             fan_outs.map(|(id, _)| self.fan_out(id, by_group[id.index()])).collect();
-        let critical_path = (!progress.open).then(|| run.critical_path(at, &self.reach));
+        let critical_path = (!progress.open).then(|| run.critical_path(at, &self.last_finishes));
         for entry in critical_path.iter().flatten() {
             if let Ok(index) =
                 fan_outs.binary_search_by_key(&run.place(entry.lane).0, |fan_out| fan_out.group)
@@ -232,7 +240,7 @@ impl Measuring<'_> {
     fn fan_out(&self, id: GroupId, time_went: TimeWent) -> FanOutFigures {
         let (run, at, progress) = (self.run, self.at, self.progress(id));
         let (group, members) = (run.group(id), run.members(id, at));
-        let cost = |&lane: &LaneId| run.lane(lane).retry_cost(self.reach.of(lane));
+        let cost = |&lane: &LaneId| run.lane(lane).retry_cost(self.last_finishes.of(lane));
         let (restarts, partial) =
             members.iter().map(cost).fold((Time::ZERO, Time::ZERO), |(restarts, partial), cost| {
                 (restarts + cost.0, partial + cost.1)
@@ -305,15 +313,16 @@ impl Measuring<'_> {
     }
 
     fn straggler(&self, members: &[LaneId]) -> Option<Straggler> {
-        let (run, reach) = (self.run, &self.reach);
+        let (run, last_finishes) = (self.run, &self.last_finishes);
         // Of equal elements `max_by_key` takes the last, which here is the one created first.
-        let &last = members.iter().rev().max_by_key(|&&lane| reach.of(lane))?;
-        let others = members.iter().filter(|&&lane| lane != last).map(|&lane| reach.of(lane));
+        let &last = members.iter().rev().max_by_key(|&&lane| last_finishes.of(lane))?;
+        let others =
+            members.iter().filter(|&&lane| lane != last).map(|&lane| last_finishes.of(lane));
         let alone_from = others.fold(run.lane(last).started, Time::max);
         Some(Straggler {
             lane: last,
             label: run.lane(last).label.clone(),
-            alone: (reach.of(last) - alone_from).max(Time::ZERO),
+            alone: (last_finishes.of(last) - alone_from).max(Time::ZERO),
         })
     }
 }

@@ -12,14 +12,14 @@ const LEAST_PER_LANE: usize = 2 << 10;
 const PIECE: usize = 384;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Piece {
+pub(crate) struct OutputChunk {
     pub t: Time,
     /// Bytes left out just before `text`.
     pub omitted: u64,
     pub text: Box<str>,
 }
 
-impl Piece {
+impl OutputChunk {
     fn cost(&self) -> usize {
         self.text.len() + size_of::<Self>()
     }
@@ -27,7 +27,7 @@ impl Piece {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Output {
-    pieces: Vec<Piece>,
+    pieces: Vec<OutputChunk>,
     cost: usize,
 }
 
@@ -37,9 +37,10 @@ impl Output {
         if self.cost <= allowance {
             return 0;
         }
-        let fitting = |pieces: &mut dyn Iterator<Item = &Piece>, mut room: usize| {
-            let fits =
-                |piece: &&Piece| room.checked_sub(piece.cost()).map(|left| room = left).is_some();
+        let fitting = |pieces: &mut dyn Iterator<Item = &OutputChunk>, mut room: usize| {
+            let fits = |piece: &&OutputChunk| {
+                room.checked_sub(piece.cost()).map(|left| room = left).is_some()
+            };
             pieces.take_while(fits).count()
         };
         let head = fitting(&mut self.pieces.iter(), allowance / 4);
@@ -47,7 +48,7 @@ impl Output {
         let head = self.pieces[..head].iter().take_while(|piece| piece.omitted == 0).count();
         let tail = self.pieces.len() - fitting(&mut self.pieces.iter().rev(), allowance / 2);
         let cut = &self.pieces[head..tail];
-        let gap = Piece {
+        let gap = OutputChunk {
             t: cut[0].t,
             omitted: cut
                 .iter()
@@ -55,7 +56,7 @@ impl Output {
                 .fold(0, u64::saturating_add),
             text: Box::default(),
         };
-        let saved = cut.iter().map(Piece::cost).sum::<usize>() - gap.cost();
+        let saved = cut.iter().map(OutputChunk::cost).sum::<usize>() - gap.cost();
         self.pieces.splice(head..tail, [gap]);
         self.cost -= saved;
         saved
@@ -77,7 +78,8 @@ impl Outputs {
         let t = output.pieces.last().map_or(t, |last| last.t.max(t));
         while !text.is_empty() || omitted > 0 {
             let (first, rest) = text.split_at(text.floor_char_boundary(PIECE));
-            let piece = Piece { t, omitted: std::mem::take(&mut omitted), text: first.into() };
+            let piece =
+                OutputChunk { t, omitted: std::mem::take(&mut omitted), text: first.into() };
             output.cost += piece.cost();
             self.cost += piece.cost();
             output.pieces.push(piece);
@@ -96,7 +98,7 @@ impl Outputs {
 
 impl Run {
     /// What a lane, or with `None` the program itself, has printed by `at`.
-    pub(crate) fn output(&self, lane: Option<LaneId>, at: Time) -> &[Piece] {
+    pub(crate) fn output(&self, lane: Option<LaneId>, at: Time) -> &[OutputChunk] {
         let pieces = self.output.by_lane.get(&lane).map_or(&[][..], |output| &output.pieces);
         &pieces[..pieces.partition_point(|piece| piece.t <= at)]
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::lane::{LaneId, Note, Noted};
-use super::state::{Condition, Hold, Shift, State};
+use super::state::{Blocker, Condition, ConditionChange, State};
 use super::{GroupId, Run, StepTotal};
 use crate::event::{Text, Time};
 
@@ -106,7 +106,7 @@ impl Run {
             let (lane, is_dependent) = (self.lane(id), self.group_of(id).is_dependent);
             // In a dependent group a lane that waits leaves its parent free, as it does in the sweep.
             let waits = lane.notes.iter().filter(|note| {
-                is_dependent && matches!(note.what, Noted::Wait | Noted::Resume(Hold::Wait))
+                is_dependent && matches!(note.what, Noted::Wait | Noted::Resume(Blocker::Wait))
             });
             let edges: SmallVec<[_; 4]> = [lane.created]
                 .into_iter()
@@ -124,17 +124,27 @@ impl Run {
         children: &[(Time, Time)],
     ) -> (Vec<Segment>, State) {
         let lane = self.lane(id);
-        let mut shifts =
-            vec![(lane.started, Shift::Start), (lane.finished, Shift::Finish(lane.status))];
-        shifts.extend(lane.notes.iter().flat_map(super::Note::shifts));
+        let mut condition_changes = vec![
+            (lane.started, ConditionChange::Start),
+            (lane.finished, ConditionChange::Finish(lane.status)),
+        ];
+        condition_changes.extend(lane.notes.iter().flat_map(super::Note::condition_changes));
         for &(from, to) in children {
-            shifts.extend([(from, Shift::Hold(Hold::Child)), (to, Shift::Release(Hold::Child))]);
+            condition_changes.extend([
+                (from, ConditionChange::Block(Blocker::Child)),
+                (to, ConditionChange::Unblock(Blocker::Child)),
+            ]);
         }
         // Holding and releasing at once changes nothing, but cuts the segment there.
-        let cut = |t| [(t, Shift::Hold(Hold::Stall)), (t, Shift::Release(Hold::Stall))];
-        shifts.extend(lane.retries(at).flat_map(|(t, _)| cut(t)));
-        shifts.retain(|&(t, _)| t <= at);
-        shifts.sort_by_key(|&(t, _)| t);
+        let cut = |t| {
+            [
+                (t, ConditionChange::Block(Blocker::Stall)),
+                (t, ConditionChange::Unblock(Blocker::Stall)),
+            ]
+        };
+        condition_changes.extend(lane.retries(at).flat_map(|(t, _)| cut(t)));
+        condition_changes.retain(|&(t, _)| t <= at);
+        condition_changes.sort_by_key(|&(t, _)| t);
 
         let (last_attempt, redone_from) = lane.last_attempt(at);
         let phase = |state, from: Time| match state {
@@ -151,14 +161,14 @@ impl Run {
         };
         let (mut segments, mut condition, mut from) =
             (Vec::new(), Condition::default(), lane.created);
-        let ends = shifts.into_iter().map(|(t, shift)| (t, Some(shift)));
-        for (to, shift) in ends.chain([(at, None)]) {
+        let ends = condition_changes.into_iter().map(|(t, change)| (t, Some(change)));
+        for (to, change) in ends.chain([(at, None)]) {
             if let Some(phase) = phase(condition.state(), from).filter(|_| to > from) {
                 segments.push(Segment { from, to, phase });
             }
             from = from.max(to);
-            if let Some(shift) = shift {
-                condition.apply(shift);
+            if let Some(change) = change {
+                condition.apply(change);
             }
         }
         (segments, condition.state())

@@ -51,7 +51,7 @@ impl From<Status> for State {
 
 /// A reason for a started lane not to be working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hold {
+pub(crate) enum Blocker {
     Pause,
     Wait,
     Contend,
@@ -62,10 +62,10 @@ pub(crate) enum Hold {
 
 /// A change to a lane's [`Condition`]. Each one can be taken back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shift {
+pub(super) enum ConditionChange {
     Start,
-    Hold(Hold),
-    Release(Hold),
+    Block(Blocker),
+    Unblock(Blocker),
     Finish(Status),
 }
 
@@ -73,32 +73,32 @@ pub(super) enum Shift {
 pub(super) struct Condition {
     started: bool,
     finished: Option<Status>,
-    /// By [`Hold`], but for children, of which there may be millions.
-    holds: [i16; Hold::Child as usize],
+    /// By [`Blocker`], but for children, of which there may be millions.
+    blockers: [i16; Blocker::Child as usize],
     children: i32,
 }
 
 impl Condition {
-    pub fn apply(&mut self, shift: Shift) {
-        match shift {
-            Shift::Start => self.started = true,
-            Shift::Hold(hold) => self.count(hold, 1),
-            Shift::Release(hold) => self.count(hold, -1),
-            Shift::Finish(status) => self.finished = Some(status),
+    pub fn apply(&mut self, change: ConditionChange) {
+        match change {
+            ConditionChange::Start => self.started = true,
+            ConditionChange::Block(blocker) => self.count(blocker, 1),
+            ConditionChange::Unblock(blocker) => self.count(blocker, -1),
+            ConditionChange::Finish(status) => self.finished = Some(status),
         }
     }
 
-    pub fn revert(&mut self, shift: Shift) {
-        match shift {
-            Shift::Start => self.started = false,
-            Shift::Hold(hold) => self.apply(Shift::Release(hold)),
-            Shift::Release(hold) => self.apply(Shift::Hold(hold)),
-            Shift::Finish(_) => self.finished = None,
+    pub fn revert(&mut self, change: ConditionChange) {
+        match change {
+            ConditionChange::Start => self.started = false,
+            ConditionChange::Block(blocker) => self.apply(ConditionChange::Unblock(blocker)),
+            ConditionChange::Unblock(blocker) => self.apply(ConditionChange::Block(blocker)),
+            ConditionChange::Finish(_) => self.finished = None,
         }
     }
 
-    fn count(&mut self, hold: Hold, by: i16) {
-        match self.holds.get_mut(hold as usize) {
+    fn count(&mut self, blocker: Blocker, by: i16) {
+        match self.blockers.get_mut(blocker as usize) {
             Some(count) => *count = count.wrapping_add(by),
             None => self.children += i32::from(by),
         }
@@ -106,16 +106,16 @@ impl Condition {
 
     /// Where several holds apply, the first one here names the state.
     pub fn state(&self) -> State {
-        let held = |hold: Hold| self.holds[hold as usize] != 0;
+        let held = |blocker: Blocker| self.blockers[blocker as usize] != 0;
         match self.finished {
             Some(status) => status.into(),
             None if !self.started => State::Queued,
-            None if held(Hold::Pause) => State::Paused,
-            None if held(Hold::Wait) => State::Waiting,
-            None if held(Hold::Contend) => State::Contending,
-            None if held(Hold::Backoff) => State::Backoff,
+            None if held(Blocker::Pause) => State::Paused,
+            None if held(Blocker::Wait) => State::Waiting,
+            None if held(Blocker::Contend) => State::Contending,
+            None if held(Blocker::Backoff) => State::Backoff,
             None if self.children > 0 => State::Nested,
-            None if held(Hold::Stall) => State::Stalled,
+            None if held(Blocker::Stall) => State::Stalled,
             None => State::Working,
         }
     }

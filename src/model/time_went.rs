@@ -112,7 +112,7 @@ impl Measuring<'_> {
         let refuses = estimate.shared.is_some_and(Shared::refuses);
         let (mut parts, mut taken, mut taken_early) = (TimeWent::default(), Time::ZERO, Time::ZERO);
         for &id in lanes {
-            let (lane, finish) = (run.lane(id), self.reach.of(id));
+            let (lane, finish) = (run.lane(id), self.last_finishes.of(id));
             let Some(started) = lane.started(at) else { continue };
             taken += finish - started;
             taken_early += finish.min(last_start) - started;

@@ -167,8 +167,7 @@ impl Tally {
     }
 
     pub fn total(&self) -> u32 {
-        // Every member has left `Absent`, which counts down from zero.
-        self.count(State::Absent).wrapping_neg()
+        self.members.iter().sum()
     }
 
     pub fn finished(&self) -> u32 {
@@ -196,7 +195,7 @@ impl Tally {
             moved(self.contending, from == State::Contending, to == State::Contending);
         self.open = moved(self.open, from.is_open(), to.is_open());
         if member {
-            self.members[from as usize] = self.count(from).wrapping_sub(1);
+            self.members[from as usize] -= u32::from(from != State::Absent);
             self.members[to as usize] += 1;
         }
     }

@@ -1,5 +1,7 @@
-//! What the system tells about running processes. `fanview run` and `fanview watch` both sample them with this.
+//! What can be learned about running processes: from the system, and from the events that they write.
+//! `fanview run` and `fanview watch` both sample them with this.
 
+pub(crate) mod inside;
 mod inspect;
 pub(crate) mod procfs;
 mod tree;

@@ -155,7 +155,7 @@ pub fn busy_time() -> Option<Duration> {
     {
         let allowed = rustix::thread::sched_getaffinity(None)
             .ok()
-            .filter(|set| set.count() == crate::cores::count())?;
+            .filter(|set| set.count() == crate::system::cores::count())?;
         let text = fs::read_to_string("/proc/stat").ok()?;
         let of_core =
             |line: &str| {

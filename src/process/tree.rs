@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::procfs::{self, Doing};
-use crate::cores;
 use crate::event::Usage;
+use crate::system::cores;
 
 #[derive(Clone, Copy)]
 struct Thread {

@@ -1,6 +1,6 @@
 //! Sentences about a build, CI or a command's processes. `stake` is the time that each is about.
 
-use super::why::named;
+use super::shorten::named;
 use super::{duration, plural};
 use crate::event::Format;
 use crate::model::{Figures, FindingKind, LongBranch, Run, Shared};

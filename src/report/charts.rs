@@ -1,6 +1,6 @@
 //! Tables and pictures as lines of text. Each reads without colour.
 
-use super::document::{Spans, Tone};
+use super::tone::{Spans, Tone};
 use super::{duration, shorten_all, width};
 use crate::event::Time;
 use crate::model::Spread;
@@ -52,12 +52,10 @@ impl Table {
         shorten_all(self.rows.iter().map(|row| row[0].as_str()), room)
     }
 
-    /// Tables among `blocks` that have the same figures, and no bars, line up.
-    pub(super) fn lines(&self, blocks: &[super::Block], columns: usize) -> Vec<Spans> {
-        let alike = blocks.iter().filter_map(|block| match block {
-            super::Block::Table(table) if table.header[1..] == self.header[1..] => Some(table),
-            _ => None,
-        });
+    /// It lines up with those of its `neighbours` that have the same figures, unless it has bars.
+    pub(super) fn lines(&self, neighbours: &[&Self], columns: usize) -> Vec<Spans> {
+        let alike =
+            neighbours.iter().copied().filter(|table| table.header[1..] == self.header[1..]);
         let alike = || alike.clone().filter(|_| self.bars.is_empty()).chain([self]);
         let widest = |column| alike().map(|table| table.column_width(column)).max().unwrap_or(0);
         let mut widths: Vec<_> = (0..self.header.len()).map(widest).collect();

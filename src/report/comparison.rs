@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::document::{Block, Tone};
+use super::Tone;
+use super::document::Block;
 use super::sections::table;
 use super::{LONGEST_LABEL, amount, duration, plural, printable, signed, speedup};
 use crate::event::Time;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::charts::{Part, Table, histogram, stacked_bar};
 use super::text::width;
+use super::tone::{Spans, Tone};
 use crate::model::{GroupId, LaneId, Spread};
 
 /// Two sections stand side by side from this many columns on.
@@ -11,19 +12,6 @@ const ROOM_FOR_TWO: usize = 76;
 /// Pictures grow no wider, even where text is not wrapped.
 const WIDEST: usize = 160;
 const WIDTH_IN_A_FILE: usize = 110;
-
-/// The meaning of a piece of text. Themes give it a colour.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tone {
-    Plain,
-    Strong,
-    Faint,
-    Good,
-    Active,
-    Warning,
-    Bad,
-    Accent,
-}
 
 /// All text in a block is already printable.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,8 +48,6 @@ pub(crate) enum Target {
     Filtered(&'static str, LaneId),
 }
 
-pub(crate) type Spans = Vec<(Tone, String)>;
-
 /// Blocks as lines.
 #[derive(Default)]
 pub(crate) struct Page {
@@ -80,6 +66,10 @@ impl Page {
 
     fn add(&mut self, blocks: &[Block], columns: usize) {
         let picture = if columns == usize::MAX { WIDTH_IN_A_FILE } else { columns.min(WIDEST) };
+        let tables: Vec<_> = blocks
+            .iter()
+            .filter_map(|it| if let Block::Table(table) = it { Some(table) } else { None })
+            .collect();
         for (index, block) in blocks.iter().enumerate() {
             let is_apart = matches!(block, Block::Heading(_) | Block::Pair(_))
                 || matches!(blocks[..=index], [.., Block::Table(_), Block::Table(_)]);
@@ -93,7 +83,7 @@ impl Page {
                 Block::Line(tone, text) => wrap(text, *tone, columns),
                 Block::Item(tone, text, _) => item(*tone, "• ", text, columns),
                 Block::Advice { text, to_type, .. } => advice(text, to_type, columns),
-                Block::Table(table) => table.lines(blocks, picture),
+                Block::Table(table) => table.lines(&tables, picture),
                 Block::Parts(parts) => stacked_bar(parts, picture),
                 Block::Histogram(spread) => {
                     histogram(spread, picture.min(70), if picture < 50 { 2 } else { 4 })

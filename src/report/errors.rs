@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::document::{Block, Target, Tone};
+use super::Tone;
+use super::document::{Block, Target};
+use super::shorten::{bare, is_code, names_code};
 use super::{amount, gist, plural, printable, short_label, shorten_all};
 use crate::event::{Status, Time};
 use crate::model::{LaneId, Problems, Run};
@@ -27,20 +29,6 @@ impl Alike {
     pub fn reason(&self) -> &str {
         if self.message.is_empty() { NO_REASON } else { &self.message }
     }
-}
-
-/// Whether a word of an error, which follows the word `before`, is an HTTP status or an exit code.
-pub(super) fn is_code(before: &str, word: &str) -> bool {
-    bare(word).parse::<u16>().is_ok_and(|code| (400..600).contains(&code) || names_code(before))
-}
-
-fn names_code(word: &str) -> bool {
-    let names = ["status", "code", "signal", "error", "exit", "http"];
-    names.iter().any(|name| bare(word).eq_ignore_ascii_case(name))
-}
-
-fn bare(word: &str) -> &str {
-    word.trim_matches(|c: char| !c.is_alphanumeric())
 }
 
 /// Words with digits are ids and timings, unless they are a status or an exit code.

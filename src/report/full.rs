@@ -1,7 +1,8 @@
 //! The whole report: what `fanview report` prints and `w` shows.
 
+use super::Tone;
 use super::comparison::{comparison, verdict};
-use super::document::{Block, Tone};
+use super::document::Block;
 use super::errors::{failures, retried};
 use super::sections::{
     by_step, critical_path, fan_out_facts, lengths, time_went, volume, wall_by_limit,

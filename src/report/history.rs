@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::document::Tone;
+use super::Tone;
 use super::printed::{Printed, Printer};
 use super::{amount, duration, printable, short_label};
 use crate::event::{Status, Time};
-use crate::model::{Happened, Lane, LaneId, Note, Noted, Piece, Run};
+use crate::model::{Happened, Lane, LaneId, Note, Noted, OutputChunk, Run};
 
 /// An error or a reason longer than this is cut.
 const LONGEST_MESSAGE: usize = 1 << 16;
@@ -207,7 +207,7 @@ fn collect(
     lane: Option<LaneId>,
     at: Time,
     notes: usize,
-    pieces: &[Piece],
+    pieces: &[OutputChunk],
 ) -> Vec<Entry> {
     let mut entries = Vec::new();
     let mut history = History::new(run, lane, at, notes, |entry| {

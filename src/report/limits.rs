@@ -1,6 +1,6 @@
 //! Limits and their reasons, in words.
 
-use super::document::Tone;
+use super::Tone;
 use super::{amount, duration, plural};
 use crate::event::{Limit, Reason};
 use crate::model::{Run, Tuned};

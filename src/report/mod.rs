@@ -16,6 +16,7 @@ mod sections;
 mod shorten;
 mod summary;
 mod text;
+mod tone;
 #[cfg(feature = "cli")]
 mod trend;
 mod units;
@@ -23,7 +24,7 @@ mod why;
 
 pub(crate) use charts::{EIGHTHS, histogram};
 pub(crate) use comparison::{against, comparison, verdict};
-pub(crate) use document::{Block, Page, Spans, Target, Tone, layout, to_text};
+pub(crate) use document::{Block, Page, Target, layout, to_text};
 pub(crate) use errors::{Alike, alike, like_failures};
 pub(crate) use full::{details, report};
 pub(crate) use history::{Entry, History, doing, find, history, history_tail, mentions, recent};
@@ -36,6 +37,7 @@ pub(crate) use sections::{time_went, volume};
 pub(crate) use shorten::{LONGEST_LABEL, gist, short_label, shorten, shorten_all};
 pub(crate) use summary::{counts, still_running, summary, work_in_wall};
 pub(crate) use text::{printable, width};
+pub(crate) use tone::{Spans, Tone};
 #[cfg(feature = "cli")]
 pub(crate) use trend::trend;
 pub(crate) use units::{amount, basis, duration, plural, signed, speedup, speedups_differ};

@@ -4,8 +4,6 @@
 
 use vte::{Params, Parser, Perform};
 
-use super::text::is_printable;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Colour {
     Indexed(u8),
@@ -151,4 +149,10 @@ impl Perform for Row {
             _ => {}
         }
     }
+}
+
+/// False for control codes, for the marks that reorder text, and for what XML forbids.
+pub(crate) fn is_printable(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }

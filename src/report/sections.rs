@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::Tone;
 use super::charts::{Part, Table};
-use super::document::{Block, Tone};
+use super::document::Block;
 use super::{
     LONGEST_LABEL, amount, basis, duration, plural, printable, short_label, speedup,
     speedups_differ,

@@ -2,9 +2,8 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::errors::is_code;
-use super::{printable, width};
-use crate::model::Run;
+use super::{amount, duration, printable, width};
+use crate::model::{LongBranch, Run};
 
 /// No label is looked at beyond this many columns.
 pub(crate) const LONGEST_LABEL: usize = 1000;
@@ -81,4 +80,35 @@ pub(crate) fn gist(reason: &str, room: usize) -> String {
     let word_starts = reason[..point.start].match_indices(' ').map(|(space, _)| space + 1);
     let mut fitting = word_starts.filter(|&start| width(&reason[start..]) < room);
     format!("…{}", printable(&reason[fitting.next().unwrap_or(point.start)..], room - 1))
+}
+
+/// Whether a word of an error, which follows the word `before`, is an HTTP status or an exit code.
+pub(super) fn is_code(before: &str, word: &str) -> bool {
+    bare(word).parse::<u16>().is_ok_and(|code| (400..600).contains(&code) || names_code(before))
+}
+
+pub(super) fn names_code(word: &str) -> bool {
+    let names = ["status", "code", "signal", "error", "exit", "http"];
+    names.iter().any(|name| bare(word).eq_ignore_ascii_case(name))
+}
+
+pub(super) fn bare(word: &str) -> &str {
+    word.trim_matches(|c: char| !c.is_alphanumeric())
+}
+
+/// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
+pub(super) fn named(run: &Run, branches: &[LongBranch], most: usize) -> String {
+    let labels = match branches {
+        [only] => vec![short_label(run, &only.label, 60)],
+        _ => shorten_all(branches.iter().take(most).map(|it| it.label.as_str()), 40),
+    };
+    let name = |(label, it): (String, &LongBranch)| format!("{label} ({})", duration(it.length));
+    let mut names: Vec<_> = labels.into_iter().zip(branches).map(name).collect();
+    names.extend(
+        (branches.len() > most).then(|| format!("{} more", amount((branches.len() - most) as f64))),
+    );
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }

@@ -1,6 +1,7 @@
 //! What a run leaves in the scrollback.
 
-use super::document::{Block, Tone};
+use super::Tone;
+use super::document::Block;
 use super::errors::failures;
 use super::{amount, basis, duration, plural, printable, shorten_all, speedup, speedups_differ};
 use crate::event::{Status, Time};

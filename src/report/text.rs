@@ -3,13 +3,7 @@
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::printed::Printer;
-
-/// False for control codes, for the marks that reorder text, and for what XML forbids.
-pub(crate) fn is_printable(c: char) -> bool {
-    !c.is_control()
-        && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-}
+use super::printed::{Printer, is_printable};
 
 pub(crate) fn width(text: &str) -> usize {
     if text.is_ascii() {

@@ -1,7 +1,8 @@
 //! Many runs in words: their wall times, what got slower since when, and what is flaky.
 
+use super::Tone;
 use super::charts::Table;
-use super::document::{Block, Tone};
+use super::document::Block;
 use super::sections::table;
 use super::{LONGEST_LABEL, amount, duration, plural, printable, shorten_all};
 use crate::model::{Step, Trend};

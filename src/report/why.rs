@@ -1,8 +1,10 @@
 //! The model's findings as sentences.
 
-use super::document::{Block, Target, Tone};
+use super::Tone;
+use super::document::{Block, Target};
 use super::limits::{rate, what_tuning_found};
-use super::{amount, builds, duration, plural, printable, short_label, shorten_all};
+use super::shorten::named;
+use super::{amount, builds, duration, plural, printable, short_label};
 use crate::event::{Format, Time};
 use crate::model::{
     Advice, Basis, FanOutFigures, Figures, Finding, FindingKind, LongBranch, Run, Shared, State,
@@ -361,23 +363,6 @@ fn advice(
         format!("{instruction}: it would be no slower, at about {then}.")
     } else {
         format!("{instruction}: {now} would become about {then}.")
-    }
-}
-
-/// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
-pub(super) fn named(run: &Run, branches: &[LongBranch], most: usize) -> String {
-    let labels = match branches {
-        [only] => vec![short_label(run, &only.label, 60)],
-        _ => shorten_all(branches.iter().take(most).map(|it| it.label.as_str()), 40),
-    };
-    let name = |(label, it): (String, &LongBranch)| format!("{label} ({})", duration(it.length));
-    let mut names: Vec<_> = labels.into_iter().zip(branches).map(name).collect();
-    names.extend(
-        (branches.len() > most).then(|| format!("{} more", amount((branches.len() - most) as f64))),
-    );
-    match names.split_last() {
-        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
-        _ => names.concat(),
     }
 }
 

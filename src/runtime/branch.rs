@@ -26,14 +26,14 @@ use std::time::Duration;
 use compact_str::ToCompactString;
 use tokio_util::sync::CancellationToken;
 
-use super::report::{self, BlockingWork, Contention, Lane, Scoped};
+use super::emit::{self, BlockingWork, Contention, LaneEmitter, Scoped};
 use super::schedule::{Attempt, Spawned};
 use crate::event::{Counters, Id, Kind, Sink};
 
 /// The lane of the running code, if anybody watches. Outside a branch it is the program's own,
 /// which takes output and ignores the rest.
 pub fn current() -> Option<Handle> {
-    report::current().map(Handle)
+    emit::current().map(Handle)
 }
 
 fn if_watched(tell: impl FnOnce(Handle)) {
@@ -135,7 +135,7 @@ pub(super) async fn waiting_as<F: Future>(kind: fn(Id) -> Kind, future: F) -> F:
         if poll.is_pending() && wait.is_none() {
             wait = Some((
                 Attempt::hold_timeout(),
-                report::current().map(|lane| Contention::begin(lane, kind)),
+                emit::current().map(|lane| Contention::begin(lane, kind)),
             ));
         }
         poll
@@ -162,7 +162,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
             span.in_scope(|| attempt.sync_scope(work))
         })
     };
-    let watched = report::current().map(BlockingWork::new);
+    let watched = emit::current().map(BlockingWork::new);
     let thread = tokio::task::spawn_blocking(move || match watched {
         Some(watched) => watched.run(work),
         None => work(),
@@ -174,7 +174,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 ///
 /// Once the branch has finished, output counts as the program's and the rest is ignored.
 #[derive(Debug, Clone)]
-pub struct Handle(Arc<Lane>);
+pub struct Handle(Arc<LaneEmitter>);
 
 impl Handle {
     /// Runs `future` in this lane, for code that the branch spawns.
@@ -184,7 +184,7 @@ impl Handle {
 
     /// Runs `work` in this lane, for a thread that the branch starts.
     pub fn sync_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        report::within(Some(self.0.clone()), work)
+        emit::within(Some(self.0.clone()), work)
     }
 
     /// See [`set_label`].

@@ -2,21 +2,21 @@
 
 pub mod branch;
 mod budget;
+mod emit;
 mod error;
 mod graph;
-mod report;
 mod schedule;
 mod short_form;
 
 pub use budget::{Budget, Learned};
+pub(crate) use emit::{Remote, Steer, report_steered};
+pub use emit::{observe, report_to};
 pub use error::{Interruption, NodeError, TaskError};
 pub use graph::{
     AnyJoinInput, AnyJoinTarget, AsyncFn, BlockingFn, ConcurrencyModel, CurrentNodes, DynNodeId,
     FanOutTransition, JoinInput, JoinTarget, MappedJoinTarget, MarkedTransition, NodeArg, NodeId,
     SyncFn, Task, TaskNode, TaskRunOutcome, Transition,
 };
-pub(crate) use report::{Remote, Steer, report_steered};
-pub use report::{observe, report_to};
 pub(crate) use schedule::Attempt;
 pub use schedule::Retry;
 #[cfg(feature = "checkpoint")]

@@ -12,10 +12,10 @@ use super::reason::reason;
 use super::sampler::Meter;
 use super::shortage::patiently;
 use super::spool::Output;
-use super::unix::{self, Exit, Group, Signal};
+use super::unix::{self, Exit, ProcessGroup, Signal};
 use super::{Item, Runner};
+use crate::event::refusal::{asked_delay, is_refusal};
 use crate::event::{Kind, Usage};
-use crate::refusal::{asked_delay, is_refusal};
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -76,7 +76,7 @@ pub(super) fn execute(
 struct Running<'a> {
     runner: &'a Runner,
     process: &'a Process,
-    group: Group,
+    group: ProcessGroup,
     meter: Meter<'a>,
 }
 

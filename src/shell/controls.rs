@@ -11,11 +11,11 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::guardian::Guardian;
-use super::unix::{Group, Signal, most_starting};
+use super::unix::{ProcessGroup, Signal, most_starting};
 use crate::branch::Handle;
 use crate::event::{Id, Kind, Time};
-use crate::inside::{Home, Inbox, Surroundings, Writer};
 use crate::process::Tree;
+use crate::process::inside::{Home, Inbox, Surroundings, Writer};
 
 /// How old a reading of the system's processes may be, while jobs are waited for to end.
 const FRESH: Duration = Duration::from_millis(50);
@@ -44,7 +44,7 @@ struct State {
     free: BTreeSet<usize>,
     orders: HashMap<Id, Order>,
     /// Groups that outlived their job.
-    left_behind: Vec<Group>,
+    left_behind: Vec<ProcessGroup>,
     suspended: Duration,
     suspended_since: Option<Instant>,
 }
@@ -68,7 +68,7 @@ pub(super) struct Process {
 #[derive(Clone, Copy, PartialEq)]
 enum Life {
     Unborn,
-    Born(Group),
+    Born(ProcessGroup),
     /// Told to end before it began, or over.
     Over,
 }
@@ -305,7 +305,7 @@ impl Controls {
         process: &Process,
         arguments: &[Vec<u8>],
         events: &Path,
-    ) -> io::Result<Option<(Group, [PipeReader; 2])>> {
+    ) -> io::Result<Option<(ProcessGroup, [PipeReader; 2])>> {
         let _gate = self.gates[process.slot % self.gates.len()].lock();
         let mut starting = self.starting.read();
         while self.state.lock().suspended_since.is_some() {
@@ -318,7 +318,7 @@ impl Controls {
             self.guardian.as_ref().inspect(|guardian| guardian.expect(process.slot, pipe));
         };
         let spawned = (*life == Life::Unborn)
-            .then(|| Group::spawn(arguments, events, announce))
+            .then(|| ProcessGroup::spawn(arguments, events, announce))
             .transpose()?;
         if let Some((group, _)) = spawned {
             *life = Life::Born(group);

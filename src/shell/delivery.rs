@@ -92,7 +92,7 @@ impl Delivery {
         })
     }
 
-    pub(super) fn stdout(&self) -> &File {
+    pub fn stdout(&self) -> &File {
         &self.streams[0]
     }
 

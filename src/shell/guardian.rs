@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::unix::Group;
+use super::unix::ProcessGroup;
 
 /// Its stdin ends when this process does. Its stdout is the table, and `$0` the grace.
 const SCRIPT: &str = r#"read -r _; read -r entries <&1
@@ -48,7 +48,7 @@ impl Guardian {
         }
     }
 
-    pub(super) fn note(&self, slot: usize, group: Option<Group>) {
+    pub(super) fn note(&self, slot: usize, group: Option<ProcessGroup>) {
         self.write(slot, &group.map(|group| format!("-{}", group.id())).unwrap_or_default());
     }
 

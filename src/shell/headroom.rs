@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::event::{Reason, Usage};
-use crate::{Budget, Learned, cores};
+use crate::{Budget, Learned, system::cores};
 
 /// With fewer than this ready to compute for each core, cores stand idle while jobs start and end.
 const READY_PER_CORE: f64 = 3.0;

@@ -14,7 +14,7 @@ use super::controls::Order;
 use super::spool::Output;
 use super::unix::Signal;
 use super::{Item, Runner};
-use crate::refusal::{asked_delay, is_refusal};
+use crate::event::refusal::{asked_delay, is_refusal};
 use crate::runtime::Attempt;
 use crate::{Interruption, branch};
 

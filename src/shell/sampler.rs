@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::controls::{Controls, Process};
-use crate::cores::{self, LEAST_COMPUTED};
 use crate::event::{Kind, Sink, Usage};
 use crate::process::{REST, Tree, procfs, thread_cpu_time};
+use crate::system::cores::{self, LEAST_COMPUTED};
 
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
 /// Old jobs are sampled less often, since an error of one gap matters less to them.

@@ -50,7 +50,7 @@ pub(crate) fn most_jobs(wanted: usize) -> usize {
 /// How many jobs may be starting at once. macOS makes a pipe and marks it close-on-exec in two
 /// steps, and a job that started in between would hold another's pipe open.
 pub(super) fn most_starting() -> u32 {
-    if cfg!(target_vendor = "apple") { 1 } else { crate::cores::count() }
+    if cfg!(target_vendor = "apple") { 1 } else { crate::system::cores::count() }
 }
 
 /// A parent can pass on an ignored SIGCHLD. The system would then throw every exit status away.
@@ -66,7 +66,7 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
 
 /// A job's process, and every descendant that has not left its group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Group(Pid);
+pub(super) struct ProcessGroup(Pid);
 
 pub(super) struct Exit {
     pub status: ExitStatus,
@@ -77,7 +77,7 @@ pub(super) struct Exit {
     pub memory_at_most: bool,
 }
 
-impl Group {
+impl ProcessGroup {
     /// Starts a program with nothing to read, and returns its stdout and stderr.
     /// `events` is its `FANVIEW_EVENTS`, and `announce` is shown its stdout first.
     pub fn spawn(

@@ -10,8 +10,8 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
-use crate::builder::Builder;
 use crate::event::{Kind, Status, channel};
+use crate::load::Builder;
 use crate::model::{Baseline, Run};
 use crate::report::width;
 use crate::ui::{Key, Playhead, Subject, Theme, View};

@@ -14,7 +14,7 @@ use crate::event::Sink;
 
 const READ_SIZE: usize = 256 << 10;
 
-pub(super) struct Redirect {
+pub(crate) struct Redirect {
     spool: Arc<File>,
     /// What came before this has been given back already, at a Ctrl-Z.
     from: u64,
@@ -59,18 +59,18 @@ impl Drop for Redirect {
 }
 
 /// Standard error without its lock, which the program may be holding.
-pub(super) fn duplicate_stderr() -> io::Result<File> {
+pub(crate) fn duplicate_stderr() -> io::Result<File> {
     io::stderr().as_fd().try_clone_to_owned().map(File::from)
 }
 
-pub(super) fn new_spool() -> io::Result<Arc<File>> {
+pub(crate) fn new_spool() -> io::Result<Arc<File>> {
     let spool = tempfile::tempfile()?;
     rustix::fs::fcntl_setfl(&spool, rustix::fs::OFlags::APPEND)?;
     Ok(Arc::new(spool))
 }
 
 /// Reads the spool as it grows.
-pub(super) struct Prints {
+pub(crate) struct Prints {
     spool: Arc<File>,
     offset: u64,
 }

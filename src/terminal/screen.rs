@@ -43,7 +43,7 @@ impl Drop for Taken {
 }
 
 /// Gives the terminal back, unless it is so frozen that a frame cannot get through.
-pub(super) extern "C" fn restore() {
+pub(crate) extern "C" fn restore() {
     drop(TAKEN.try_lock_for(Duration::from_secs(1)).and_then(|mut taken| taken.take()));
 }
 
@@ -96,7 +96,7 @@ impl Screen {
         Ok(())
     }
 
-    pub(super) fn prints(&self) -> Prints {
+    pub(crate) fn prints(&self) -> Prints {
         Prints::new(self.spool.clone())
     }
 

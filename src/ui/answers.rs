@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use ratatui::layout::Size;
+use rustc_hash::FxHashMap;
+
 use super::Scene;
+use super::arrangement::{Arrangement, Sort};
 use super::axis::{Fold, folds};
-use super::memo::{Focus, Slots, Stamp};
+use super::memo::{Deferred, Memo, Stamp};
+use super::page::Transcript;
 use crate::event::{Text, Time};
 use crate::model::{
     Baseline, Chronology, Finding, FindingKind, GroupId, LaneId, Problems, Run, Spread,
@@ -147,4 +152,26 @@ impl Scene<'_> {
     pub(super) fn folds(&self) -> Option<Arc<Vec<Fold>>> {
         self.view.memos.folds.get(self, &(), self.timeless_stamp(), |run, _| folds(run))
     }
+}
+
+/// A fan-out, and the lanes that it is inside.
+pub(super) type Focus = (GroupId, Vec<LaneId>);
+
+/// Each fan-out's slots, and each slot's lanes in time order.
+pub(super) type Slots = FxHashMap<GroupId, Vec<Vec<LaneId>>>;
+
+#[derive(Default)]
+pub(super) struct Memos {
+    pub arrangement: Deferred<(String, Sort), Arrangement>,
+    pub chronology: Deferred<(), Chronology>,
+    pub earlier_times: Deferred<(), Vec<Option<Time>>>,
+    pub explanation: Deferred<(), Explanation>,
+    pub failures: Deferred<(), Vec<Alike>>,
+    pub focus: Deferred<(), Option<Arc<Focus>>>,
+    pub folds: Deferred<(), Vec<Fold>>,
+    pub report: Deferred<(), Vec<Block>>,
+    pub slots: Deferred<(), Slots>,
+    pub spread: Deferred<GroupId, Option<Spread>>,
+    pub totals: Deferred<(), Vec<(Text, f64)>>,
+    pub transcript: Memo<(u64, Time, Option<LaneId>, Size), Transcript>,
 }

@@ -4,18 +4,9 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 
-use super::rows::Row;
-use super::view::{Page, Topic, View};
-use crate::event::Id;
+use super::view::Row;
+use super::view::{Bookmarks, Page, Topic, View};
 use crate::model::{GroupId, LaneId, Run};
-
-/// The id of each lane that the view names, and of each such group's first lane.
-#[derive(Default)]
-pub(super) struct Bookmarks {
-    revision: u64,
-    lanes: FxHashMap<LaneId, Id>,
-    groups: FxHashMap<GroupId, Id>,
-}
 
 impl View {
     /// To be called when the view has changed.

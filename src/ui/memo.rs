@@ -7,17 +7,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ratatui::layout::Size;
-use rustc_hash::FxHashMap;
 
 use super::Scene;
-use super::answers::Explanation;
-use super::arrangement::{Arrangement, Sort};
-use super::axis::Fold;
-use super::page::Transcript;
-use crate::event::{Text, Time};
-use crate::model::{Baseline, Chronology, GroupId, LaneId, Run, Spread};
-use crate::report::{Alike, Block};
+use crate::event::Time;
+use crate::model::{Baseline, Run};
 
 /// Up to this many events, a frame can afford to read every lane.
 const SMALL_RUN: u64 = 10_000;
@@ -120,26 +113,4 @@ impl<Q: Clone + PartialEq + Send + 'static, V: Send + Sync + 'static> Deferred<Q
             .filter(|it| it.numbering == run.numbering())
             .map(|it| it.value.clone())
     }
-}
-
-/// A fan-out, and the lanes that it is inside.
-pub(super) type Focus = (GroupId, Vec<LaneId>);
-
-/// Each fan-out's slots, and each slot's lanes in time order.
-pub(super) type Slots = FxHashMap<GroupId, Vec<Vec<LaneId>>>;
-
-#[derive(Default)]
-pub(super) struct Memos {
-    pub arrangement: Deferred<(String, Sort), Arrangement>,
-    pub chronology: Deferred<(), Chronology>,
-    pub earlier_times: Deferred<(), Vec<Option<Time>>>,
-    pub explanation: Deferred<(), Explanation>,
-    pub failures: Deferred<(), Vec<Alike>>,
-    pub focus: Deferred<(), Option<Arc<Focus>>>,
-    pub folds: Deferred<(), Vec<Fold>>,
-    pub report: Deferred<(), Vec<Block>>,
-    pub slots: Deferred<(), Slots>,
-    pub spread: Deferred<GroupId, Option<Spread>>,
-    pub totals: Deferred<(), Vec<(Text, f64)>>,
-    pub transcript: Memo<(u64, Time, Option<LaneId>, Size), Transcript>,
 }

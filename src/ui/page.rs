@@ -7,10 +7,8 @@ use ratatui::layout::{Rect, Size};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Scene;
-use super::draw::help_lines;
-use super::view::Topic;
 use crate::model::LaneId;
-use crate::report::{Block, Entry, Page, Tone, history, width};
+use crate::report::{Entry, history, width};
 
 /// The time and the word that stand before an entry's text.
 pub(super) const ENTRY_INDENT: u16 = 19;
@@ -60,23 +58,5 @@ impl Scene<'_> {
             .memos
             .transcript
             .get(key, || Transcript::new(history(self.run, lane, self.at), size.width))
-    }
-
-    /// The report or the help, for a page of so many `columns`.
-    pub(super) fn text_page(&self, topic: Topic, columns: u16) -> Page {
-        let columns = usize::from(columns.saturating_sub(2));
-        match (topic == Topic::Why).then(|| self.report()) {
-            // The header already has the report's title and counts.
-            Some(Some(blocks)) => {
-                let rest =
-                    blocks.iter().position(|it| !matches!(it, Block::Title(_) | Block::Line(..)));
-                Page::new(
-                    &blocks[rest.filter(|_| self.subject.baseline.is_none()).unwrap_or(1)..],
-                    columns,
-                )
-            }
-            Some(None) => Page::new(&[Block::Line(Tone::Faint, "Working it out…".into())], columns),
-            None => Page { lines: help_lines(columns), targets: Vec::new() },
-        }
     }
 }

@@ -4,18 +4,10 @@ use std::iter::successors;
 use std::sync::Arc;
 
 use super::Scene;
+use super::answers::{Focus, Slots};
 use super::arrangement::Arrangement;
-use super::memo::{Focus, Slots};
-use super::view::Mode;
+use super::view::{Mode, Row};
 use crate::model::{GroupId, LaneId};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Row {
-    Heading(GroupId),
-    Lane(LaneId),
-    Slot(GroupId, usize),
-    Join(GroupId),
-}
 
 pub(super) struct Rows<'a> {
     pub scene: Scene<'a>,

@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::answers::Memos;
 use super::arrangement::Sort;
 use super::axis::Zoom;
-use super::bookmarks::Bookmarks;
-use super::memo::Memos;
 use super::playhead::Playhead;
-use super::rows::Row;
+use crate::event::Id;
 use crate::model::{GroupId, LaneId};
 use crate::report::amount;
 
@@ -125,4 +124,20 @@ impl View {
     pub fn playing(playhead: Playhead) -> Self {
         Self { playhead, ..Self::default() }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Row {
+    Heading(GroupId),
+    Lane(LaneId),
+    Slot(GroupId, usize),
+    Join(GroupId),
+}
+
+/// The id of each lane that the view names, and of each such group's first lane.
+#[derive(Default)]
+pub(super) struct Bookmarks {
+    pub revision: u64,
+    pub lanes: FxHashMap<LaneId, Id>,
+    pub groups: FxHashMap<GroupId, Id>,
 }

@@ -1,7 +1,8 @@
 //! Which rows are on screen. When they do not all fit, problems are pinned above them.
 
 use super::attention::{Attention, Pin};
-use super::rows::{Row, Rows};
+use super::rows::Rows;
+use super::view::Row;
 use crate::model::{Happened, Problems, State};
 
 /// While following a run, this many rows show below the lane that started last.

@@ -3,32 +3,40 @@
 use std::path::Path;
 
 /// Each module, and those of the crate that it may name.
-const LAYERS: [(&str, &[&str]); 19] = [
+const LAYERS: [(&str, &[&str]); 18] = [
     ("event", &[]),
-    ("cores", &[]),
-    ("refusal", &[]),
-    ("runtime", &["event", "cores", "refusal"]),
-    ("log", &["event", "cores"]),
-    ("model", &["event", "refusal"]),
+    ("system", &[]),
+    ("runtime", &["event", "system"]),
+    ("log", &["event", "system"]),
+    ("model", &["event"]),
     ("trace", &["event", "runtime"]),
-    ("import", &["event", "cores", "log", "trace"]),
-    ("process", &["event", "cores"]),
-    ("inside", &["event", "log", "import"]),
-    ("shell", &["event", "cores", "refusal", "runtime", "process", "inside"]),
-    ("follow", &["event", "cores", "process", "inside", "shell", "terminal"]),
+    ("import", &["event", "system", "log", "trace"]),
+    ("process", &["event", "system", "log", "import"]),
+    ("shell", &["event", "system", "runtime", "process"]),
     ("report", &["event", "model"]),
-    ("builder", &["event", "cores", "model", "trace"]),
-    ("load", &["event", "log", "import", "model", "trace", "report", "builder"]),
+    ("load", &["event", "system", "log", "import", "model", "trace", "report"]),
     ("ui", &["event", "model", "report"]),
-    ("snapshot", &["event", "runtime", "model", "report", "builder", "ui"]),
+    ("snapshot", &["event", "runtime", "model", "report", "load", "ui"]),
+    ("terminal", &["event", "report", "ui", "snapshot"]),
+    ("follow", &["event", "system", "process", "shell", "terminal"]),
+    ("recording", &["event", "system", "log"]),
+    ("live", &["event", "runtime", "model", "load", "ui", "terminal"]),
     (
-        "terminal",
+        "session",
         &[
-            "event", "cores", "runtime", "log", "model", "trace", "report", "builder", "ui",
-            "snapshot",
+            "event",
+            "runtime",
+            "log",
+            "model",
+            "trace",
+            "report",
+            "load",
+            "ui",
+            "terminal",
+            "recording",
+            "live",
         ],
     ),
-    ("demo", &["runtime", "report", "terminal"]),
 ];
 
 /// What a frame and a figure must not depend on.

@@ -10,7 +10,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::cli::input::parse_time;
 use crate::shell::{Buffering, Identity, Layout, List, Origin};
-use crate::{WatchOptions, cores};
+use crate::{WatchOptions, system::cores};
 
 const USUAL_MAX_JOBS: usize = 256;
 

@@ -18,12 +18,12 @@ use super::{Args, history, unreadable, unreadable_items};
 use crate::cli::failure::{Failure, Outcome, tell};
 use crate::cli::recordings;
 use crate::event::Id;
+use crate::live::Host;
 use crate::report::{plural, printable};
 use crate::shell::{
     Claim, Controls, Delivery, Earlier, Forecast, Guardian, Heading, Headroom, Identity, Item,
     Results, Rules, Runner, Spool, Template,
 };
-use crate::terminal::Host;
 use crate::ui::Order;
 use crate::{CancellationToken, WatchError, WatchOptions};
 
@@ -105,9 +105,14 @@ impl Launch {
                 );
             }
             let spools = recordings::folder().unwrap_or_default();
-            earlier = (resumed.account.resume(&spools, &delivery, template.uses_number()))
-                .and_then(|earlier| delivery.end_torn_line().map(|()| earlier))
-                .map_err(|error| Failure::writing("standard output", &error))?;
+            earlier = (resumed.account.resume(
+                &spools,
+                &delivery.spool,
+                delivery.stdout(),
+                template.uses_number(),
+            ))
+            .and_then(|earlier| delivery.end_torn_line().map(|()| earlier))
+            .map_err(|error| Failure::writing("standard output", &error))?;
             let succeeded = plural(earlier.count(), "job");
             tell("resuming", &format!("{}, in which {succeeded} succeeded", resumed.name));
             claims = Some(resumed.claims);

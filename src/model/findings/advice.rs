@@ -2,10 +2,10 @@
 
 use super::fan_outs::Family;
 use super::{Advice, FindingKind};
+use crate::event::refusal::is_refusal;
 use crate::event::{Reason, Time};
 use crate::model::simulate::Change;
 use crate::model::{Basis, Shared, State, Tuned};
-use crate::refusal::is_refusal;
 
 /// Beyond what the evidence speaks for, advice goes at most this many times as far.
 const BOLDEST_STEP: usize = 8;

@@ -1,8 +1,8 @@
 //! A fan-out's attempts, as whatever they share saw them.
 
+use crate::event::refusal::is_refusal;
 use crate::event::{Status, Time};
 use crate::model::{GroupId, LaneId, Run, State, Tally};
-use crate::refusal::is_refusal;
 
 /// How many of a fan-out's first branches inference reads, unless its waves are too wide for that.
 const USUAL_WINDOW: usize = 1024;

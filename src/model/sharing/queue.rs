@@ -98,8 +98,9 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let candidates =
         coarse.take_while(|&places| places <= most).chain([first_batch.clamp(1, most)]);
     let (_, near) = candidates.map(score).reduce(best)?;
-    let reach = (near / 8).min(8);
-    let (likeliest, places) = (near - reach..=most.min(near + reach)).map(score).reduce(best)?;
+    let last_finishes = (near / 8).min(8);
+    let (likeliest, places) =
+        (near - last_finishes..=most.min(near + last_finishes)).map(score).reduce(best)?;
     let independent = || {
         // Items may be in any pattern, which sorting the first wave would break up.
         let as_started = attempts.iter().filter(|it| matches!(it.ended, Ended::Ok | Ended::Failed));

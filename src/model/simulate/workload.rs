@@ -42,12 +42,12 @@ pub(super) fn micros(time: Time) -> f64 {
 
 impl Workload {
     pub fn new(measuring: &Measuring<'_>, id: GroupId) -> Self {
-        let Measuring { run, at, reach, .. } = measuring;
+        let Measuring { run, at, last_finishes, .. } = measuring;
         let (lanes, mut estimate) = (run.members(id, *at), measuring.estimate(id));
         let job = |&lane: &LaneId| Job { free: micros(measuring.length(lane)), ..Job::default() };
         let mut jobs: Vec<_> = lanes.iter().map(job).collect();
         let retry_share = |(&lane, job): (&LaneId, &Job)| {
-            let (restarts, partial) = run.lane(lane).retry_cost(reach.of(lane));
+            let (restarts, partial) = run.lane(lane).retry_cost(last_finishes.of(lane));
             (micros(restarts + partial) / job.free.max(1.0)).min(1.0)
         };
         let has_retries =
@@ -101,8 +101,9 @@ impl Workload {
             longest.map(|(position, _)| index * stretch + position)
         };
         let longest = jobs.chunks(stretch).enumerate().filter_map(longest_in).collect();
-        let last_finish = lanes.iter().map(|&lane| reach.of(lane)).fold(Time::MIN, Time::max)
-            - run.group(id).began;
+        let last_finish =
+            lanes.iter().map(|&lane| last_finishes.of(lane)).fold(Time::MIN, Time::max)
+                - run.group(id).began;
         let list_ended = if wall > last_finish.scaled(1.0 + HAND_OVER.0) + HAND_OVER.1 {
             wall
         } else {
@@ -150,11 +151,14 @@ impl Job {
 /// A branch could not have started sooner if it came only after a slot had been free for a while,
 /// or if the log says when it was queued.
 fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: &mut [Job]) {
-    let Measuring { run, at, reach, .. } = measuring;
+    let Measuring { run, at, last_finishes, .. } = measuring;
     let (group, lanes) = (run.group(id), run.members(id, *at));
     let slots = slots.max(group.limit.unwrap_or(0) as usize);
-    let mut finishes: Vec<_> =
-        lanes.iter().take_while(|_| slots < lanes.len()).map(|&lane| reach.of(lane)).collect();
+    let mut finishes: Vec<_> = lanes
+        .iter()
+        .take_while(|_| slots < lanes.len())
+        .map(|&lane| last_finishes.of(lane))
+        .collect();
     finishes.sort_unstable();
     let usual = mean(jobs.iter().map(|job| job.free));
     let hand_over = Time::from_micros((usual * HAND_OVER.0) as i64).max(HAND_OVER.1);

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::group::{Group, GroupId};
 use super::ids::Key;
 use super::lane::{Lane, LaneId};
-use super::state::{Condition, Hold, Shift, State};
+use super::state::{Blocker, Condition, ConditionChange, State};
 use super::timeline::Timeline;
 use crate::event::{Grouping, Time};
 use pass::Pass;
@@ -20,9 +20,9 @@ use pass::Pass;
 pub(crate) const MAX_DEPTH: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Act {
+pub(super) enum Action {
     Queue(LaneId),
-    Shift(LaneId, Shift),
+    Change(LaneId, ConditionChange),
     Retry(LaneId),
     /// By position in `openings`.
     Open(u32),
@@ -40,9 +40,9 @@ pub(crate) enum Happened {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Mark {
+struct TimedAction {
     t: Time,
-    act: Act,
+    action: Action,
 }
 
 /// Where a lane stands, as far as the sweep has come.
@@ -65,8 +65,8 @@ pub(super) struct Sweep {
     pub failed: Vec<LaneId>,
     pub retries: Vec<(Time, LaneId)>,
     pub joins: Vec<(Time, GroupId)>,
-    marks: Vec<Mark>,
-    /// How many marks are sorted and applied.
+    actions: Vec<TimedAction>,
+    /// How many actions are sorted and applied.
     swept: usize,
     /// Marks later than this must be swept again.
     stale_after: Option<Time>,
@@ -80,18 +80,18 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub fn mark(&mut self, t: Time, act: Act) {
-        self.marks.push(Mark { t, act });
+    pub fn add(&mut self, t: Time, action: Action) {
+        self.actions.push(TimedAction { t, action });
         self.invalidate(t);
     }
 
-    pub fn reserve(&mut self, marks: usize) {
-        self.marks.reserve(marks);
-        self.timeline.reserve(marks);
+    pub fn reserve(&mut self, actions: usize) {
+        self.actions.reserve(actions);
+        self.timeline.reserve(actions);
     }
 
     pub fn open(&mut self, t: Time, key: u32, limit: Option<u32>, inferred: Option<Grouping>) {
-        self.mark(t, Act::Open(self.openings.len() as u32));
+        self.add(t, Action::Open(self.openings.len() as u32));
         self.openings.push((key, limit, inferred));
     }
 
@@ -110,15 +110,15 @@ impl Sweep {
         self.stale_after = Some(self.stale_after.map_or(after, |stale| stale.min(after)));
     }
 
-    /// Whether settling now would take back no more marks than it adds.
+    /// Whether settling now would take back no more actions than it adds.
     pub fn is_nearly_in_order(&self) -> bool {
         self.stale_after.is_some_and(|stale_after| {
-            self.swept - self.kept(stale_after) <= self.marks.len() - self.swept
+            self.swept - self.kept(stale_after) <= self.actions.len() - self.swept
         })
     }
 
     fn kept(&self, stale_after: Time) -> usize {
-        self.marks[..self.swept].partition_point(|mark| mark.t <= stale_after)
+        self.actions[..self.swept].partition_point(|timed| timed.t <= stale_after)
     }
 
     pub fn settle(&mut self, lanes: &[Lane], keys: &[Key]) {
@@ -131,8 +131,8 @@ impl Sweep {
         for index in (kept..self.swept).rev() {
             Pass::new(self, lanes, keys, index).backward();
         }
-        self.marks[kept..].sort_by_key(|mark| mark.t);
-        self.swept = self.marks.len();
+        self.actions[kept..].sort_by_key(|timed| timed.t);
+        self.swept = self.actions.len();
         for index in kept..self.swept {
             Pass::new(self, lanes, keys, index).forward();
         }
@@ -145,20 +145,23 @@ impl Sweep {
 
     /// Latest first, looking back only as far as a frame can afford.
     pub fn happenings_before(&self, at: Time) -> impl Iterator<Item = (Time, LaneId, Happened)> {
-        let marks = &self.marks[..self.marks[..self.swept].partition_point(|mark| mark.t <= at)];
-        marks.iter().rev().take(2048).filter_map(|&Mark { t, act }| match act {
-            Act::Shift(lane, Shift::Start) => Some((t, lane, Happened::Start)),
-            Act::Shift(lane, Shift::Hold(Hold::Pause)) => Some((t, lane, Happened::Pause)),
-            Act::Shift(lane, Shift::Finish(_)) => Some((t, lane, Happened::Finish)),
-            Act::Retry(lane) => Some((t, lane, Happened::Retry)),
+        let actions =
+            &self.actions[..self.actions[..self.swept].partition_point(|timed| timed.t <= at)];
+        actions.iter().rev().take(2048).filter_map(|&TimedAction { t, action }| match action {
+            Action::Change(lane, ConditionChange::Start) => Some((t, lane, Happened::Start)),
+            Action::Change(lane, ConditionChange::Block(Blocker::Pause)) => {
+                Some((t, lane, Happened::Pause))
+            }
+            Action::Change(lane, ConditionChange::Finish(_)) => Some((t, lane, Happened::Finish)),
+            Action::Retry(lane) => Some((t, lane, Happened::Retry)),
             _ => None,
         })
     }
 
-    pub fn marks_around(&self, at: Time) -> (Time, Time) {
-        let marks = &self.marks[..self.swept];
-        let before = marks[..marks.partition_point(|mark| mark.t < at)].last();
-        let after = marks.get(marks.partition_point(|mark| mark.t <= at));
-        (before.map_or(Time::MIN, |mark| mark.t), after.map_or(Time::MAX, |mark| mark.t))
+    pub fn actions_around(&self, at: Time) -> (Time, Time) {
+        let actions = &self.actions[..self.swept];
+        let before = actions[..actions.partition_point(|timed| timed.t < at)].last();
+        let after = actions.get(actions.partition_point(|timed| timed.t <= at));
+        (before.map_or(Time::MIN, |timed| timed.t), after.map_or(Time::MAX, |timed| timed.t))
     }
 }

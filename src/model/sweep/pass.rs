@@ -1,11 +1,11 @@
 use smallvec::SmallVec;
 
-use super::{Act, Place, Sweep};
+use super::{Action, Place, Sweep};
 use crate::event::{Grouping, Time};
 use crate::model::group::{Group, GroupId};
 use crate::model::ids::Key;
 use crate::model::lane::{Lane, LaneId};
-use crate::model::state::{Hold, Shift, State};
+use crate::model::state::{Blocker, ConditionChange, State};
 use crate::model::timeline::{Change, Timeline};
 
 /// Applies one mark, or takes it back.
@@ -20,23 +20,23 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn new(sweep: &'a mut Sweep, lanes: &'a [Lane], keys: &'a [Key], index: usize) -> Self {
-        let t = sweep.marks[index].t;
+        let t = sweep.actions[index].t;
         Self { sweep, lanes, keys, index: index as u32, t, undoing: false }
     }
 
     pub fn forward(mut self) {
-        match self.sweep.marks[self.index as usize].act {
-            Act::Queue(lane) => self.place_with_ancestors(Some(lane)),
-            Act::Shift(lane, shift) => {
-                self.sweep.places[lane.index()].condition.apply(shift);
+        match self.sweep.actions[self.index as usize].action {
+            Action::Queue(lane) => self.place_with_ancestors(Some(lane)),
+            Action::Change(lane, change) => {
+                self.sweep.places[lane.index()].condition.apply(change);
                 if self.is_placed(lane) {
                     self.refresh(lane);
                 } else {
                     self.place_with_ancestors(Some(lane));
                 }
             }
-            Act::Retry(lane) => self.sweep.retries.push((self.t, lane)),
-            Act::Open(opening) => {
+            Action::Retry(lane) => self.sweep.retries.push((self.t, lane)),
+            Action::Open(opening) => {
                 let (key, limit, inferred) = self.sweep.openings[opening as usize];
                 self.place_with_ancestors(self.parent(key));
                 let group = self.open_group(key, false);
@@ -44,7 +44,7 @@ impl<'a> Pass<'a> {
                 group.is_dependent = inferred == Some(Grouping::Dependent);
                 (group.limit, group.inferred) = (limit, inferred.filter(|_| !group.is_dependent));
             }
-            Act::Join(key) => {
+            Action::Join(key) => {
                 if let Some(group) = self.unjoined(key) {
                     self.sweep.groups[group.index()].join = Some((self.t, self.index));
                     self.sweep.joins.push((self.t, group));
@@ -55,21 +55,21 @@ impl<'a> Pass<'a> {
 
     pub fn backward(mut self) {
         self.undoing = true;
-        match self.sweep.marks[self.index as usize].act {
-            Act::Queue(lane) => self.remove_with_ancestors(Some(lane)),
-            Act::Shift(lane, shift) => {
-                self.sweep.places[lane.index()].condition.revert(shift);
+        match self.sweep.actions[self.index as usize].action {
+            Action::Queue(lane) => self.remove_with_ancestors(Some(lane)),
+            Action::Change(lane, change) => {
+                self.sweep.places[lane.index()].condition.revert(change);
                 self.remove_with_ancestors(Some(lane));
                 if self.is_placed(lane) {
                     self.refresh(lane);
                 }
             }
-            Act::Retry(_) => drop(self.sweep.retries.pop()),
-            Act::Open(_) => {
+            Action::Retry(_) => drop(self.sweep.retries.pop()),
+            Action::Open(_) => {
                 let parent = self.close_group();
                 self.remove_with_ancestors(parent);
             }
-            Act::Join(key) => {
+            Action::Join(key) => {
                 if let Some(group) = self.sweep.latest[key as usize] {
                     let undone =
                         self.sweep.groups[group.index()].join.take_if(|(_, by)| *by == self.index);
@@ -207,8 +207,8 @@ impl<'a> Pass<'a> {
         // A process goes on with its own work beside a child that only waits, such as an idle helper.
         let holds = |state: State| state.is_open() && !(is_dependent && state == State::Waiting);
         if let Some(parent) = parent.filter(|_| holds(from) != holds(to)) {
-            let shift = if holds(to) { Shift::Hold } else { Shift::Release };
-            sweep.places[parent.index()].condition.apply(shift(Hold::Child));
+            let change = if holds(to) { ConditionChange::Block } else { ConditionChange::Unblock };
+            sweep.places[parent.index()].condition.apply(change(Blocker::Child));
             self.refresh(parent);
         }
     }

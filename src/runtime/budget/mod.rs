@@ -24,8 +24,8 @@ use tuner::Tuner;
 pub(super) use tuner::Verdict;
 
 use super::branch::{self, Amount};
+use super::emit::FanOutEmitter;
 use super::error::BoxError;
-use super::report::Group;
 use super::schedule::Attempt;
 use super::{Interruption, NodeError, lock};
 use crate::event::{Counters, Kind, Reason};
@@ -251,13 +251,13 @@ impl Budget {
     }
 
     /// From now on, its changes are events of the fan-out whose own limit it is.
-    pub(super) fn report_as_limit_of(&self, group: &Group) {
+    pub(super) fn report_as_limit_of(&self, group: &FanOutEmitter) {
         let parent = group.parent();
         lock(&self.0.ledger).report_as_limit_of(parent.sink(), group.name().clone(), parent.id());
     }
 
     /// Tells the watcher of a fan-out that it draws on this budget, and from now on of the budget's changes.
-    pub(super) fn report_as_budget_of(&self, group: &Group) {
+    pub(super) fn report_as_budget_of(&self, group: &FanOutEmitter) {
         let (parent, ledger) = (group.parent(), &mut *lock(&self.0.ledger));
         let limit = ledger.report_as_budget(parent.sink()).into();
         parent.sink().emit(Kind::Limit {

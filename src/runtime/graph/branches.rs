@@ -14,10 +14,11 @@ use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
 use super::{ConcurrencyModel, Transition, Value};
 use crate::event::Text;
+use crate::runtime::emit::{self, LaneEmitter, numbered};
 use crate::runtime::error::Place;
-use crate::runtime::report::{self, Lane, numbered};
 use crate::runtime::schedule::{
-    Admission, Describe, Ending, Launch, Leg, Piece, Policy, Results, Scheduler, Settings,
+    Admission, Attempted, Describe, Ending, Launch, Policy, Results, Scheduler, Settings,
+    StepOutcome,
 };
 use crate::runtime::{NodeError, TaskError};
 
@@ -47,7 +48,7 @@ impl OpenFanOut {
         }
     }
 
-    pub fn report_under(&mut self, parent: Option<Arc<Lane>>) {
+    pub fn report_under(&mut self, parent: Option<Arc<LaneEmitter>>) {
         self.scheduler.report_under(parent, &self.settings);
     }
 
@@ -72,11 +73,13 @@ impl OpenFanOut {
             let shared = Arc::new(shared);
             let launch = |Launch { index, item, lane }| {
                 let shared = shared.clone();
-                lane.spawn(async move { shared.leg(index, item).await })
+                lane.spawn(async move { shared.outcome(index, item).await })
             };
             shared.schedule(&mut self.scheduler, settings, launch).await
         } else {
-            let launch = |leg: Launch<Cursor>| leg.lane.run(shared.leg(leg.index, leg.item));
+            let launch = |outcome: Launch<Cursor>| {
+                outcome.lane.run(shared.outcome(outcome.index, outcome.item))
+            };
             shared.schedule(&mut self.scheduler, settings, launch).await
         };
         match ending {
@@ -115,7 +118,7 @@ struct Shared {
 }
 
 impl Shared {
-    fn schedule<F: Future<Output = Leg<Value, Cursor>>>(
+    fn schedule<F: Future<Output = StepOutcome<Value, Cursor>>>(
         &self,
         scheduler: &mut Scheduler<Cursor, Results<Value>>,
         settings: &Settings<NodeError>,
@@ -134,15 +137,19 @@ impl Shared {
     ///
     /// Each branch in flight holds this future, so it keeps as little as it can across the await.
     #[allow(clippy::manual_async_fn, reason = "that would store the arguments twice")]
-    fn leg(&self, index: usize, mut cursor: Cursor) -> impl Future<Output = Leg<Value, Cursor>> {
+    fn outcome(
+        &self,
+        index: usize,
+        mut cursor: Cursor,
+    ) -> impl Future<Output = StepOutcome<Value, Cursor>> {
         async move {
             let has_turn = self.takes_turns(&cursor);
             for _ in 0..STEPS_IN_A_ROW {
                 let step = {
-                    let piece = Piece { branch: index, partial: cursor.has_moved() };
+                    let piece = Attempted { branch: index, partial: cursor.has_moved() };
                     match self.table.get(cursor.node) {
                         Ok(entry) => Step::enter(entry, &*cursor.input, &self.policy, Some(piece)),
-                        Err(error) => return Leg::failed(error),
+                        Err(error) => return StepOutcome::failed(error),
                     }
                 };
                 let Transition { action, model } = step.await;
@@ -150,28 +157,29 @@ impl Shared {
                 match action {
                     Action::Next { node, input } => cursor.move_on(entry, node, input, model),
                     Action::Arrive { join, payload } if join == self.join => {
-                        return Leg::Done(payload);
+                        return StepOutcome::Done(payload);
                     }
-                    Action::Finish(payload) => return Leg::Done(payload),
+                    Action::Finish(payload) => return StepOutcome::Done(payload),
                     Action::Pause => {
                         self.pausing.store(true, Ordering::Relaxed);
-                        return Leg::Pause(cursor);
+                        return StepOutcome::Pause(cursor);
                     }
-                    other => return Leg::failed(self.failure(other, entry, index, &cursor)),
+                    other => {
+                        return StepOutcome::failed(self.failure(other, entry, index, &cursor));
+                    }
                 }
                 let halted = self.pausing.load(Ordering::Relaxed) || self.policy.is_stopping();
                 if halted || has_turn || self.takes_turns(&cursor) {
                     break;
                 }
             }
-            Leg::Next { takes_turns: self.takes_turns(&cursor), item: cursor }
+            StepOutcome::Next { takes_turns: self.takes_turns(&cursor), item: cursor }
         }
     }
 
     #[cold]
     fn failure(&self, action: Action, entry: &Entry, index: usize, cursor: &Cursor) -> TaskError {
-        let label =
-            report::current().map_or_else(|| self.label(index, cursor), |lane| lane.label());
+        let label = emit::current().map_or_else(|| self.label(index, cursor), |lane| lane.label());
         let mut place = Place::branch(&label, &self.name);
         if entry.label != self.name && entry.label != label {
             place = entry.place().within(&place);

@@ -12,7 +12,7 @@ use super::table::{Entry, Table, wrong_input};
 use super::transition::Action;
 use super::{AnyValue, ConcurrencyModel, NodeArg, TaskRunOutcome, Transition, Value};
 use crate::event::{Id, Kind, Text};
-use crate::runtime::report::{self, Lane, Outcome, OwnedLane, Scoped};
+use crate::runtime::emit::{self, LaneEmitter, Outcome, OwnedLane, Scoped};
 use crate::runtime::schedule::{Policy, Settings};
 use crate::runtime::{Interruption, NodeError, TaskError};
 
@@ -56,7 +56,7 @@ impl Progress {
         graph: &Graph,
         run_input: &AnyValue,
     ) -> Result<TaskRunOutcome<Output>, TaskError> {
-        let parent = report::current();
+        let parent = emit::current();
         self.report_under(parent.as_ref(), graph);
         let Some(lane) = self.lane.as_ref().map(OwnedLane::share) else {
             return self.follow(graph, run_input, None).await;
@@ -78,7 +78,7 @@ impl Progress {
     }
 
     /// A run that is resumed somewhere else than it paused gets new lanes there.
-    fn report_under(&mut self, parent: Option<&Arc<Lane>>, graph: &Graph) {
+    fn report_under(&mut self, parent: Option<&Arc<LaneEmitter>>, graph: &Graph) {
         if let (Some(lane), Some(parent)) = (&self.lane, parent)
             && lane.is_child_of(parent)
         {
@@ -106,7 +106,7 @@ impl Progress {
         &mut self,
         graph: &Graph,
         run_input: &AnyValue,
-        parent: Option<&Arc<Lane>>,
+        parent: Option<&Arc<LaneEmitter>>,
     ) -> Result<TaskRunOutcome<Output>, TaskError> {
         let policy = Policy::new(&graph.settings, None, |error| error.node_error);
         if self.fan_out.is_some() {
@@ -152,7 +152,7 @@ impl Progress {
         mut plan: Plan,
         join: Join,
         graph: &Graph,
-        parent: Option<&Arc<Lane>>,
+        parent: Option<&Arc<LaneEmitter>>,
     ) -> Result<(), TaskError> {
         let settings = &mut plan.settings;
         if settings.name.is_none() {

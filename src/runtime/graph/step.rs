@@ -18,8 +18,8 @@ use super::table::Entry;
 use super::transition::Action;
 use super::{AnyValue, NodeArg, NodeId, Transition};
 use crate::event::Kind;
-use crate::runtime::schedule::{Piece, Policy, catch_panic};
-use crate::runtime::{NodeError, report};
+use crate::runtime::schedule::{Attempted, Policy, catch_panic};
+use crate::runtime::{NodeError, emit};
 
 /// Calls a node that has no need of a future. The first argument is the node.
 pub type Direct<I, O, E> = fn(&dyn Any, &I) -> Result<O, E>;
@@ -39,9 +39,9 @@ impl<'a> Step<'a> {
         entry: &'a Entry,
         input: &'a AnyValue,
         policy: &'a Policy<NodeError>,
-        piece: Option<Piece>,
+        piece: Option<Attempted>,
     ) -> Self {
-        if let Some(lane) = report::current() {
+        if let Some(lane) = emit::current() {
             let node = entry.label.clone();
             lane.send(|branch| Kind::Step { branch, node });
         }
@@ -55,7 +55,7 @@ impl<'a> Step<'a> {
     }
 
     /// Adds the policy's span, timeout and retries.
-    fn under(mut self, policy: &'a Policy<NodeError>, piece: Option<Piece>) -> Self {
+    fn under(mut self, policy: &'a Policy<NodeError>, piece: Option<Attempted>) -> Self {
         let (entry, input) = (self.entry, self.input);
         let attempt = move || {
             Self::plain(entry, input).map(|transition| match transition.action {

@@ -12,7 +12,7 @@ use futures::future::OptionFuture;
 use super::{Attempt, Settings};
 use crate::event::Kind;
 use crate::runtime::budget::{Demand, Pass, Permit, Verdict};
-use crate::runtime::report::{Group, Lane};
+use crate::runtime::emit::{FanOutEmitter, LaneEmitter};
 use crate::runtime::{Budget, Interruption, branch, lock};
 
 pub struct Admission {
@@ -37,7 +37,7 @@ pub struct Admitted {
 impl Admission {
     /// `parent` is the lane under which the fan-out is shown.
     #[inline]
-    pub fn of<E>(settings: &Settings<E>, parent: Option<&Lane>) -> Option<Arc<Self>> {
+    pub fn of<E>(settings: &Settings<E>, parent: Option<&LaneEmitter>) -> Option<Arc<Self>> {
         let is_steered = parent.is_some_and(|parent| parent.remote.is_some());
         (is_steered || settings.own_limit.is_some() || settings.budget.is_some()).then(|| {
             Arc::new(Self {
@@ -52,7 +52,7 @@ impl Admission {
         })
     }
 
-    pub fn report_to(&self, group: &Group) {
+    pub fn report_to(&self, group: &FanOutEmitter) {
         self.own.report_as_limit_of(group);
         self.shared.as_ref().inspect(|shared| shared.report_as_budget_of(group));
     }

@@ -8,10 +8,10 @@ use futures::future::{BoxFuture, Fuse};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::admission::{Admission, Admitted};
-use super::queue::{Queue, Seat};
+use super::queue::{Queue, StartedBranch};
 use crate::runtime::Interruption;
 use crate::runtime::budget::{Demand, Permit};
-use crate::runtime::report::{Group, OwnedLane, Scoped, Steer};
+use crate::runtime::emit::{FanOutEmitter, OwnedLane, Scoped, Steer};
 
 type Passing<T> = BoxFuture<'static, Result<T, Interruption>>;
 
@@ -23,11 +23,11 @@ pub struct Door<Item> {
     /// While the fan-out's own limit is awaited, the next branch is still queued.
     awaiting_limit: Option<Passing<Permit>>,
     /// While the budget is awaited, it has started and is drawn as waiting.
-    awaiting_budget: Option<(Passing<Admitted>, Seat, Item)>,
+    awaiting_budget: Option<(Passing<Admitted>, StartedBranch, Item)>,
 }
 
 impl<Item> Door<Item> {
-    pub fn new(admission: Arc<Admission>, group: Option<&Group>) -> Self {
+    pub fn new(admission: Arc<Admission>, group: Option<&FanOutEmitter>) -> Self {
         // A graph may have been paused during a hold. If that still stands, it comes again as an order.
         admission.own.release();
         group.inspect(|group| admission.report_to(group));
@@ -61,27 +61,34 @@ impl<Item> Door<Item> {
         Poll::Ready(passed)
     }
 
-    pub fn await_budget(&mut self, own: Permit, demand: Demand, seat: Seat, item: Item) {
-        let (admission, lane) = (self.admission.clone(), seat.lane.as_ref().map(OwnedLane::share));
+    pub fn await_budget(
+        &mut self,
+        own: Permit,
+        demand: Demand,
+        started: StartedBranch,
+        item: Item,
+    ) {
+        let (admission, lane) =
+            (self.admission.clone(), started.lane.as_ref().map(OwnedLane::share));
         let passing = async move { admission.pass_budget(Some(own), demand).await };
-        self.awaiting_budget = Some((Scoped::new(lane, passing).boxed(), seat, item));
+        self.awaiting_budget = Some((Scoped::new(lane, passing).boxed(), started, item));
     }
 
     pub fn poll_budget(
         &mut self,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(Seat, Item), Interruption>> {
-        let Some((passing, seat, _)) = &mut self.awaiting_budget else { return Poll::Pending };
-        self.admission.prepare(seat.index, ready!(passing.poll_unpin(cx))?);
+    ) -> Poll<Result<(StartedBranch, Item), Interruption>> {
+        let Some((passing, started, _)) = &mut self.awaiting_budget else { return Poll::Pending };
+        self.admission.prepare(started.index, ready!(passing.poll_unpin(cx))?);
         self.awaiting_budget
             .take()
-            .map_or(Poll::Pending, |(_, seat, item)| Poll::Ready(Ok((seat, item))))
+            .map_or(Poll::Pending, |(_, started, item)| Poll::Ready(Ok((started, item))))
     }
 
     /// Ends both waits, and gives the seat of the branch that was in the second.
-    pub fn clear(&mut self) -> Option<Seat> {
+    pub fn clear(&mut self) -> Option<StartedBranch> {
         self.awaiting_limit = None;
-        self.awaiting_budget.take().map(|(_, seat, _)| seat)
+        self.awaiting_budget.take().map(|(_, started, _)| started)
     }
 
     /// Fails, once, when no more branches may start.
@@ -92,7 +99,7 @@ impl<Item> Door<Item> {
     ) -> Result<(), Interruption> {
         let own = &self.admission.own;
         while let Some(Poll::Ready(Some(steer))) = self.orders.as_mut().map(|it| it.poll_recv(cx)) {
-            let limit = own.current_limit().unwrap_or(queue.seated);
+            let limit = own.current_limit().unwrap_or(queue.open_branches);
             // A step is a fifth of the higher limit, so that a raise and a lowering undo each other.
             let (limit, factor) = match steer {
                 Steer::Raise => (limit + (limit / 4).max(1), 1.25),

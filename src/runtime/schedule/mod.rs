@@ -27,14 +27,14 @@ use tracing::instrument::WithSubscriber;
 pub(super) use admission::Admission;
 pub(crate) use attempt::Attempt;
 pub(super) use attempt::{Failure, attempt_once, catch_panic};
-pub(super) use policy::{Piece, Policy};
+pub(super) use policy::{Attempted, Policy};
 pub use results::{Collect, Results};
 pub use retry::Retry;
 pub(super) use scheduler::{Describe, Ending, Scheduler};
 pub(super) use spawned::Spawned;
 use stop::Stop;
 
-use super::report::{Lane, Outcome, Scoped};
+use super::emit::{LaneEmitter, Outcome, Scoped};
 use super::{Budget, Interruption, NodeError, TaskError};
 use crate::event::Text;
 
@@ -88,7 +88,7 @@ impl<E> Settings<E> {
 
 /// How one stretch of a branch ended. In the short form, a branch has only one.
 #[repr(usize)] // With a one-byte tag, copies are misaligned and measurably slow.
-pub(super) enum Leg<T, Item> {
+pub(super) enum StepOutcome<T, Item> {
     Done(T),
     Failed(Box<TaskError>),
     /// The branch goes on from `item` when the scheduler lets it.
@@ -100,7 +100,7 @@ pub(super) enum Leg<T, Item> {
     Pause(Item),
 }
 
-impl<T, Item> Leg<T, Item> {
+impl<T, Item> StepOutcome<T, Item> {
     #[cold]
     pub fn failed(error: impl Into<TaskError>) -> Self {
         Self::Failed(Box::new(error.into()))
@@ -119,30 +119,31 @@ impl<T, Item> Leg<T, Item> {
 pub(super) struct Launch<Item> {
     pub index: usize,
     pub item: Item,
-    pub lane: LegLane,
+    pub lane: StepLane,
 }
 
 /// The lane of a leg, if anybody watches.
-pub(super) struct LegLane(Option<Arc<Lane>>);
+pub(super) struct StepLane(Option<Arc<LaneEmitter>>);
 
-impl LegLane {
+impl StepLane {
     /// Runs `work` inside the scheduler's own future.
     #[inline]
-    pub fn run<T, Item, F: Future<Output = Leg<T, Item>>>(self, work: F) -> Scoped<F> {
-        Scoped::owning(self.0, work, Leg::outcome)
+    pub fn run<T, Item, F: Future<Output = StepOutcome<T, Item>>>(self, work: F) -> Scoped<F> {
+        Scoped::owning(self.0, work, StepOutcome::outcome)
     }
 
     /// Runs `work` as a tokio task, which is aborted if the returned future is dropped.
-    pub fn spawn<T, Item, F>(self, work: F) -> impl Future<Output = Leg<T, Item>> + Send
+    pub fn spawn<T, Item, F>(self, work: F) -> impl Future<Output = StepOutcome<T, Item>> + Send
     where
         T: Send + 'static,
         Item: Send + 'static,
-        F: Future<Output = Leg<T, Item>> + Send + 'static,
+        F: Future<Output = StepOutcome<T, Item>> + Send + 'static,
     {
         let work = self.run(work);
         work.mark_ready();
-        Spawned(tokio::spawn(work.in_current_span().with_current_subscriber())).map(|leg| {
-            leg.unwrap_or_else(|| Leg::failed(NodeError::other(Interruption::Cancelled)))
+        Spawned(tokio::spawn(work.in_current_span().with_current_subscriber())).map(|outcome| {
+            outcome
+                .unwrap_or_else(|| StepOutcome::failed(NodeError::other(Interruption::Cancelled)))
         })
     }
 }

@@ -20,7 +20,7 @@ const MOST_EXCUSED: u32 = 10;
 
 /// Which work is being attempted.
 #[derive(Clone, Copy, Default)]
-pub struct Piece {
+pub struct Attempted {
     /// The branch's position in its fan-out.
     pub branch: usize,
     /// Earlier steps of the branch stand, so a retry redoes only part of it.
@@ -76,7 +76,7 @@ impl<E> Policy<E> {
     pub fn run<T, Fut: Future<Output = Result<T, E>>, Work: FnMut() -> Fut>(
         &self,
         node: &str,
-        piece: Option<Piece>,
+        piece: Option<Attempted>,
         work: Work,
     ) -> impl Future<Output = Result<T, BoxError>> {
         let branch = piece.map(|piece| piece.branch);
@@ -86,7 +86,7 @@ impl<E> Policy<E> {
 
     async fn retrying<T, Fut: Future<Output = Result<T, E>>>(
         &self,
-        piece: Piece,
+        piece: Attempted,
         mut work: impl FnMut() -> Fut,
     ) -> Result<T, BoxError> {
         // How many attempts have used up a retry, and how many have not.

@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 
 use crate::event::{Id, Kind};
-use crate::runtime::report::OwnedLane;
+use crate::runtime::emit::OwnedLane;
 
 const LONG_LIST: usize = 1 << 16;
 
 /// A started branch's place in its fan-out. It counts against the limit until the branch ends.
-pub struct Seat {
+pub struct StartedBranch {
     /// Its item's position in the caller's list.
     pub index: usize,
     pub lane: Option<OwnedLane>,
 }
 
-impl Seat {
+impl StartedBranch {
     fn send(&self, kind: fn(Id) -> Kind) {
         if let Some(lane) = &self.lane {
             lane.send(kind);
@@ -23,7 +23,7 @@ impl Seat {
 }
 
 struct Paused<Item> {
-    seat: Seat,
+    started: StartedBranch,
     item: Item,
     takes_turns: bool,
 }
@@ -37,15 +37,15 @@ pub struct Queue<Item> {
     pub given: usize,
     /// The most branches that may have a seat.
     pub limit: usize,
-    pub seated: usize,
+    pub open_branches: usize,
     sequential: bool,
     /// Whether a free seat is all that a branch needs to start.
-    pub seat_is_enough: bool,
+    pub needs_no_permit: bool,
     /// The branch that runs, of those that take turns.
     turn: Option<usize>,
-    awaiting_turn: VecDeque<(Seat, Item)>,
+    awaiting_turn: VecDeque<(StartedBranch, Item)>,
     /// Between steps, and free to go on.
-    unhindered: VecDeque<(Seat, Item)>,
+    unhindered: VecDeque<(StartedBranch, Item)>,
     /// Those that asked for the pause. While there are any, no new step begins.
     paused: Vec<Paused<Item>>,
     /// Branches that had a seat before the pause was asked for are in flight, polled or not.
@@ -59,9 +59,9 @@ impl<Item> Queue<Item> {
             unstarted: items.into(),
             positions: VecDeque::new(),
             limit: limit.unwrap_or(usize::MAX),
-            seated: 0,
+            open_branches: 0,
             sequential,
-            seat_is_enough: true,
+            needs_no_permit: true,
             turn: None,
             awaiting_turn: VecDeque::new(),
             unhindered: VecDeque::new(),
@@ -122,7 +122,7 @@ impl<Item> Queue<Item> {
     /// Whether one more branch could start now.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.seated < self.limit
+        self.open_branches < self.limit
             && !(self.sequential && self.turn.is_some())
             && (!self.is_pausing() || self.in_flight_unpolled > 0)
     }
@@ -134,15 +134,15 @@ impl<Item> Queue<Item> {
 
     /// Starts a branch, where one can start. These go before a started branch's next turn, since they queued first.
     #[inline]
-    pub fn start(&mut self) -> Option<(Seat, Item)> {
+    pub fn start(&mut self) -> Option<(StartedBranch, Item)> {
         let (index, item) = self.pop()?;
-        let seat = Seat { index, lane: None };
-        self.seated += 1;
+        let started = StartedBranch { index, lane: None };
+        self.open_branches += 1;
         self.in_flight_unpolled = self.in_flight_unpolled.saturating_sub(1);
         if self.sequential {
-            self.turn = Some(seat.index);
+            self.turn = Some(started.index);
         }
-        Some((seat, item))
+        Some((started, item))
     }
 
     /// Gives back the memory of a long list as its branches start, since their results need some.
@@ -153,7 +153,7 @@ impl<Item> Queue<Item> {
     }
 
     /// Lets a started branch go on.
-    pub fn proceed(&mut self) -> Option<(Seat, Item)> {
+    pub fn proceed(&mut self) -> Option<(StartedBranch, Item)> {
         if self.is_pausing() {
             return None;
         }
@@ -161,58 +161,58 @@ impl<Item> Queue<Item> {
             return self.unhindered.pop_front();
         }
         let next = self.awaiting_turn.pop_front();
-        self.turn = next.as_ref().map(|(seat, _)| seat.index);
+        self.turn = next.as_ref().map(|(started, _)| started.index);
         next
     }
 
     #[inline]
-    fn end_turn(&mut self, seat: &Seat) -> bool {
-        self.turn.take_if(|index| *index == seat.index).is_some()
+    fn end_turn(&mut self, started: &StartedBranch) -> bool {
+        self.turn.take_if(|index| *index == started.index).is_some()
     }
 
     #[inline]
-    pub fn release(&mut self, seat: &Seat) {
-        self.end_turn(seat);
-        self.seated -= 1;
+    pub fn release(&mut self, started: &StartedBranch) {
+        self.end_turn(started);
+        self.open_branches -= 1;
     }
 
     /// Takes a branch back between two steps.
-    pub fn requeue(&mut self, seat: Seat, item: Item, takes_turns: bool) {
-        self.end_turn(&seat);
+    pub fn requeue(&mut self, started: StartedBranch, item: Item, takes_turns: bool) {
+        self.end_turn(&started);
         let others_go_first =
             self.turn.is_some() || !self.awaiting_turn.is_empty() || self.can_start();
         if (takes_turns && others_go_first) || self.is_pausing() {
-            seat.send(|branch| Kind::Wait { branch });
+            started.send(|branch| Kind::Wait { branch });
         }
-        self.line_up(seat, item, takes_turns);
+        self.line_up(started, item, takes_turns);
     }
 
-    fn line_up(&mut self, seat: Seat, item: Item, takes_turns: bool) {
+    fn line_up(&mut self, started: StartedBranch, item: Item, takes_turns: bool) {
         if takes_turns {
-            self.awaiting_turn.push_back((seat, item));
+            self.awaiting_turn.push_back((started, item));
         } else {
-            self.unhindered.push_back((seat, item));
+            self.unhindered.push_back((started, item));
         }
     }
 
-    pub fn pause(&mut self, seat: Seat, item: Item) {
-        let takes_turns = self.end_turn(&seat);
+    pub fn pause(&mut self, started: StartedBranch, item: Item) {
+        let takes_turns = self.end_turn(&started);
         if !self.is_pausing() {
-            self.in_flight_unpolled = if self.sequential || !self.seat_is_enough {
+            self.in_flight_unpolled = if self.sequential || !self.needs_no_permit {
                 0
             } else {
-                self.limit.saturating_sub(self.seated)
+                self.limit.saturating_sub(self.open_branches)
             };
         }
-        seat.send(|branch| Kind::Pause { branch });
-        self.paused.push(Paused { seat, item, takes_turns });
+        started.send(|branch| Kind::Pause { branch });
+        self.paused.push(Paused { started, item, takes_turns });
     }
 
     /// For when the last step in flight has ended.
     pub fn complete_pause(&mut self) {
-        self.paused.sort_by_key(|paused| paused.seat.index);
-        for (seat, _) in self.awaiting_turn.iter().chain(&self.unhindered) {
-            seat.send(|branch| Kind::Pause { branch });
+        self.paused.sort_by_key(|paused| paused.started.index);
+        for (started, _) in self.awaiting_turn.iter().chain(&self.unhindered) {
+            started.send(|branch| Kind::Pause { branch });
         }
     }
 
@@ -223,21 +223,21 @@ impl<Item> Queue<Item> {
 
     /// Ends a pause. Those that asked for it go to the back.
     pub fn resume(&mut self) {
-        for Paused { seat, item, takes_turns } in std::mem::take(&mut self.paused) {
-            self.line_up(seat, item, takes_turns);
+        for Paused { started, item, takes_turns } in std::mem::take(&mut self.paused) {
+            self.line_up(started, item, takes_turns);
         }
-        for (seat, _) in &self.awaiting_turn {
-            seat.send(|branch| Kind::Resume { branch });
-            seat.send(|branch| Kind::Wait { branch });
+        for (started, _) in &self.awaiting_turn {
+            started.send(|branch| Kind::Resume { branch });
+            started.send(|branch| Kind::Wait { branch });
         }
     }
 
     /// Cancels the lanes of the started branches here, but keeps the branches.
     pub fn forget_lanes(&mut self) {
         let between_steps = self.awaiting_turn.iter_mut().chain(&mut self.unhindered);
-        let paused = self.paused.iter_mut().map(|paused| &mut paused.seat);
-        for seat in between_steps.map(|(seat, _)| seat).chain(paused) {
-            seat.lane = None;
+        let paused = self.paused.iter_mut().map(|paused| &mut paused.started);
+        for started in between_steps.map(|(started, _)| started).chain(paused) {
+            started.lane = None;
         }
     }
 }

@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::door::Door;
 use super::pool::Pool;
-use super::queue::Seat;
+use super::queue::StartedBranch;
 use super::slice::Slice;
-use super::{Collect, Describe, Ending, Launch, Leg, LegLane, Scheduler, Settings};
+use super::{Collect, Describe, Ending, Launch, Scheduler, Settings, StepLane, StepOutcome};
 use crate::runtime::budget::Demand;
-use crate::runtime::report::{Group, OwnedLane};
+use crate::runtime::emit::{FanOutEmitter, OwnedLane};
 use crate::runtime::{Interruption, TaskError};
 
 /// Starts and woken branches alternate in rounds, so that neither starves the other.
@@ -25,7 +25,7 @@ pub enum Halt {
 
 /// A fan-out while it runs.
 pub struct Running<'a, Item, Collector, F, More, Describer, Launcher> {
-    pool: Pool<F, Seat>,
+    pool: Pool<F, StartedBranch>,
     /// Present if the fan-out has an admission.
     door: Option<Box<Door<Item>>>,
     fan_out: &'a mut Scheduler<Item, Collector>,
@@ -46,7 +46,7 @@ impl<'a, Item, T, Collector, F, More, Describer, Launcher>
     Running<'a, Item, Collector, F, More, Describer, Launcher>
 where
     Collector: Collect<Item, T>,
-    F: Future<Output = Leg<T, Item>>,
+    F: Future<Output = StepOutcome<T, Item>>,
     More: Stream<Item = Item>,
     Describer: Describe<Item>,
     Launcher: FnMut(Launch<Item>) -> F,
@@ -93,12 +93,12 @@ where
                 let done = self.pool.is_empty() && self.more.is_none() && !self.has_next();
                 return if done { Poll::Ready(Ok(())) } else { Poll::Pending };
             };
-            if let Poll::Ready(leg) = self.pool.poll(slot) {
-                let seat = self.pool.remove(slot);
-                self.settle(seat, leg)?;
+            if let Poll::Ready(outcome) = self.pool.poll(slot) {
+                let started = self.pool.remove(slot);
+                self.settle(started, outcome)?;
             }
             if slice.is_spent(self.fan_out.group.as_ref()) && self.has_work_left() {
-                self.announce_if(Group::wait_is_noticeable);
+                self.announce_if(FanOutEmitter::wait_is_noticeable);
                 return Slice::give_way(cx);
             }
         }
@@ -130,12 +130,13 @@ where
                 return Some(slot);
             }
             if self.starts_left > 0
-                && let Some((seat, item)) = self.admit(cx)
+                && let Some((started, item)) = self.admit(cx)
             {
                 self.starts_left -= 1;
-                let (index, lane) = (seat.index, LegLane(seat.lane.as_ref().map(OwnedLane::share)));
+                let (index, lane) =
+                    (started.index, StepLane(started.lane.as_ref().map(OwnedLane::share)));
                 return Some(
-                    self.pool.insert(seat, || (self.launch)(Launch { index, item, lane })),
+                    self.pool.insert(started, || (self.launch)(Launch { index, item, lane })),
                 );
             }
             let round_was_full = std::mem::replace(&mut self.starts_left, STARTS_PER_ROUND) == 0;
@@ -147,7 +148,7 @@ where
     }
 
     #[inline]
-    fn admit(&mut self, cx: &mut Context<'_>) -> Option<(Seat, Item)> {
+    fn admit(&mut self, cx: &mut Context<'_>) -> Option<(StartedBranch, Item)> {
         if self.stopping || self.is_cancelled() {
             return None;
         }
@@ -166,20 +167,20 @@ where
     /// Gives the first unstarted branch a seat and a lane.
     #[allow(clippy::inline_always, reason = "copying its result costs a tenth of a branch's time")]
     #[inline(always)]
-    fn start(&mut self) -> Option<(Seat, Item)> {
+    fn start(&mut self) -> Option<(StartedBranch, Item)> {
         let Scheduler { queue, group, results } = &mut *self.fan_out;
-        let (mut seat, item) = queue.start()?;
-        results.expect(seat.index, &item);
+        let (mut started, item) = queue.start()?;
+        results.expect(started.index, &item);
         if let Some(group) = group {
-            seat.lane = Some(group.start_next(|| self.describe.label(seat.index, &item)));
+            started.lane = Some(group.start_next(|| self.describe.label(started.index, &item)));
             let full = !queue.has_room();
             self.announce_if(|_| full);
         }
-        Some((seat, item))
+        Some((started, item))
     }
 
     #[inline(never)]
-    fn start_through_door(&mut self, cx: &mut Context<'_>) -> Option<(Seat, Item)> {
+    fn start_through_door(&mut self, cx: &mut Context<'_>) -> Option<(StartedBranch, Item)> {
         let mut door = self.door.take()?;
         let Scheduler { queue, results, .. } = &mut *self.fan_out;
         let is_wanted = !door.has_branch()
@@ -187,10 +188,10 @@ where
             && queue.can_start()
             && results.has_room(cx);
         let passed = door.poll_limit(cx, is_wanted).map_ok(|own| {
-            if let Some((seat, item)) = self.start() {
+            if let Some((started, item)) = self.start() {
                 let backlog = self.fan_out.queue.unstarted.len();
                 let demand = Demand { weights: self.describe.weights(&item), backlog };
-                door.await_budget(own, demand, seat, item);
+                door.await_budget(own, demand, started, item);
             }
         });
         let passed = match passed {
@@ -203,13 +204,13 @@ where
     }
 
     /// Lets a started branch take its next step.
-    fn proceed(&mut self) -> Option<(Seat, Item)> {
-        let (mut seat, item) = self.fan_out.queue.proceed()?;
-        if let (Some(group), None) = (&mut self.fan_out.group, &seat.lane) {
+    fn proceed(&mut self) -> Option<(StartedBranch, Item)> {
+        let (mut started, item) = self.fan_out.queue.proceed()?;
+        if let (Some(group), None) = (&mut self.fan_out.group, &started.lane) {
             // The run was paused under another watcher, or none.
-            seat.lane = Some(group.start_unannounced(self.describe.label(seat.index, &item)));
+            started.lane = Some(group.start_unannounced(self.describe.label(started.index, &item)));
         }
-        Some((seat, item))
+        Some((started, item))
     }
 
     #[inline]
@@ -233,7 +234,7 @@ where
     }
 
     /// Shows every waiting branch as queued.
-    fn announce_if(&mut self, condition: impl FnOnce(&Group) -> bool) {
+    fn announce_if(&mut self, condition: impl FnOnce(&FanOutEmitter) -> bool) {
         let Scheduler { queue, group, .. } = &mut *self.fan_out;
         if let Some(group) = group
             && self.closed.is_none()
@@ -246,18 +247,22 @@ where
     }
 
     #[inline]
-    fn settle(&mut self, seat: Seat, leg: Leg<T, Item>) -> Result<(), Halt> {
+    fn settle(
+        &mut self,
+        started: StartedBranch,
+        outcome: StepOutcome<T, Item>,
+    ) -> Result<(), Halt> {
         let Scheduler { queue, results, .. } = &mut *self.fan_out;
-        match leg {
-            Leg::Done(value) => {
-                queue.release(&seat);
-                results.succeeded(seat.index, value);
+        match outcome {
+            StepOutcome::Done(value) => {
+                queue.release(&started);
+                results.succeeded(started.index, value);
             }
-            Leg::Failed(error) => {
-                queue.release(&seat);
+            StepOutcome::Failed(error) => {
+                queue.release(&started);
                 match *error {
                     TaskError::NodeError(error) if self.keep_going => {
-                        results.failed(seat.index, error)
+                        results.failed(started.index, error)
                     }
                     // A budget that has run out is no reason to drop the calls that it has paid for.
                     TaskError::NodeError(ref error)
@@ -269,9 +274,9 @@ where
                     _ => return Err(Halt::Failed(error)),
                 }
             }
-            Leg::Next { .. } | Leg::Pause(_) if self.stopping => {}
-            Leg::Next { item, takes_turns } => queue.requeue(seat, item, takes_turns),
-            Leg::Pause(item) => queue.pause(seat, item),
+            StepOutcome::Next { .. } | StepOutcome::Pause(_) if self.stopping => {}
+            StepOutcome::Next { item, takes_turns } => queue.requeue(started, item, takes_turns),
+            StepOutcome::Pause(item) => queue.pause(started, item),
         }
         Ok(())
     }
@@ -281,8 +286,8 @@ where
         self.announce_if(|_| true);
         self.closed.get_or_insert(why);
         self.more = None;
-        if let Some(seat) = self.door.as_mut().and_then(|door| door.clear()) {
-            self.fan_out.queue.release(&seat);
+        if let Some(started) = self.door.as_mut().and_then(|door| door.clear()) {
+            self.fan_out.queue.release(&started);
         }
         if let Some(group) = &mut self.fan_out.group {
             group.cancel_queued();

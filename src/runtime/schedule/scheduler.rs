@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::door::Door;
 use super::queue::Queue;
 use super::running::{Halt, Running};
-use super::{Collect, Launch, Leg, Policy, Settings};
+use super::{Collect, Launch, Policy, Settings, StepOutcome};
 use crate::event::{Counters, Text};
-use crate::runtime::report::{Group, Lane};
+use crate::runtime::emit::{FanOutEmitter, LaneEmitter};
 use crate::runtime::{Interruption, TaskError};
 
 /// What the caller can tell of a branch before it starts.
@@ -39,7 +39,7 @@ pub enum Ending {
 pub struct Scheduler<Item, Collector> {
     pub queue: Queue<Item>,
     pub results: Collector,
-    pub(super) group: Option<Group>,
+    pub(super) group: Option<FanOutEmitter>,
 }
 
 impl<Item, Collector> Scheduler<Item, Collector> {
@@ -52,10 +52,10 @@ impl<Item, Collector> Scheduler<Item, Collector> {
     }
 
     /// Opens the fan-out under `parent`. To an earlier watcher, it ends here.
-    pub fn report_under<E>(&mut self, parent: Option<Arc<Lane>>, settings: &Settings<E>) {
+    pub fn report_under<E>(&mut self, parent: Option<Arc<LaneEmitter>>, settings: &Settings<E>) {
         self.queue.forget_lanes();
-        self.group =
-            parent.map(|parent| Group::open(parent, &settings.name().into(), limit(settings)));
+        self.group = parent
+            .map(|parent| FanOutEmitter::open(parent, &settings.name().into(), limit(settings)));
     }
 
     pub fn paused(&self) -> impl Iterator<Item = &Item> {
@@ -70,12 +70,12 @@ impl<Item, Collector> Scheduler<Item, Collector> {
     }
 
     /// The lane under which it is shown.
-    pub fn parent(&self) -> Option<&Lane> {
-        self.group.as_ref().map(Group::parent)
+    pub fn parent(&self) -> Option<&LaneEmitter> {
+        self.group.as_ref().map(FanOutEmitter::parent)
     }
 
     /// Runs the waiting branches and those that `more` brings, until the join or a pause.
-    pub async fn run<T, E, F: Future<Output = Leg<T, Item>>>(
+    pub async fn run<T, E, F: Future<Output = StepOutcome<T, Item>>>(
         &mut self,
         settings: &Settings<E>,
         policy: &Policy<E>,
@@ -87,7 +87,7 @@ impl<Item, Collector> Scheduler<Item, Collector> {
         Collector: Collect<Item, T>,
     {
         self.queue.resume();
-        self.queue.seat_is_enough = settings.own_limit.is_none() && settings.budget.is_none();
+        self.queue.needs_no_permit = settings.own_limit.is_none() && settings.budget.is_none();
         let door = policy.admission.clone().map(|it| Box::new(Door::new(it, self.group.as_ref())));
         let mut running = Running::new(self, settings, door, more, describe, launch);
         let cancel = settings.cancel.as_ref();

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 
 use crate::event::Time;
-use crate::runtime::report::Group;
+use crate::runtime::emit::FanOutEmitter;
 
 const POLLS: u32 = 256;
 /// Timers cannot fire during a slice, so short slices keep stalls exact.
@@ -17,7 +17,7 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn begin(group: Option<&Group>) -> Self {
+    pub fn begin(group: Option<&FanOutEmitter>) -> Self {
         Self {
             polls_left: POLLS,
             deadline: group.map_or(Time::MAX, |group| group.now() + WATCHED_LENGTH),
@@ -26,7 +26,7 @@ impl Slice {
 
     /// Counts one poll. Once tokio's budget is gone, further polls would achieve nothing.
     #[inline]
-    pub fn is_spent(&mut self, group: Option<&Group>) -> bool {
+    pub fn is_spent(&mut self, group: Option<&FanOutEmitter>) -> bool {
         self.polls_left = self.polls_left.saturating_sub(1);
         self.polls_left == 0
             || !tokio::task::coop::has_budget_remaining()

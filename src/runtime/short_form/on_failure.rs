@@ -1,7 +1,7 @@
 use std::convert::Infallible;
 
+use crate::runtime::emit::numbered;
 use crate::runtime::error::Place;
-use crate::runtime::report::numbered;
 use crate::runtime::schedule::{Ending, Results};
 use crate::runtime::{Interruption, NodeError, TaskError};
 

@@ -7,11 +7,11 @@ use futures::Stream;
 
 use super::saving::{Recalling, Saves};
 use crate::event::{Counters, Text};
+use crate::runtime::emit::{self, numbered};
 use crate::runtime::error::{BoxError, Place};
-use crate::runtime::report::{self, numbered};
 use crate::runtime::schedule::{
-    Admission, Collect, Describe, Ending, Launch, Leg, Piece, Policy, Scheduler, Settings,
-    attempt_once,
+    Admission, Attempted, Collect, Describe, Ending, Launch, Policy, Scheduler, Settings,
+    StepOutcome, attempt_once,
 };
 use crate::runtime::{Budget, NodeError};
 
@@ -59,7 +59,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
             let limit = self.settings.limit;
             self.settings.own_limit.get_or_insert_with(|| Budget::new().limit(limit));
         }
-        let admission = Admission::of(&self.settings, report::current().as_deref());
+        let admission = Admission::of(&self.settings, emit::current().as_deref());
         Job {
             work,
             saved,
@@ -80,7 +80,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         Fut: Future<Output = Result<T, E>>,
     {
         let job = self.job(work, saved);
-        let launch = |leg: Launch<Item>| leg.lane.run(job.branch(leg.index, leg.item));
+        let launch = |Launch { index, item, lane }| lane.run(job.branch(index, item));
         self.run(&job.policy, &job.saved, results, launch).await
     }
 
@@ -110,7 +110,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         T,
         Collector: Collect<Item, T>,
         Saved: Saves<Item, T>,
-        F: Future<Output = Leg<T, Item>>,
+        F: Future<Output = StepOutcome<T, Item>>,
     >(
         self,
         policy: &Policy<E>,
@@ -129,7 +129,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         }
         let mut scheduler = Scheduler::new(items, results, &settings);
         scheduler.queue.number(positions, given);
-        scheduler.report_under(report::current(), &settings);
+        scheduler.report_under(emit::current(), &settings);
         let ending =
             scheduler.run(&settings, policy, pin!(more).as_pin_mut(), &about, launch).await;
         if Saved::KEEPS_RESULTS {
@@ -154,7 +154,7 @@ pub struct Job<Item, E, Work, Saved> {
 }
 
 impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
-    async fn branch<T, Fut>(&self, index: usize, item: Item) -> Leg<T, Item>
+    async fn branch<T, Fut>(&self, index: usize, item: Item) -> StepOutcome<T, Item>
     where
         Work: Fn(Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -172,9 +172,9 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
                 if let Err(why) = self.saved.save(index, &value) {
                     self.start_no_more(&why);
                 }
-                Leg::Done(value)
+                StepOutcome::Done(value)
             }
-            Err(cause) => Leg::failed(self.error(index, cause)),
+            Err(cause) => StepOutcome::failed(self.error(index, cause)),
         }
     }
 
@@ -195,7 +195,7 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
             };
             (self.work)(item.expect("without retries there is one attempt"))
         };
-        let piece = Piece { branch: index, partial: false };
+        let piece = Attempted { branch: index, partial: false };
         self.policy.run(&self.name, Some(piece), attempt)
     }
 
@@ -210,7 +210,7 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
     #[cold]
     fn error(&self, index: usize, cause: BoxError) -> NodeError {
         // The item is gone by now, so only a lane knows its label.
-        let label = report::current().map_or_else(|| numbered(index), |lane| lane.label());
+        let label = emit::current().map_or_else(|| numbered(index), |lane| lane.label());
         NodeError::at(Place::branch(&label, &self.name), index, cause)
     }
 }

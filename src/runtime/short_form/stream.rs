@@ -21,7 +21,7 @@ use super::on_failure::no_result;
 use super::plan::Over;
 use crate::event::Text;
 use crate::runtime::NodeError;
-use crate::runtime::report::{self, Scoped};
+use crate::runtime::emit::{self, Scoped};
 use crate::runtime::schedule::{Attempt, Collect, Spawned};
 
 /// Each item of a fan-out with its result. See [`FanOut::stream`](crate::FanOut::stream).
@@ -86,8 +86,7 @@ impl<Item: Clone + Send + 'static, T: Send + 'static> ResultStream<Item, T> {
         };
         let running = async move {
             let run = Attempt::current().unwrap_or_default().scope(run);
-            let run =
-                Scoped::new(report::current(), run).in_current_span().with_current_subscriber();
+            let run = Scoped::new(emit::current(), run).in_current_span().with_current_subscriber();
             Spawned(tokio::spawn(run)).await;
         };
         Self {

@@ -18,8 +18,7 @@ use record::Record;
 pub(crate) use record::{Heading, Identity, checksum};
 
 use super::Item;
-use super::delivery::Delivery;
-use super::spool::{Output, path_in};
+use super::spool::{Output, Spool, path_in};
 use super::unix::identify;
 
 /// What earlier runs have done already.
@@ -43,11 +42,12 @@ impl Account {
     pub fn resume(
         mut self,
         spools: &Path,
-        delivery: &Delivery,
+        spool: &Spool,
+        stdout: &File,
         by_number: bool,
     ) -> io::Result<Earlier> {
-        self.complete_delivery(spools, delivery.stdout())?;
-        Ok(self.into_earlier(spools, by_number, |spool, id| delivery.spool.adopt(spool, id)))
+        self.complete_delivery(spools, stdout)?;
+        Ok(self.into_earlier(spools, by_number, |earlier, id| spool.adopt(earlier, id)))
     }
 
     /// Like [`resume`](Self::resume), but it changes nothing.

@@ -23,7 +23,7 @@ use tree::Tree;
 const FIRST_ID: u64 = 1 << 40;
 
 /// One lane's spans in time order: attempts, or steps.
-type Lane = smallvec::SmallVec<[usize; 2]>;
+type LaneSpans = smallvec::SmallVec<[usize; 2]>;
 
 /// What the user should know of how spans were read.
 #[derive(Default)]
@@ -81,7 +81,7 @@ struct Writer<'a, F> {
     tree: &'a Tree,
     each: F,
     /// Lanes whose children are still to be written.
-    pending: Vec<Lane>,
+    pending: Vec<LaneSpans>,
     /// For those of the siblings being written that do not go by their name.
     labels: FxHashMap<usize, Text>,
 }
@@ -120,13 +120,13 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         spans.sort_by_key(|&span| (self.tree.begin[span], span));
         let lanes = self.gather(spans);
         self.labels = labels::told_apart(self.forest, lanes.iter().map(|lane| lane[0]));
-        let (mut in_turn, mut rest) = (Vec::<Lane>::new(), &lanes[..]);
+        let (mut in_turn, mut rest) = (Vec::<LaneSpans>::new(), &lanes[..]);
         while let Some(first) = rest.first() {
             // When the lane that reaches furthest ends, and how long it is.
             let extent =
-                |lane: &Lane| (self.reach(lane), self.reach(lane) - self.tree.begin[lane[0]]);
+                |lane: &LaneSpans| (self.reach(lane), self.reach(lane) - self.tree.begin[lane[0]]);
             let mut furthest = extent(first);
-            let overlaps = |lane: &&Lane| {
+            let overlaps = |lane: &&LaneSpans| {
                 let overlaps = !is_hand_over(
                     furthest.0 - self.tree.begin[lane[0]],
                     furthest.1,
@@ -147,15 +147,15 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         self.write_group(parent, worker, &in_turn, Grouping::InTurn);
     }
 
-    fn reach(&self, lane: &Lane) -> Time {
+    fn reach(&self, lane: &LaneSpans) -> Time {
         lane.iter().map(|&span| self.tree.reach[span]).max().unwrap_or(Time::MIN)
     }
 
     /// The attempts at one call share a lane, and so do siblings that say they are part of the same thing.
-    fn gather(&self, spans: Vec<usize>) -> Vec<Lane> {
+    fn gather(&self, spans: Vec<usize>) -> Vec<LaneSpans> {
         let repeated = retries::repeated(self.forest, self.tree, &spans);
         let (mut lanes, mut by_whole, mut by_failure) =
-            (Vec::<Lane>::with_capacity(spans.len()), BTreeMap::new(), FxHashMap::default());
+            (Vec::<LaneSpans>::with_capacity(spans.len()), BTreeMap::new(), FxHashMap::default());
         for span in spans {
             let extra = self.extra(span);
             let position = match extra.map(|extra| &extra.part_of).filter(|whole| !whole.is_empty())
@@ -169,7 +169,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
             by_failure.extend(
                 extra.is_some_and(|extra| extra.error.is_some()).then_some((span, position)),
             );
-            lanes.resize(lanes.len().max(position + 1), Lane::new());
+            lanes.resize(lanes.len().max(position + 1), LaneSpans::new());
             lanes[position].push(span);
         }
         lanes
@@ -179,7 +179,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         &mut self,
         parent: Option<&Id>,
         worker: u32,
-        lanes: &[Lane],
+        lanes: &[LaneSpans],
         grouping: Grouping,
     ) {
         let Some(first) = lanes.first().map(|lane| self.node(lane[0])) else { return };
@@ -218,7 +218,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         }
     }
 
-    fn write_lane(&mut self, branch: Branch, lane: &Lane, mut worker: u32, in_steps: bool) {
+    fn write_lane(&mut self, branch: Branch, lane: &LaneSpans, mut worker: u32, in_steps: bool) {
         let (id, mut t) = (branch.id.clone(), self.node(lane[0]).start);
         self.emit(t, Kind::Start(branch));
         for (position, &span) in lane.iter().enumerate() {

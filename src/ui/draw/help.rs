@@ -10,7 +10,7 @@ use crate::ui::theme::badge;
 const COLUMN: usize = 38;
 const SIGN: usize = 11;
 
-pub(crate) fn lines(columns: usize) -> Vec<Spans> {
+pub(super) fn lines(columns: usize) -> Vec<Spans> {
     let keys = BINDINGS.iter().map(|binding| ((Tone::Strong, binding.shown.into()), binding.help));
     let bar = |phase, state, meaning| {
         let (glyph, tone) = look(phase, state);

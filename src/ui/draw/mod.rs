@@ -21,7 +21,6 @@ use super::Scene;
 use super::layout::{Board, Frame};
 
 pub(super) use footer::hints;
-pub(super) use help::lines as help_lines;
 pub(super) use pen::Pen;
 
 impl Widget for &Scene<'_> {

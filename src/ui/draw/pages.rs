@@ -10,7 +10,8 @@ use ratatui::style::{Modifier, Style};
 use super::Pen;
 use crate::model::LaneId;
 use crate::report::{
-    Entry, Spans, Tone, amount, duration, find, gist, history_tail, plural, printable, width,
+    self, Block, Entry, Spans, Tone, amount, duration, find, gist, history_tail, plural, printable,
+    width,
 };
 use crate::ui::Scene;
 use crate::ui::page::{Transcript, indent, text_area};
@@ -189,5 +190,27 @@ pub(super) fn draw_entry(
     }
     if cut {
         pen.go_to(last_column).put("…", Tone::Faint);
+    }
+}
+
+impl Scene<'_> {
+    /// The report or the help, for a page of so many `columns`.
+    pub(in crate::ui) fn text_page(&self, topic: Topic, columns: u16) -> report::Page {
+        let columns = usize::from(columns.saturating_sub(2));
+        match (topic == Topic::Why).then(|| self.report()) {
+            // The header already has the report's title and counts.
+            Some(Some(blocks)) => {
+                let rest =
+                    blocks.iter().position(|it| !matches!(it, Block::Title(_) | Block::Line(..)));
+                report::Page::new(
+                    &blocks[rest.filter(|_| self.subject.baseline.is_none()).unwrap_or(1)..],
+                    columns,
+                )
+            }
+            Some(None) => {
+                report::Page::new(&[Block::Line(Tone::Faint, "Working it out…".into())], columns)
+            }
+            None => report::Page { lines: super::help::lines(columns), targets: Vec::new() },
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::ui::Subject;
 use crate::ui::arrangement::{Sort, parse_filter};
 use crate::ui::keys::Action;
 use crate::ui::layout::Board;
-use crate::ui::rows::Row;
+use crate::ui::view::Row;
 use crate::ui::view::{Mode, Page, Topic, View};
 
 fn is_selectable(row: &Row) -> bool {

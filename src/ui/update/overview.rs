@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use crate::ui::Subject;
 use crate::ui::keys::Action;
 use crate::ui::overview::Overview;
-use crate::ui::rows::Row;
+use crate::ui::view::Row;
 use crate::ui::view::View;
 
 /// An opened band shows this many rows above its longest lane.

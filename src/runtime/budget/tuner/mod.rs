@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::quota::Delay;
 use crate::event::Reason;
-use crate::refusal::{asked_delay, is_refusal};
+use crate::event::refusal::{asked_delay, is_refusal};
 use crate::runtime::Interruption;
 use crate::runtime::error::describe;
 use crowding::Crowding;

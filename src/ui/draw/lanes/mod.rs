@@ -21,8 +21,8 @@ use crate::ui::Scene;
 use crate::ui::answers::Explanation;
 use crate::ui::arrangement::Sort;
 use crate::ui::layout::{Board, GUTTER};
-use crate::ui::rows::Row;
 use crate::ui::theme::bold;
+use crate::ui::view::Row;
 
 const DEEPEST_INDENT: u32 = 10;
 

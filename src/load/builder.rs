@@ -6,9 +6,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cores;
 use crate::event::{Event, Format, Kind};
 use crate::model::{Impossible, Run, Source};
+use crate::system::threads;
 use crate::trace::{Forest, Remarks, Selection, Sketcher};
 
 /// A run that is being shown holds this many spans. Its recording has them all.
@@ -122,7 +122,7 @@ impl Builder {
         run.reserve(2 * self.forest.len());
         run.set_source(Source { format, spans: self.forest.complete }, self.forest.ids());
         let infer = |emit: &mut dyn FnMut(Event)| self.forest.infer(&self.selection, emit);
-        let Remarks { corrections, warnings } = cores::pipeline(infer, |events| {
+        let Remarks { corrections, warnings } = threads::pipeline(infer, |events| {
             if let Some(inferred) = &mut inferred {
                 inferred.extend_from_slice(&events);
             }

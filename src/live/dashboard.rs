@@ -8,12 +8,12 @@ use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
 use super::errands::Errands;
-use super::event_loop::App;
 use super::host::Host;
-use super::live::{Live, State};
+use super::state::{Live, State};
 use crate::event::Time;
 use crate::model::{Baseline, LaneId};
 use crate::runtime::{Remote, Steer};
+use crate::terminal::App;
 use crate::ui::{Effect, Key, Steering, Subject, Theme, View, natural_height};
 
 /// How often a live run is drawn when nothing happens in it but time.

@@ -23,7 +23,7 @@ const REPORTED_SINGLY: u32 = 4;
 
 /// The latest stretch in which a run kept this thread from tokio's timers and I/O.
 #[derive(Clone, Copy)]
-struct Hold {
+struct BlockedStretch {
     /// Each run has its own clock.
     run: u64,
     since: Time,
@@ -34,7 +34,7 @@ struct Hold {
 }
 
 thread_local! {
-    static HOLD: Cell<Option<Hold>> = const { Cell::new(None) };
+    static HOLD: Cell<Option<BlockedStretch>> = const { Cell::new(None) };
     /// A run, and when this thread's last poll of it ended.
     static LAST_POLL: Cell<(u64, Time)> = const { Cell::new((0, Time::MIN)) };
 }
@@ -50,7 +50,7 @@ pub fn last_poll_ended(run: u64) -> Time {
     }
 }
 
-fn hold_just_before(run: u64, now: Time) -> Option<Hold> {
+fn hold_just_before(run: u64, now: Time) -> Option<BlockedStretch> {
     // After a long hold the system is more likely to give the core to someone else for a moment.
     HOLD.get().filter(|hold| {
         hold.run == run && now - hold.until <= NEVER_IDLE + (hold.until - hold.since).scaled(0.05)
@@ -63,7 +63,7 @@ pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
     let earlier = hold_just_before(run, since)
         .filter(|hold| (spawned || hold.spawned) && hold.polls < MOST_POLLS);
     let (since, polls) = earlier.map_or((since, 1), |hold| (hold.since, hold.polls + 1));
-    HOLD.set(Some(Hold { run, since, until, polls, spawned }));
+    HOLD.set(Some(BlockedStretch { run, since, until, polls, spawned }));
 }
 
 /// Since when a branch counts as ready if tokio wakes it `now`.
@@ -72,7 +72,7 @@ pub fn backdate(run: u64, now: Time) -> Time {
         return now;
     };
     // Handing out thousands of late wakes takes time too. The next poll starts a new hold.
-    HOLD.set(Some(Hold { until: now, polls: MOST_POLLS, ..hold }));
+    HOLD.set(Some(BlockedStretch { until: now, polls: MOST_POLLS, ..hold }));
     hold.since
 }
 

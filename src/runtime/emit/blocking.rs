@@ -1,18 +1,18 @@
 use std::sync::Arc;
 
 use super::thread_meter::ThreadMeter;
-use super::{Lane, within};
+use super::{LaneEmitter, within};
 use crate::event::Time;
 
 /// A closure on its way through the blocking pool. A lane that ends meanwhile has abandoned it.
 pub struct BlockingWork {
-    lane: Arc<Lane>,
+    lane: Arc<LaneEmitter>,
     /// When it was handed to the pool, if the branch had nothing else there.
     sole_since: Option<Time>,
 }
 
 impl BlockingWork {
-    pub fn new(lane: Arc<Lane>) -> Self {
+    pub fn new(lane: Arc<LaneEmitter>) -> Self {
         let sole_since = (lane.count_blocking(1) == 1).then(|| lane.sink.now());
         Self { lane, sole_since }
     }

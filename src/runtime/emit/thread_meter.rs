@@ -6,10 +6,10 @@ use std::{fs, thread};
 
 use tokio::runtime::Handle;
 
-use super::Lane;
-use crate::cores::{self, LEAST_COMPUTED};
+use super::LaneEmitter;
 use crate::event::{Kind, Time, Usage};
 use crate::runtime::lock;
+use crate::system::cores::{self, LEAST_COMPUTED};
 
 /// While this has entries, a thread samples them.
 static RUNNING: Mutex<Vec<Weak<ThreadMeter>>> = Mutex::new(Vec::new());
@@ -20,7 +20,7 @@ thread_local! {
 }
 
 pub(super) struct ThreadMeter {
-    lane: Arc<Lane>,
+    lane: Arc<LaneEmitter>,
     /// For its clock, which a test may have paused.
     runtime: Handle,
     folder: Arc<str>,
@@ -32,7 +32,7 @@ pub(super) struct ThreadMeter {
 
 impl ThreadMeter {
     /// For the calling thread.
-    pub fn start(lane: &Arc<Lane>) -> Option<Arc<Self>> {
+    pub fn start(lane: &Arc<LaneEmitter>) -> Option<Arc<Self>> {
         let folder = FOLDER.with(Clone::clone)?;
         let meter = Arc::new(Self {
             lane: lane.clone(),

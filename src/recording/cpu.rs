@@ -5,13 +5,13 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::cores;
 use crate::event::{Event, Id, Kind, Time, Usage};
+use crate::system::cores;
 
 /// Less than this is carried over to the next note.
 const LEAST: Time = Time::from_millis(20);
 
-pub(super) struct CpuMeter {
+pub(crate) struct CpuMeter {
     noted: Time,
     /// What running branches have reported so far.
     interim: FxHashMap<Id, Time>,

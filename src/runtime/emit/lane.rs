@@ -17,14 +17,14 @@ use crate::runtime::lock;
 
 /// A branch, a task's main lane, or the root that stands for the watched program itself.
 #[derive(Debug)]
-pub struct Lane {
+pub struct LaneEmitter {
     pub sink: Sink,
     /// Tells this watcher's clock from another's.
     pub(super) run: u64,
     /// The root has none.
     number: Option<u64>,
     /// Not set directly under the root, which keeps no list of children.
-    parent: Option<Arc<Lane>>,
+    parent: Option<Arc<LaneEmitter>>,
     /// Only the root has one, so only the outermost fan-outs are steered.
     pub remote: Option<Arc<Remote>>,
     pub(super) readiness: Readiness,
@@ -41,7 +41,7 @@ struct State {
     blocking_closures: i32,
     /// How many waits for something shared are open.
     contentions: u32,
-    open_children: BTreeMap<u64, Arc<Lane>>,
+    open_children: BTreeMap<u64, Arc<LaneEmitter>>,
     fan_out_names: Names,
 }
 
@@ -54,7 +54,7 @@ enum Phase {
     Over(Status),
 }
 
-impl Lane {
+impl LaneEmitter {
     pub(super) fn root(sink: Sink, remote: Option<Arc<Remote>>) -> Arc<Self> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let run = RUNS.fetch_add(1, Ordering::Relaxed);
@@ -263,7 +263,7 @@ impl State {
 }
 
 /// A lane stands between its branch and the real waker, to learn when the branch became ready.
-impl ArcWake for Lane {
+impl ArcWake for LaneEmitter {
     fn wake_by_ref(lane: &Arc<Self>) {
         lane.readiness.woken_at(match scope::is_current(lane) {
             // It is ready as soon as this poll ends.
@@ -276,10 +276,10 @@ impl ArcWake for Lane {
 }
 
 /// A branch's wait for something shared, or for its fan-out's limit. Several at once show as one.
-pub struct Contention(Arc<Lane>);
+pub struct Contention(Arc<LaneEmitter>);
 
 impl Contention {
-    pub fn begin(lane: Arc<Lane>, kind: fn(Id) -> Kind) -> Self {
+    pub fn begin(lane: Arc<LaneEmitter>, kind: fn(Id) -> Kind) -> Self {
         let contention = Self(lane);
         contention.count(1, kind);
         contention
@@ -303,18 +303,18 @@ impl Drop for Contention {
 
 /// The one owner of a lane. Dropping it cancels a lane that has not finished.
 #[derive(Debug)]
-pub struct OwnedLane(Arc<Lane>);
+pub struct OwnedLane(Arc<LaneEmitter>);
 
 impl OwnedLane {
-    pub fn share(&self) -> Arc<Lane> {
+    pub fn share(&self) -> Arc<LaneEmitter> {
         self.0.clone()
     }
 }
 
 impl Deref for OwnedLane {
-    type Target = Lane;
+    type Target = LaneEmitter;
 
-    fn deref(&self) -> &Lane {
+    fn deref(&self) -> &LaneEmitter {
         &self.0
     }
 }

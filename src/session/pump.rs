@@ -8,26 +8,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::cpu::CpuMeter;
-use super::live::Live;
 use super::outer::Outer;
-use super::prints::duplicate_stderr;
-use crate::builder::Builder;
-use crate::event::{Event, Events, Kind, Sink, channel};
+use crate::event::{Events, Kind, channel};
+use crate::live::Live;
+use crate::load::Builder;
 use crate::log::{RecordError, Recorder};
+use crate::recording::{CpuMeter, LOG_GATHER, Pace, each_batch, record};
 use crate::report::{Narrator, has_plain_line};
+use crate::terminal::duplicate_stderr;
 use crate::ui::Feed;
 
-/// Between batches, events gather for `length`, or `rest` times as long as the last batch took,
-/// unless there are `enough`.
-#[derive(Clone, Copy)]
-struct Pace {
-    length: Duration,
-    rest: u32,
-    enough: usize,
-}
-
-const LOG_GATHER: Pace = Pace { length: Duration::from_millis(1), rest: 0, enough: 256 };
 /// The rest leaves a core for the keys when output floods in.
 const VIEW_GATHER: Pace = Pace { length: Duration::from_millis(8), rest: 6, enough: 1 << 14 };
 /// How long the model is locked at a time, unless settling it takes longer.
@@ -80,39 +70,6 @@ impl Pump {
 
 fn join<T>(thread: JoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-fn each_batch(
-    mut events: Events,
-    Pace { length, rest, enough }: Pace,
-    mut meter: Option<CpuMeter>,
-    mut deliver: impl FnMut(&mut Vec<Event>),
-) {
-    let mut batch = Vec::new();
-    while futures::executor::block_on(events.next_batch(&mut batch)) {
-        let began = Instant::now();
-        if let Some(meter) = &mut meter {
-            meter.note_in(&mut batch);
-        }
-        deliver(&mut batch);
-        events.gather(length.max(began.elapsed() * rest), enough);
-    }
-}
-
-pub(super) fn record(
-    events: Events,
-    mut recorder: Recorder,
-    meter: Option<CpuMeter>,
-    onward: Option<&Sink>,
-) -> Result<(), RecordError> {
-    each_batch(events, LOG_GATHER, meter, |batch| {
-        recorder.record(batch);
-        if let Some(onward) = onward {
-            onward.emit_all(batch.drain(..));
-        }
-    });
-    onward.inspect(|onward| onward.close());
-    recorder.finish()
 }
 
 impl Viewer {

@@ -7,19 +7,19 @@ use std::task::{Context, Poll};
 
 use futures::task::waker_ref;
 
-use super::{Lane, Outcome, stall};
+use super::{LaneEmitter, Outcome, stall};
 
 thread_local! {
     // A `Cell` is never borrowed, so any code may ask for the lane at any time.
-    static CURRENT: Cell<Option<Arc<Lane>>> = const { Cell::new(None) };
+    static CURRENT: Cell<Option<Arc<LaneEmitter>>> = const { Cell::new(None) };
 }
 
 #[inline]
-fn replace(lane: Option<Arc<Lane>>) -> Option<Arc<Lane>> {
+fn replace(lane: Option<Arc<LaneEmitter>>) -> Option<Arc<LaneEmitter>> {
     CURRENT.try_with(|cell| cell.replace(lane)).ok().flatten()
 }
 
-fn peek<R>(look: impl FnOnce(&Arc<Lane>) -> R) -> Option<R> {
+fn peek<R>(look: impl FnOnce(&Arc<LaneEmitter>) -> R) -> Option<R> {
     let lane = replace(None)?;
     let seen = look(&lane);
     replace(Some(lane));
@@ -28,17 +28,17 @@ fn peek<R>(look: impl FnOnce(&Arc<Lane>) -> R) -> Option<R> {
 
 /// The lane of the code that is running, if anybody watches it.
 #[inline]
-pub fn current() -> Option<Arc<Lane>> {
+pub fn current() -> Option<Arc<LaneEmitter>> {
     peek(Arc::clone)
 }
 
 /// `None` outside every lane.
-pub(super) fn is_current(lane: &Arc<Lane>) -> Option<bool> {
+pub(super) fn is_current(lane: &Arc<LaneEmitter>) -> Option<bool> {
     peek(|current| Arc::ptr_eq(current, lane))
 }
 
 /// Puts the outer lane back, also on a panic.
-struct Entered(Option<Arc<Lane>>);
+struct Entered(Option<Arc<LaneEmitter>>);
 
 impl Drop for Entered {
     fn drop(&mut self) {
@@ -47,7 +47,7 @@ impl Drop for Entered {
 }
 
 /// Runs `work` in `lane`.
-pub fn within<R>(lane: Option<Arc<Lane>>, work: impl FnOnce() -> R) -> R {
+pub fn within<R>(lane: Option<Arc<LaneEmitter>>, work: impl FnOnce() -> R) -> R {
     let _entered = Entered(replace(lane));
     work()
 }
@@ -57,7 +57,7 @@ pin_project_lite::pin_project! {
     pub struct Scoped<F: Future> {
         #[pin]
         future: Option<F>,
-        lane: Option<Arc<Lane>>,
+        lane: Option<Arc<LaneEmitter>>,
         // Set if the future is the lane's own work, and not a helper that borrows the lane.
         outcome: Option<OutcomeOf<F>>,
     }
@@ -75,12 +75,12 @@ pin_project_lite::pin_project! {
 type OutcomeOf<F> = fn(&<F as Future>::Output) -> Option<Outcome>;
 
 impl<F: Future> Scoped<F> {
-    pub fn new(lane: Option<Arc<Lane>>, future: F) -> Self {
+    pub fn new(lane: Option<Arc<LaneEmitter>>, future: F) -> Self {
         Self { future: Some(future), lane, outcome: None }
     }
 
     /// Also reports the future's stalls, and finishes the lane if its output is an `outcome`.
-    pub fn owning(lane: Option<Arc<Lane>>, future: F, outcome: OutcomeOf<F>) -> Self {
+    pub fn owning(lane: Option<Arc<LaneEmitter>>, future: F, outcome: OutcomeOf<F>) -> Self {
         Self { future: Some(future), lane, outcome: Some(outcome) }
     }
 
@@ -113,7 +113,7 @@ fn poll_some<F: Future>(future: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Po
 
 fn poll_watched<F: Future>(
     mut future: Pin<&mut Option<F>>,
-    lane: &Arc<Lane>,
+    lane: &Arc<LaneEmitter>,
     outcome: Option<OutcomeOf<F>>,
     cx: &mut Context<'_>,
 ) -> Poll<F::Output> {

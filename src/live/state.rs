@@ -8,8 +8,8 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, oneshot};
 
 use super::blocked::Blocked;
-use crate::builder::Builder;
 use crate::event::Time;
+use crate::load::Builder;
 use crate::model::Run;
 use crate::ui::Feed;
 
@@ -19,10 +19,10 @@ static ON_SCREEN: Mutex<Weak<Live>> = Mutex::new(Weak::new());
 pub(crate) struct Live {
     state: RwLock<State>,
     /// Oldest first.
-    pub(super) questions: Mutex<Vec<(String, oneshot::Sender<()>)>>,
+    pub(crate) questions: Mutex<Vec<(String, oneshot::Sender<()>)>>,
     closed: AtomicBool,
     pub news: Notify,
-    pub(super) blocked: Blocked,
+    pub(crate) blocked: Blocked,
 }
 
 pub(crate) struct State {
@@ -38,7 +38,7 @@ impl State {
     }
 
     /// While the run is paused, the clock is shown standing still and nothing needs drawing.
-    pub(super) fn is_still(&self) -> bool {
+    pub(crate) fn is_still(&self) -> bool {
         // Spans from elsewhere come only once they have ended, on a clock that is not ours.
         let remote = self
             .run
@@ -102,12 +102,12 @@ impl Live {
         self.closed.load(Ordering::Acquire)
     }
 
-    pub(super) fn take_questions(self: &Arc<Self>) {
+    pub(crate) fn take_questions(self: &Arc<Self>) {
         *ON_SCREEN.lock() = Arc::downgrade(self);
     }
 
     /// Answers every question, now and later, with "nobody is there".
-    pub(super) fn refuse_questions(self: &Arc<Self>) {
+    pub(crate) fn refuse_questions(self: &Arc<Self>) {
         let mut on_screen = ON_SCREEN.lock();
         if on_screen.ptr_eq(&Arc::downgrade(self)) {
             *on_screen = Weak::new();

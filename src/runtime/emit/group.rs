@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use compact_str::ToCompactString;
 
-use super::{Lane, OwnedLane, stall};
+use super::{LaneEmitter, OwnedLane, stall};
 use crate::event::{Branch, Kind, Text, Time};
 
 /// A branch that has a slot but gets no poll for this long shows as queued.
@@ -21,8 +21,8 @@ pub fn numbered(index: usize) -> Text {
 }
 
 #[derive(Debug)]
-pub struct Group {
-    parent: Arc<Lane>,
+pub struct FanOutEmitter {
+    parent: Arc<LaneEmitter>,
     wanted_name: Text,
     name: Text,
     /// The lanes of the first waiting branches. The others have not been announced.
@@ -33,8 +33,8 @@ pub struct Group {
     latest_opening: Time,
 }
 
-impl Group {
-    pub fn open(parent: Arc<Lane>, wanted_name: &Text, limit: Option<usize>) -> Self {
+impl FanOutEmitter {
+    pub fn open(parent: Arc<LaneEmitter>, wanted_name: &Text, limit: Option<usize>) -> Self {
         let mut name = Text::default();
         parent.send_for_fan_out(|names| {
             name = names.claim(wanted_name);
@@ -56,7 +56,7 @@ impl Group {
         }
     }
 
-    pub fn parent(&self) -> &Lane {
+    pub fn parent(&self) -> &LaneEmitter {
         &self.parent
     }
 

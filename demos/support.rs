@@ -1,4 +1,6 @@
-//! What the programs in `demos/` share: their flags and their `main`.
+//! What the demos share: their flags and their `main`.
+
+#![allow(dead_code, reason = "no one demo uses all of it")]
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,12 +9,11 @@ use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::{NodeError, TaskError, WatchError, WatchOptions};
+use fanview::{NodeError, TaskError, WatchError, WatchOptions};
 
 /// A demo's flags.
 #[derive(Debug, Clone, Parser)]
 #[command(about = "A demo of fanview", long_about = None)]
-#[non_exhaustive]
 pub struct Demo {
     /// For `workspace`: the Cargo workspace to read [default: the current folder]
     pub path: Option<PathBuf>,
@@ -23,7 +24,6 @@ pub struct Demo {
     #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = parse_speed)]
     pub speed: f64,
     #[command(flatten)]
-    #[allow(missing_docs, reason = "clap would show it as the command's help")]
     pub watch: WatchOptions,
 }
 
@@ -39,7 +39,7 @@ impl Demo {
     }
 }
 
-pub(crate) fn parse_speed(text: &str) -> Result<f64, &'static str> {
+pub fn parse_speed(text: &str) -> Result<f64, &'static str> {
     let speed = text.trim_end_matches('x').parse().ok();
     speed
         .filter(|speed| (0.001..=1e6).contains(speed))
@@ -55,7 +55,7 @@ pub fn main<F: Future<Output = anyhow::Result<()>>>(
     run_to_end(Demo::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), run)
 }
 
-pub(crate) fn run_to_end<F: Future<Output = anyhow::Result<()>>>(
+pub fn run_to_end<F: Future<Output = anyhow::Result<()>>>(
     mut demo: Demo,
     run: impl FnOnce(Demo) -> F,
 ) -> ExitCode {
@@ -79,7 +79,7 @@ pub(crate) fn run_to_end<F: Future<Output = anyhow::Result<()>>>(
         .or(error.downcast_ref().map(WatchError::<NodeError>::exit_code))
         .or(error.downcast_ref().map(WatchError::<anyhow::Error>::exit_code))
         .unwrap_or(ExitCode::FAILURE);
-    writeln!(std::io::stderr(), "error: {}", crate::report::printable(&format!("{error:#}"), 2000))
-        .ok();
+    let message = format!("{error:#}").replace(char::is_control, " ");
+    writeln!(std::io::stderr(), "error: {message}").ok();
     code
 }

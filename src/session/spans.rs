@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::executor::block_on;
 use parking_lot::Mutex;
 
+use super::lifecycle::{Session, Settings};
 use super::options::WatchOptions;
-use super::session::{Session, Settings};
 use super::watch::{WatchError, start};
 use crate::event::Status;
 

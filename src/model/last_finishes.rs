@@ -4,13 +4,13 @@ use super::Run;
 use super::lane::LaneId;
 use crate::event::Time;
 
-pub(super) struct Reach {
+pub(super) struct LastFinishes {
     /// Per lane, its own or its last descendant's finish; `Time::MAX` while any is open.
     finishes: Vec<Time>,
     at: Time,
 }
 
-impl Reach {
+impl LastFinishes {
     pub fn new(run: &Run, at: Time) -> Self {
         let mut finishes: Vec<_> = run.lanes.iter().map(|lane| lane.end(at)).collect();
         for (id, group) in run.groups(at).rev() {

@@ -12,7 +12,7 @@ const LONG_POLL: Duration = Duration::from_millis(20);
 const NOTICEABLE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub(super) struct Blocked(Mutex<Polls>);
+pub(crate) struct Blocked(Mutex<Polls>);
 
 #[derive(Default)]
 struct Polls {

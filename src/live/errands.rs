@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::live::Live;
+use super::state::Live;
 use crate::model::Baseline;
 use crate::ui::Errand;
 
@@ -22,7 +22,7 @@ struct Queue {
 }
 
 #[derive(Default)]
-pub(super) struct Errands(Arc<(Mutex<Queue>, Condvar)>);
+pub(crate) struct Errands(Arc<(Mutex<Queue>, Condvar)>);
 
 impl Errands {
     pub fn send(&self, errand: Errand, live: &Arc<Live>, baseline: Option<Baseline<'static>>) {

@@ -13,8 +13,8 @@ use compact_str::format_compact;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::lifecycle::{Session, Settings};
 use super::options::WatchOptions;
-use super::session::{Session, Settings};
 use crate::event::Status;
 use crate::log::{RecordError, Recorder};
 
@@ -110,7 +110,7 @@ impl<F, T> Watch<F, T> {
         self.set(|settings| settings.options.keep_open = true)
     }
 
-    pub(crate) fn hosted_by(self, host: Arc<dyn super::host::Host>) -> Self {
+    pub(crate) fn hosted_by(self, host: Arc<dyn crate::live::Host>) -> Self {
         self.set(|settings| settings.host = Some(host))
     }
 

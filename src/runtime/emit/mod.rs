@@ -11,8 +11,8 @@ mod stall;
 mod thread_meter;
 
 pub(super) use blocking::BlockingWork;
-pub(super) use group::{Group, numbered};
-pub(super) use lane::{Contention, Lane, OwnedLane};
+pub(super) use group::{FanOutEmitter, numbered};
+pub(super) use lane::{Contention, LaneEmitter, OwnedLane};
 pub(super) use outcome::Outcome;
 pub use remote::{Remote, Steer};
 pub(super) use scope::{Scoped, current, within};
@@ -35,7 +35,7 @@ pub fn report_steered<F: Future>(
     remote: Option<Arc<Remote>>,
     future: F,
 ) -> impl Future<Output = F::Output> {
-    Scoped::new(Some(Lane::root(sink, remote)), future)
+    Scoped::new(Some(LaneEmitter::root(sink, remote)), future)
 }
 
 /// Gives `future` with a stream of its events, which ends when the future ends or is dropped.

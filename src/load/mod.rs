@@ -1,16 +1,18 @@
 //! From a file or a stream to a [`Run`], with a note of what had to be skipped.
 
+mod builder;
+
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use crate::builder::Builder;
 use crate::event::{Event, Format, Time};
-use crate::import::{self, Piece};
+use crate::import::{self, Imported};
 use crate::log::{Fault, Line, ReadError, Reader, Source, VERSION};
 use crate::model::{MAX_DEPTH, Run};
 use crate::report::{plural, printable};
 use crate::trace::Selection;
+pub(crate) use builder::Builder;
 
 /// A guess on the short side, so that the run seldom has to grow and move.
 const USUAL_LINE: u64 = 48;
@@ -112,7 +114,7 @@ impl Loader {
     /// Reads the source, until it ends or `each` has had enough.
     pub fn each_piece<E: From<ReadError> + Send>(
         &mut self,
-        mut each: impl FnMut(&mut Self, Piece<'_>) -> Result<ControlFlow<()>, E> + Send,
+        mut each: impl FnMut(&mut Self, Imported<'_>) -> Result<ControlFlow<()>, E> + Send,
     ) -> Result<(), E> {
         let Some(source) = self.source.take() else { return Ok(()) };
         let reader = Reader::open(source, |start| import::recognise(start).is_some())
@@ -140,7 +142,7 @@ impl Loader {
     /// `accepted` gets a copy of each event that the run took.
     pub fn fold(
         &mut self,
-        piece: Piece<'_>,
+        piece: Imported<'_>,
         run: &mut Run,
         mut accepted: Option<&mut Vec<Event>>,
     ) -> Result<(), ReadError> {
@@ -154,7 +156,7 @@ impl Loader {
             }
         };
         match piece {
-            Piece::Lines(lines) => {
+            Imported::Lines(lines) => {
                 for (number, line) in lines {
                     match line {
                         Line::Event(event) => add(self, run, number, event),
@@ -170,17 +172,17 @@ impl Loader {
                     }
                 }
             }
-            Piece::Events(events) => {
+            Imported::Events(events) => {
                 self.format.inspect(|&format| run.set_format(format));
                 events.drain(..).for_each(|event| add(self, run, 0, event));
             }
-            Piece::Spans(forest) => {
+            Imported::Spans(forest) => {
                 self.builder.set_spans(self.format.unwrap_or(Format::Otlp), *forest, run)
             }
-            Piece::Name(name) => run.rename(&name),
-            Piece::Correction(correction) => run.note_correction(correction),
-            Piece::Skipped(number, reason) => self.unreadable.add(number, || reason),
-            Piece::Damage(damage) => {
+            Imported::Name(name) => run.rename(&name),
+            Imported::Correction(correction) => run.note_correction(correction),
+            Imported::Skipped(number, reason) => self.unreadable.add(number, || reason),
+            Imported::Damage(damage) => {
                 self.damage = self
                     .damage
                     .take()
