@@ -1,7 +1,8 @@
 //! Starts the command, passes signals on to it, and waits for it.
 //!
-//! With no dashboard it shares this process's streams and group, as it would the shell's. Under the dashboard
-//! it runs in a background group, so the system stops it if it wants the keyboard, and it is then given the terminal.
+//! With no dashboard, the command shares fanview's streams and process group, as if the shell had started
+//! it. Under the dashboard it runs in a background group. The system then stops the command if it uses the
+//! keyboard, and fanview closes the dashboard and hands it the terminal.
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -29,12 +30,14 @@ pub(crate) struct Command {
 
 pub(crate) struct Ended {
     pub status: ExitStatus,
-    /// With that of its descendants.
+    /// The CPU time of the command and its descendants.
     pub cpu: Time,
 }
 
 impl Command {
-    /// `terminals` is present under the dashboard, and tells whether stdout would have been the terminal.
+    /// `terminals` is `None` without a dashboard. Under the dashboard it says whether stdout is the
+    /// terminal, in which case the command's stdout goes to the stand-in terminal, as its stderr always
+    /// does.
     pub fn start(mut command: std::process::Command, terminals: Option<bool>) -> io::Result<Self> {
         let stand_in = terminals.map(|with_stdout| {
             let (stand_in, end) = StandIn::open()?;
@@ -51,7 +54,8 @@ impl Command {
                 .name("fanview-output".into())
                 .spawn(move || stand_in.relay())?;
         }
-        // Each living process takes a descriptor here. The command has started with the limit as it was.
+        // fanview holds a descriptor for each of the command's living processes, so it raises its own
+        // limit. This comes after the spawn, so that the command inherits the original limit.
         let limit = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
         Ok(Self { pid, stand_in, has_keyboard: false.into(), has_exited: false.into() })
@@ -61,7 +65,8 @@ impl Command {
         self.pid.as_raw_pid()
     }
 
-    /// Sends a signal as the terminal would: to all its processes, if they have a group of their own.
+    /// Sends a signal to the command. If the command has its own process group, the whole group gets the
+    /// signal, as it would from the terminal.
     pub fn signal(&self, signal: Signal) {
         if !self.has_exited.load(Ordering::Acquire) {
             if self.stand_in.is_some() {
@@ -85,7 +90,8 @@ impl Command {
         }
     }
 
-    /// Ctrl-Z, and then `fg`. A command in this process's group gets both by itself.
+    /// Suspends the command for Ctrl-Z, or resumes it for `fg`. Without a dashboard there is nothing to do,
+    /// since the command is in fanview's process group and gets those signals directly.
     pub fn suspend(&self, suspended: bool) {
         if let Some(stand_in) = &self.stand_in {
             if !suspended && self.has_keyboard.load(Ordering::Acquire) {
@@ -100,9 +106,11 @@ impl Command {
         self.stand_in.as_ref().inspect(|stand_in| stand_in.mend_modes(false));
     }
 
-    /// Blocks until it has exited. `leave_screen` is called if it needs the terminal.
+    /// Blocks until the command has exited. `leave_screen` is called if the command needs the real
+    /// terminal.
     pub fn wait(&self, leave_screen: impl Fn()) -> io::Result<Ended> {
-        // Any other child is an orphan that has come to this process, and is only cleared away.
+        // Any other child is an orphan that fanview adopted as subreaper. It is reaped and otherwise
+        // ignored.
         let status = loop {
             match rustix::io::retry_on_intr(|| wait(WaitOptions::UNTRACED))? {
                 Some((pid, status)) if pid == self.pid && !status.stopped() => break status,
@@ -135,7 +143,8 @@ impl Command {
                 self.has_keyboard.store(true, Ordering::Release);
                 self.suspend(false);
             }
-            // Ctrl-Z has reached only the command, and the shell waits for this process to stop.
+            // Ctrl-Z reached only the command, which has the keyboard. The user's shell is waiting for
+            // fanview, so fanview must stop too, or the prompt would never come back.
             Some(libc::SIGTSTP) if self.has_keyboard.load(Ordering::Acquire) => {
                 stand_in.give_keyboard(getpgrp());
                 kill_process(rustix::process::getpid(), Signal::TSTP).ok();

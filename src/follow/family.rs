@@ -1,7 +1,10 @@
 //! The command's living processes, and which lane each belongs to.
 //!
-//! A process gets a lane under its parent's, unless that only wraps it. One that runs while a process
-//! above it reports lanes of its own gets none, since those stand for it and nothing may count twice.
+//! A process gets its own lane under its parent's lane. If the parent is only a wrapper, the process
+//! becomes a step of the parent's lane instead.
+//!
+//! A process is "spoken for" while one of its ancestors reports lanes through `FANVIEW_EVENTS`. It then
+//! gets no lane, because the reported lanes already describe its work, which must not count twice.
 
 use std::process::ExitStatus;
 
@@ -20,11 +23,12 @@ const DEEPEST: usize = 256;
 struct Process {
     parent: i32,
     children: Vec<i32>,
-    /// The kernel's name for it, which changes when it runs another program. It is empty until its `name` is known.
+    /// The kernel's name for the process, which changes at `exec`. It is empty while `name` is only
+    /// provisional.
     known_as: Text,
     name: Name,
     lane: Option<u64>,
-    /// When it started, or was last spoken for.
+    /// When the process started, or when it was last seen to be spoken for.
     since: Time,
     handle: Option<Handle>,
 }
@@ -33,11 +37,12 @@ pub(super) struct Family {
     pub system: Option<System>,
     sink: Sink,
     root: i32,
-    /// The root's lane. It is a main lane, and its children stand beside it.
+    /// The root process's lane. It is a main lane, so its children's lanes stand beside it and not inside
+    /// it.
     main: u64,
     processes: FxHashMap<i32, Process>,
     lanes: FxHashMap<u64, ProcessLane>,
-    /// Those that have lanes of their own open.
+    /// The processes that have reported lanes through `FANVIEW_EVENTS` that are still open.
     reporting: FxHashSet<i32>,
     /// The CPU time of the lanes that have finished.
     counted: Time,
@@ -107,9 +112,10 @@ impl Family {
         self.lanes.get(&lane)?.members.first().copied()
     }
 
-    /// Takes in those of these ids that are the command's processes. Each comes with when it started.
+    /// Starts to follow each of these ids that belongs to the command. Each id comes with its start time.
     pub fn adopt(&mut self, ids: impl IntoIterator<Item = (i32, Time)>) {
-        // All are met before any is placed, so that the two ends of a pipe are seen to be siblings.
+        // Every process is registered before any gets a lane. Otherwise the first process of a pipeline
+        // would look like the shell's only child, and become a step of the shell's lane.
         let met: Vec<_> =
             ids.into_iter().filter(|&(pid, started)| self.meet(pid, started)).collect();
         for (pid, started) in met {
@@ -134,7 +140,7 @@ impl Family {
             (self.system.as_ref().and_then(|system| system.watch(pid)), Name::of(pid, &stat.name));
         let known_as = if name.is_some() { stat.name.clone() } else { Text::default() };
         let mut name = name.unwrap_or_else(|| Name::provisional(&stat.name));
-        // A copy of its parent is a subshell, or a worker of a pool.
+        // A process with the same label as its parent is a subshell, or a worker of a pool.
         if self.processes.get(&stat.parent).is_some_and(|parent| parent.name.label == name.label) {
             name.is_vague = true;
             name.label += if name.role == Role::Other { " worker" } else { "" };
@@ -154,13 +160,13 @@ impl Family {
         true
     }
 
-    /// It and those above it, the nearest first.
+    /// The process and its ancestors, nearest first.
     fn lineage(&self, pid: i32) -> impl Iterator<Item = (i32, &Process)> {
         let entry = |pid| Some((pid, self.processes.get(&pid)?));
         std::iter::successors(entry(pid), move |(_, process)| entry(process.parent)).take(DEEPEST)
     }
 
-    /// Whether a process above it has lanes of its own open, and it has none.
+    /// Whether an ancestor has reported lanes that are still open, while this process has none.
     fn is_spoken_for(&self, pid: i32) -> bool {
         !self.reporting.is_empty()
             && !self.reporting.contains(&pid)
@@ -186,7 +192,8 @@ impl Family {
             _ if is_of_compiler => self.join(pid, around, t, None),
             Some(children) if children.len() == 1 => self.join(pid, around, t, Some(name)),
             Some(children) => {
-                // It runs several at once after all, so the one that was taken for its step gets a lane too.
+                // The wrapper turns out to run several children at once. An earlier child that was made a
+                // step of the wrapper's lane now gets its own lane too.
                 for sibling in children.into_iter().filter(|&it| it != pid) {
                     self.separate(sibling, around, t);
                 }
@@ -197,7 +204,8 @@ impl Family {
         }
     }
 
-    /// A shell with no name of its own is called by the programs that it runs at once, this one and its siblings.
+    /// If the parent of `pid` is a shell with a vague name, renames the lane `id` after the programs that
+    /// the shell runs at once.
     fn name_after_children(&mut self, pid: i32, id: u64) {
         let shell =
             self.lineage(pid).nth(1).map(|(_, shell)| shell).filter(|shell| shell.name.is_vague);
@@ -215,7 +223,7 @@ impl Family {
         }
     }
 
-    /// Makes a process a step of a lane. Its `name` replaces one that says less.
+    /// Makes a process a step of the lane `id`. If the lane's name is vague, `name` replaces it.
     fn join(&mut self, pid: i32, id: u64, t: Time, name: Option<Name>) {
         let (Some(process), Some(lane)) = (self.processes.get_mut(&pid), self.lanes.get_mut(&id))
         else {
@@ -241,13 +249,15 @@ impl Family {
             (around != self.main).then(|| around.into()),
         );
         if !std::mem::replace(&mut outer.has_group, true) {
-            // A later child may turn out to have started a little sooner.
+            // The group is opened a little early, since a child that is found later may have started before
+            // this one.
             self.events.push(Event {
                 t: (t - super::TICK * 4).max(outer.started),
                 kind: Kind::dependent(Some(GROUP), parent.clone()),
             });
         }
-        // Any other lane is not counted while its children work, but a main lane stands beside them.
+        // The model does not count a lane as working while lanes inside it work. The main lane's children
+        // are beside it and not inside it, so the main lane must be marked as waiting.
         if around == self.main {
             outer.set(t, Activity::Waiting, &mut self.events);
         }
@@ -308,7 +318,8 @@ impl Family {
         }
     }
 
-    /// Reads the lanes that are due, and notes which of them only wait.
+    /// Gives a lane to each process that can now have one. Then samples the lanes that are due, and notes
+    /// whether each is working or waiting.
     pub fn sample(&mut self, now: Time) {
         let mut unplaced: Vec<_> = self
             .processes
@@ -357,7 +368,8 @@ impl Family {
             let Some(lane) = self.lanes.get_mut(&id) else { continue };
             let (since, activity) = match lane.sample(now, inside) {
                 (since, _) if is_spoken_for => (since, Activity::Waiting),
-                // The lanes inside it keep it from counting, and show what it waits for.
+                // This lane need not be marked as waiting. The lanes inside it already keep its time from
+                // counting as work, and they show what it waits for.
                 (since, _) if !is_main && (inside.working > 0 || reports) => {
                     (since, Activity::Working)
                 }
@@ -367,7 +379,7 @@ impl Family {
         }
     }
 
-    /// Notices that a process runs another program now, or has gone though nothing told of it.
+    /// Checks whether a process has called `exec`, or has exited without a handle to report that.
     fn check(&mut self, pid: i32, now: Time) {
         let stat =
             procfs::stat(&pid.to_string()).filter(|stat| stat.state != 'Z' || stat.threads > 1);
@@ -398,7 +410,8 @@ impl Family {
         for mut lane in lanes {
             let mut usage = lane.usage(t);
             if lane.id == self.main {
-                // What no lane has, such as the time of very brief processes, is the command's.
+                // CPU time that no finished lane accounts for, such as that of very brief processes, goes
+                // to the command's own lane.
                 (lane.exit, usage) =
                     (status, Usage { cpu: (cpu - self.counted).max(Time::ZERO), ..usage });
             } else {
@@ -420,7 +433,8 @@ impl Surroundings for Family {
         if self.processes.get(&pid).is_none_or(|process| process.lane.is_none())
             && self.system.is_some()
         {
-            // It may be too young to have been met, and so may those above it.
+            // The writer and its ancestors may be too young to have been registered, so they are adopted
+            // now.
             let above = std::iter::successors(Some(pid), |pid| {
                 Some(procfs::stat(&pid.to_string())?.parent)
             });
@@ -430,7 +444,8 @@ impl Surroundings for Family {
             self.adopt(unmet.into_iter().rev().map(|pid| (pid, started)));
             self.place(pid, started);
         }
-        // The lanes that events name as their parent must have been sent before those.
+        // Send pending events now, so that a lane has started before any of the writer's events names it as
+        // parent.
         self.send();
         let lane = self.processes.get(&pid).and_then(|process| process.lane).unwrap_or(self.main);
         Home {
@@ -441,7 +456,7 @@ impl Surroundings for Family {
     }
 
     fn reports(&mut self, writer: Writer, t: Time, has_open: bool) {
-        // The lanes of a writer that is not known are at home beside the root.
+        // The lanes of an unknown writer count as the root process's.
         let pid = writer.filter(|pid| self.processes.contains_key(pid)).unwrap_or(self.root);
         if has_open {
             self.reporting.insert(pid)

@@ -8,23 +8,24 @@ use crate::event::{Event, Id, Kind, Status, Text, Time, Usage};
 use crate::process::{Doing, Tree};
 use crate::shell::describe_exit;
 
-/// What a lane's children are called together.
+/// The name of the group that holds the lanes of a process's children.
 pub(super) const GROUP: Text = Text::const_new("processes");
-/// A lane is computing if it has a core for the first share of the time, or has or awaits one for the second.
+/// A lane counts as computing if it ran on a core for the first share of the time since the last sample, or
+/// ran or waited for a core for the second share.
 const BUSY: (f64, f64) = (0.25, 0.8);
-/// A lane is sampled again once it is this many times older, within these gaps.
+/// The gap between a lane's samples is its age divided by this, kept within the bounds in `GAPS`.
 const GAPS_PER_AGE: f64 = 25.0;
 const GAPS: (Time, Time) = (Time::from_millis(10), Time::from_millis(100));
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Activity {
     Working,
-    /// It waits for others, which is not work.
+    /// The lane waits for other processes, which does not count as work.
     Waiting,
     WaitingForLock,
 }
 
-/// The lanes of its children.
+/// How many of a lane's child lanes are open, and how many of those are not just waiting.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Children {
     pub open: usize,
@@ -36,20 +37,21 @@ pub(super) struct Children {
 pub(super) enum Origin {
     /// The command itself, or a shell or a launcher below it.
     Launcher,
-    /// Another program, as a build script starts a compiler to try a feature. Such a program asks
-    /// questions by exit status, so a status other than 0 need not be a failure.
+    /// Another program, as when a build script starts a compiler to test for a feature. Such a program
+    /// often uses the exit status as an answer, so a status other than 0 need not be a failure.
     Program,
-    /// A parent that has gone, as that of a daemon has.
+    /// A parent that has since exited, as a daemon's parent does.
     Gone,
 }
 
 pub(super) struct ProcessLane {
     pub id: u64,
     pub parent: Option<u64>,
-    /// Its processes. The first is the one whose exit status it has.
+    /// The lane's living processes. The lane takes its exit status from the first of them.
     pub members: Vec<i32>,
     pub name: Name,
-    /// Its first process has no telling name, so it is called after its longest step.
+    /// Whether the first process had a vague name such as `sh`. The lane is then named after its longest
+    /// step.
     pub is_vague: bool,
     longest_step: Time,
     pub started: Time,
@@ -57,9 +59,10 @@ pub(super) struct ProcessLane {
     /// Whether a group for its children's lanes has been opened.
     pub has_group: bool,
     pub origin: Origin,
-    /// How its first process exited, once it has and if that is known.
+    /// The exit status of the lane's first process, once it has exited and if the status could be read.
     pub exit: Option<ExitStatus>,
-    /// The time of its latest event, before which no other may be.
+    /// The time of the lane's latest event. Later events are never dated before it, so that they stay in
+    /// order.
     latest: Time,
     step: Text,
     tree: Tree,
@@ -105,7 +108,8 @@ impl ProcessLane {
         self.name = name;
     }
 
-    /// Tells it of a step that has ended after this `length`.
+    /// To be called when a step has ended after this `length`. A vaguely named lane takes the step's `name`
+    /// if the step is its longest so far.
     pub fn offer_name(&mut self, name: &Name, length: Time, events: &mut Vec<Event>) {
         if self.is_vague
             && !self.has_group
@@ -118,7 +122,7 @@ impl ProcessLane {
         }
     }
 
-    /// From `t` on its time counts as this program's.
+    /// Starts a step, so that from `t` on the lane's time is attributed to `program`.
     pub fn step(&mut self, t: Time, program: &Text, events: &mut Vec<Event>) {
         if self.step != *program {
             (self.step, self.activity) = (program.clone(), Activity::Working);
@@ -138,7 +142,8 @@ impl ProcessLane {
         self.tell(t, kind, events);
     }
 
-    /// Keeps the next sample from saying anything of the time before `t`.
+    /// Keeps later events from being dated before `t`. A sample dates a change back to the sample before
+    /// it, which would otherwise overwrite what is already known about the time up to `t`.
     pub fn settle_until(&mut self, t: Time) {
         self.latest = self.latest.max(t);
     }
@@ -148,7 +153,8 @@ impl ProcessLane {
             || self.sampled == self.started
     }
 
-    /// Reads its processes. Returns what it has been doing, and since when.
+    /// Samples the lane's processes. Returns the time of the previous sample, and what the lane has done
+    /// since.
     pub fn sample(&mut self, now: Time, children: Children) -> (Time, Activity) {
         let (since, before, reaped) =
             (std::mem::replace(&mut self.sampled, now), self.tree.times(), self.tree.reaped);
@@ -157,7 +163,8 @@ impl ProcessLane {
             [0, 1].map(|kind| Time::from(self.tree.times()[kind].saturating_sub(before[kind])));
         let is_busy =
             cpu >= (now - since).scaled(BUSY.0) || cpu + waited >= (now - since).scaled(BUSY.1);
-        // One that has been waiting may have woken only for a moment.
+        // A waiting lane that is found running may have woken only for a moment, so it stays waiting unless
+        // it is busy.
         let has_woken = self.activity == Activity::Waiting && self.tree.is_running();
         let only_waits = self.name.role == Role::Scheduler
             || self.origin == Origin::Gone
@@ -168,7 +175,7 @@ impl ProcessLane {
                 Doing::WaitingForThread,
                 Doing::Exited,
             ]);
-        // Children that are too brief for a lane of their own are this one's work.
+        // Children that are too brief to get their own lanes count as this lane's work.
         let has_brief_children = children.open == 0
             && (self.tree.reaped != reaped || self.tree.only(&[Doing::WaitingForChild]));
         let activity = match () {
@@ -180,12 +187,14 @@ impl ProcessLane {
         (since, activity)
     }
 
-    /// What it has used by `t`. After its last sample it is taken to have gone on as before.
+    /// What the lane has used by `t`. For the time since its last sample, it is assumed to have gone on as
+    /// before.
     pub fn usage(&self, t: Time) -> Usage {
         let (age, unseen) = (t - self.started, (t - self.sampled).max(Time::ZERO));
         let mut usage = self.tree.as_sampled((self.sampled - self.started).into());
         if self.tree.is_running() {
-            // One that always wanted a core has spent all its time on one or waiting for one.
+            // If every sample found the lane running, all its time was spent on a core or waiting for one,
+            // so the sum of the two is the time that the samples cover.
             let seen = if self.tree.was_always_running() {
                 (usage.cpu + usage.starved).min(age - unseen)
             } else {
@@ -204,7 +213,8 @@ impl ProcessLane {
     pub fn finish(mut self, t: Time, usage: Usage, events: &mut Vec<Event>) {
         let (status, error) = match self.exit {
             None => (Status::Unknown, None),
-            // That is how the writer of a pipe learns that its reader has had enough.
+            // SIGPIPE is no failure: it is how a pipe's writer normally ends once the reader, such as
+            // `head`, has had enough.
             Some(exit) if exit.success() || exit.signal() == Some(libc::SIGPIPE) => {
                 (Status::Ok, None)
             }

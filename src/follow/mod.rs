@@ -1,7 +1,8 @@
 //! Follows one command from outside, for `fanview watch`: its processes, its own events and its spans.
 //!
 //! Nothing is traced or preloaded, so the command runs as it would without fanview. Every few milliseconds
-//! a thread reads which ids the system has given out, and looks at those that are still alive a little later.
+//! a thread reads which process ids the system has given out, and a little later it looks at those
+//! processes that are still alive.
 
 mod command;
 mod family;
@@ -25,7 +26,8 @@ use crate::process::inside::{Inbox, Surroundings};
 use crate::process::{REST, procfs, thread_cpu_time};
 
 pub(crate) const TICK: Time = Time::from_millis(4);
-/// A process is first looked at when it is this old. By then it runs its own program, and the briefest are gone.
+/// A process is first looked at when it is this old. By then it has usually called `exec`, so it has its
+/// real name, and the shortest-lived processes are gone and cost nothing.
 const FIRST_LOOK: Time = Time::from_millis(8);
 
 /// Ready to follow a command that has not started yet.
@@ -35,11 +37,12 @@ pub(crate) struct Follower {
     sink: Sink,
     family: Family,
     inbox: Inbox,
-    /// Ids that are too young to look at, each with about when it was given out.
+    /// Process ids that are younger than `FIRST_LOOK`, each with the estimated time at which it was given
+    /// out.
     young: VecDeque<(i32, Time)>,
     ticked: Time,
     next_sample: Time,
-    /// The process at the other end of each connection to the receiver, by its port.
+    /// The process that sends spans over each connection to the span receiver, keyed by the sender's port.
     senders: FxHashMap<u16, Option<i32>>,
     busy_before: Option<std::time::Duration>,
 }
@@ -81,9 +84,11 @@ impl Follower {
     pub fn tick(&mut self) {
         let now = self.sink.now();
         let between = now - (now - std::mem::replace(&mut self.ticked, now)).scaled(0.5);
-        // Starts are asked for before exits, so that one job never seems to start before the one that made room for it has ended.
+        // New ids are read before exits. In the other order, a job could seem to start before the end of
+        // the job that made room for it.
         let new_ids = self.family.system.as_mut().map(System::new_ids).unwrap_or_default();
-        // Exits are asked for before events, so that the last lines of a process that has exited are read before it is let go.
+        // Exits are read before events, so that a process's last events are read before its lanes are
+        // closed.
         let exited = self.family.system.as_ref().map(System::exited).unwrap_or_default();
         let has_more = self.inbox.read(&mut self.family);
         for pid in exited.into_iter().filter(|_| !has_more) {
@@ -105,7 +110,8 @@ impl Follower {
         self.family.send();
     }
 
-    /// Takes spans that came over a connection from this `port`, while that is still open.
+    /// Takes spans that came over a connection from this `port`. The connection must still be open, since
+    /// it is how the sending process is found.
     pub fn take_spans(&mut self, port: u16, spans: Vec<Span>) {
         let sender = *self
             .senders

@@ -1,7 +1,8 @@
 //! What a person would call a process: its target, source file, crate or test.
 //!
 //! Command lines hold secrets, and labels get shared. So an argument goes into a label only if it is
-//! plainly something else: a file that exists, a known option's value, a small number, or a URL's host and path.
+//! plainly not a secret: a file that exists, a known option's value, a small number, or a URL's host and
+//! path.
 
 use std::path::{Path, PathBuf};
 
@@ -14,20 +15,21 @@ const INTERPRETERS: &str = "python pypy node deno bun perl ruby php lua Rscript"
 const WRAPPERS: &str = "env time nice ionice nohup timeout sudo doas stdbuf setsid flock chrt taskset ccache sccache distcc rustup uv uvx poetry pipenv npm npx pnpm yarn libtool pyenv pyenv-exec rbenv rbenv-exec asdf";
 const COMPILERS: &str = "cc c++ gcc g++ clang clang++ gfortran nvcc rustc rustdoc clippy-driver";
 const SOURCES: &str = "c cc cpp cxx m mm s S cu f f90";
-/// These only hand out work, so while they do not compute they wait for it.
+/// These programs only hand out work. Whenever one is not computing, it counts as waiting for that work.
 const SCHEDULERS: &str =
     "make gmake ninja samu cargo cargo-nextest xargs parallel go bazel ctest just";
-/// Their first word is a subcommand or a target.
+/// The first argument of these programs is a subcommand or a target, which is safe to show.
 const WITH_SUBCOMMAND: &str =
     "git cargo go npm pnpm yarn docker podman kubectl pip uv apt-get terraform aws gcloud gh";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
-    /// A child that it runs alone is a step of its lane.
+    /// A shell's only child becomes a step of the shell's lane, unless that is the watched command's own
+    /// lane.
     Shell,
-    /// The same, even if it is the command itself.
+    /// Like a shell, but its only child becomes a step even in the watched command's own lane.
     Wrapper,
-    /// All its descendants are steps of its lane.
+    /// All of a compiler's descendants become steps of its lane.
     Compiler,
     Scheduler,
     Other,
@@ -38,7 +40,7 @@ pub(super) struct Name {
     pub label: Text,
     pub program: Text,
     pub role: Role,
-    /// The label would say less than that of whatever it runs.
+    /// Whether the label says little, as `sh` or `env` does, so that the name of a child should replace it.
     pub is_vague: bool,
 }
 
@@ -56,13 +58,14 @@ fn file_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
-/// Such as `gcc` for `x86_64-linux-gnu-gcc-12`, and `python` for `python3.12`.
+/// A program's name without its version or target, such as `gcc` for `x86_64-linux-gnu-gcc-12`, or `python`
+/// for `python3.12`.
 fn family(program: &str) -> &str {
     let bare = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
     bare.rsplit('-').next().filter(|last| is_in(COMPILERS, last)).unwrap_or(bare)
 }
 
-/// Cargo ends the names of what it builds with a hash.
+/// Removes the hash that Cargo puts at the end of the names of what it builds.
 fn without_hash(name: &str) -> &str {
     name.rsplit_once('-')
         .filter(|(_, hash)| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit()))
@@ -70,11 +73,12 @@ fn without_hash(name: &str) -> &str {
 }
 
 impl Name {
-    /// `known_as` is the kernel's short name for the process.
-    /// `None` while it is changing its program or exiting, since it then has no arguments.
+    /// Names a process from its command line. `known_as` is the kernel's short name for the process.
+    /// Returns `None` while the process is in `exec` or is exiting, since its command line is then empty.
     pub fn of(pid: i32, known_as: &str) -> Option<Self> {
         let words = Some(procfs::command_line(pid)).filter(|words| !words.is_empty())?;
-        // A program may have written anything over its arguments, so only a plain first word is its name.
+        // A program can overwrite its command line with any text, even a secret. If the first word does not
+        // look like a path, the kernel's name is used instead and the arguments are ignored.
         let (path, arguments) = match words.split_first() {
             Some((path, arguments)) if !path.contains([' ', '=']) => (path.as_str(), arguments),
             _ => (known_as.split([' ', ':']).next().unwrap_or_default(), &[][..]),
@@ -82,7 +86,7 @@ impl Name {
         Some(CommandLine { arguments, folder: format!("/proc/{pid}/cwd").into() }.name(path))
     }
 
-    /// For a process of which only this much is known so far.
+    /// A name for a process whose command line could not be read yet.
     pub fn provisional(program: &str) -> Self {
         Self { is_vague: true, ..Self::new(program, None, Role::Other) }
     }
@@ -138,7 +142,7 @@ impl CommandLine<'_> {
         Name { label: label.map_or(name.label, Text::from), ..name }
     }
 
-    /// A script or a module stands for its interpreter.
+    /// Names an interpreter's process after the script or the module that it runs.
     fn interpreted(&self, interpreter: &str, role: Role) -> Name {
         let is_inline = |word: &str| {
             word.starts_with('-')
@@ -163,7 +167,8 @@ impl CommandLine<'_> {
 
     fn compiled(&self) -> Option<String> {
         if let Some(name) = self.value_of("--crate-name") {
-            // A package's library, binary and tests all have its name.
+            // A package's library, binary and tests share one crate name, so the kind is added to tell them
+            // apart.
             let kind = match self.value_of("--crate-type") {
                 _ if self.arguments.iter().any(|word| word == "--test") => " test",
                 Some("bin") => " bin",

@@ -1,4 +1,4 @@
-//! How the system tells of processes that start and exit, without tracing them. Only Linux does.
+//! Learns of processes that start and exit, without tracing them. This works only on Linux.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +20,7 @@ pub(super) struct System {
     exits: OwnedFd,
 }
 
-/// Stands for one process, even after its id has gone to another.
+/// A pidfd, which refers to one process even after its id has been reused.
 pub(super) struct Handle(OwnedFd);
 
 impl System {
@@ -46,7 +46,8 @@ impl System {
             .filter(|&id| id > 0)
     }
 
-    /// The ids that the system has given out since the last call, to any program's processes or threads, oldest first.
+    /// The ids that the system has given out since the last call, oldest first. They include threads, and
+    /// the processes of other programs.
     pub fn new_ids(&mut self) -> Vec<i32> {
         let newest = self.read_newest().unwrap_or(self.newest);
         let before = std::mem::replace(&mut self.newest, newest);
@@ -62,7 +63,8 @@ impl System {
         ids
     }
 
-    /// From now on, [`exited`](Self::exited) gives this process once it has.
+    /// Watches a process, so that [`exited`](Self::exited) lists it after its exit, until the handle is
+    /// dropped.
     pub fn watch(&self, pid: i32) -> Option<Handle> {
         linux::watch(&self.exits, pid).ok().map(Handle)
     }
@@ -73,7 +75,8 @@ impl System {
 }
 
 impl Handle {
-    /// For a process that has exited. Since Linux 6.15 it is known even after its parent has taken it.
+    /// The status of a process that has exited. Before Linux 6.15 it can be read only until the parent
+    /// reaps the process; later kernels keep it in the pidfd.
     pub fn status(&self, pid: i32) -> Option<ExitStatus> {
         let kept = || linux::kept_status(self.0.as_raw_fd());
         kept()
@@ -91,7 +94,8 @@ mod linux {
     use rustix::event::{Timespec, epoll};
     use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open, set_child_subreaper};
 
-    /// An orphan then becomes this process's child, and so is still known to be the command's.
+    /// Makes fanview a subreaper, and returns an epoll for exits. The command's orphans then become
+    /// fanview's children instead of init's, so they can still be recognised as the command's.
     pub fn adopt_orphans() -> io::Result<OwnedFd> {
         set_child_subreaper(Some(getpid()))?;
         Ok(epoll::create(epoll::CreateFlags::CLOEXEC)?)

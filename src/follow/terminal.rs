@@ -1,4 +1,4 @@
-//! What the command has for a terminal while the dashboard has the real one.
+//! The pseudo-terminal that the command writes to while the dashboard uses the real terminal.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -18,13 +18,15 @@ use rustix::termios::{
 
 use crate::terminal::Mender;
 
-/// After the command has exited, what it left behind is listened to for this long at most.
+/// The longest that `drain` goes on copying, since a process that the command left behind may never stop
+/// printing.
 const LINGER: Duration = Duration::from_millis(100);
 
-/// A pseudo-terminal for the command's output, so that it buffers and colours that as it would on the real one.
+/// A pseudo-terminal for the command's output, so that the command buffers and colours its output as it
+/// would on the real terminal.
 pub(super) struct StandIn {
     master: File,
-    /// Held while a piece is on its way.
+    /// Held while a piece of output is read and written, so that two threads cannot reorder the pieces.
     relaying: Mutex<()>,
     real: File,
     /// Present once the command has been given the real terminal.
@@ -32,7 +34,7 @@ pub(super) struct StandIn {
 }
 
 impl StandIn {
-    /// Returns it with the end for the command.
+    /// Opens the pseudo-terminal, and also returns the end that the command writes to.
     pub fn open() -> io::Result<(Self, OwnedFd)> {
         let (real, master) =
             (File::open("/dev/tty")?, openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?);
@@ -42,7 +44,7 @@ impl StandIn {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let end =
             rustix::fs::open(std::ffi::OsStr::from_bytes(path.as_bytes()), flags, Mode::empty())?;
-        // The real terminal turns newlines into its own when the bytes get there.
+        // Output processing is turned off here, since the real terminal will translate the newlines itself.
         let mut modes = tcgetattr(&end)?;
         modes.output_modes.remove(OutputModes::OPOST);
         tcsetattr(&end, OptionalActions::Now, &modes)?;
@@ -73,7 +75,8 @@ impl StandIn {
         while self.relay_piece().is_some_and(|length| length > 0) && began.elapsed() < LINGER {}
     }
 
-    /// Returns its length, or `None` at the end.
+    /// Copies one piece of output and returns its length, which is 0 if nothing is waiting. Returns `None`
+    /// once the other end has closed.
     fn relay_piece(&self) -> Option<usize> {
         let (_in_order, mut bytes) = (self.relaying.lock(), [0; 16 << 10]);
         match (&self.master).read(&mut bytes) {
@@ -91,7 +94,8 @@ impl StandIn {
         }
     }
 
-    /// To be called once the dashboard has closed, with whether the command was stopped for setting the terminal's modes.
+    /// To be called once the dashboard has closed. `is_setting` says whether the command was stopped for
+    /// trying to set the terminal's modes.
     pub fn begin_mending(&self, is_setting: bool) {
         *self.mender.lock() = Mender::new(&self.real, is_setting);
     }
@@ -108,7 +112,8 @@ impl StandIn {
     }
 }
 
-/// The system stops a background process that uses its terminal, unless it blocks the signal for that.
+/// Runs `work` with SIGTTOU blocked. While the command has the keyboard, fanview is in the background, and
+/// that signal would stop it for using the terminal.
 fn in_background<T>(work: impl FnOnce() -> T) -> T {
     let signal = SigSet::from(Signal::SIGTTOU);
     signal.thread_block().ok();

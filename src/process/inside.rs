@@ -14,43 +14,47 @@ use crate::event::{Branch, Event, Format, Id, Kind, Sink, Span, Status, Time};
 use crate::import::spans_in_otlp;
 use crate::log::{Line, UNTIMED, parse_from_inside};
 
-/// A later time than this is Unix time. Any other counts from an origin that only its writer knows.
+/// A timestamp from this value on is taken as Unix time. A smaller one counts from an origin that only its
+/// writer knows.
 const EARLIEST_UNIX: Time = Time::from_millis(1_000_000_000_000);
 const LONGEST_LINE: usize = 16 << 20;
-/// So much is read at a time, so that a flood of events does not hold up whoever reads them.
+/// The most bytes read at once, so that a flood of events does not hold up the reading thread's other work.
 const READ_SIZE: u64 = 1 << 20;
 
-/// The process that wrote a line. `None` is the command, for a line that gives no `pid`.
+/// The id of the process that wrote a line. `None` if the line gives no `pid`; it then counts as the
+/// command's.
 pub(crate) type Writer = Option<i32>;
 
-/// Where a writer's lanes go.
+/// The lane under which a writer's reported lanes are placed.
 pub(crate) struct Home {
     pub lane: Id,
-    /// They stand beside a main lane, as a task's fan-outs do, and not inside it.
+    /// Whether `lane` is a main lane. The writer's lanes then stand beside it, as a task's fan-outs do, and
+    /// not inside it.
     pub is_main: bool,
     /// When that lane started.
     pub since: Time,
 }
 
-/// The lanes of the command, as far as its events need them.
+/// What an [`Inbox`] needs to know about the command's own lanes in order to place reported events.
 pub(crate) trait Surroundings {
     fn home_of(&mut self, writer: Writer) -> Home;
 
-    /// From `t` on the writer has lanes of its own open, or no longer has.
+    /// Called when, at time `t`, a writer opens its first lane or closes its last one.
     fn reports(&mut self, _writer: Writer, _t: Time, _has_open: bool) {}
 }
 
 struct Reported {
     number: u64,
     writer: Writer,
-    /// The time of its latest event. `None` while it is only known as a parent, and once it has finished.
+    /// The time of the branch's latest event. `None` if the branch has finished, or has so far only been
+    /// named as a parent.
     open_at: Option<Time>,
     has_begun: bool,
 }
 
 pub(crate) struct Inbox {
     path: PathBuf,
-    /// Present once it exists.
+    /// Present once the command has created the file.
     file: Option<File>,
     /// The start of a line whose end has not been written yet.
     rest: Vec<u8>,
@@ -58,7 +62,8 @@ pub(crate) struct Inbox {
     /// The Unix time at which the run's clock stood at zero.
     epoch: Time,
     origins: FxHashMap<Writer, Time>,
-    /// Many processes count their branches from 1, so a number is the writer's own. A name is the same for all.
+    /// The reported branches. A numeric id is keyed with its writer, since many processes count from 1. A
+    /// named id is keyed without one, so that all writers share it.
     branches: FxHashMap<(Writer, Id), Reported>,
     budgets: FxHashMap<(Writer, u64), u64>,
     open: FxHashMap<Writer, usize>,
@@ -73,12 +78,13 @@ impl Inbox {
         Self { path, file: None, rest, sink, epoch, origins, branches, budgets, open, skipped }
     }
 
-    /// Whether the command has written to it.
+    /// Whether the command has created the events file.
     pub fn is_used(&self) -> bool {
         self.file.is_some()
     }
 
-    /// Sends on the lines that have come, and returns whether there may be more already.
+    /// Turns the file's new lines into events and sends them. Returns whether the read filled `READ_SIZE`,
+    /// in which case more lines may be waiting.
     pub fn read(&mut self, around: &mut impl Surroundings) -> bool {
         self.file = self.file.take().or_else(|| File::open(&self.path).ok());
         let Some(file) = &self.file else { return false };
@@ -115,7 +121,7 @@ impl Inbox {
         }
     }
 
-    /// Takes spans that are on Unix time.
+    /// Sends spans whose times are Unix times, placed under `home`.
     pub fn take_spans(&self, spans: impl IntoIterator<Item = Span>, home: &Home) {
         let t = self.sink.now();
         let events: Vec<_> = spans
@@ -183,7 +189,8 @@ impl Inbox {
             .or_insert_with(new)
     }
 
-    /// `None` for an event about the inner run as a whole, which says nothing of this one.
+    /// Puts a reported event on this run's clock, and gives it this run's ids. Returns `None` for an event
+    /// about the inner run as a whole, such as its end, since that does not apply to this run.
     fn translate(
         &mut self,
         Event { t, mut kind }: Event,
@@ -226,7 +233,8 @@ impl Inbox {
             }
             Kind::Span(span) => {
                 let inside = span.inside.take().map(|id| self.branch(&id, writer).number.into());
-                // Each process counts its `tracing` spans from 1.
+                // Each process counts its `tracing` spans from 1, so the writer's id is added to keep the
+                // traces apart.
                 span.trace = format!("{}{}", writer.unwrap_or(0), span.trace).into();
                 **span = on_run_clock(
                     std::mem::take(span),
@@ -252,7 +260,8 @@ impl Inbox {
             (reported.number, reported.writer) = (fresh, writer);
         }
         let owner = reported.writer;
-        // Some of a branch's lines may have a time and others none.
+        // Keep a branch's events in order, even if some lines have a timestamp and others are dated when
+        // read.
         t = t.max(reported.open_at.unwrap_or(t));
         (*id, reported.open_at) = (reported.number.into(), (!ends).then_some(t));
         if ends || !was_open {

@@ -31,7 +31,8 @@ pub(crate) fn inspect(root: i32) -> Vec<String> {
     lines
 }
 
-/// Of several threads, the one that says most about the process stands for it.
+/// What a process is doing, in words. If its threads do different things, the most informative is shown, in
+/// the order of [`Doing`].
 fn in_words(pid: i32, stat: &Stat) -> &'static str {
     let of_thread = |id: i32| {
         let folder = format!("{pid}/task/{id}");

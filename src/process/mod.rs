@@ -1,5 +1,5 @@
-//! What can be learned about running processes: from the system, and from the events that they write.
-//! `fanview run` and `fanview watch` both sample them with this.
+//! What can be learned about running processes, from the system and from the events that they write. Both
+//! `fanview run` and `fanview watch` use this module.
 
 pub(crate) mod inside;
 mod inspect;

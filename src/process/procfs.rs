@@ -24,23 +24,25 @@ pub fn ids_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
 
 #[derive(Clone)]
 pub struct Stat {
-    /// The first bytes of its program's name.
+    /// The program's name, which the kernel cuts to 15 bytes.
     pub name: Text,
     pub state: char,
     pub parent: i32,
     pub group: i32,
     pub threads: u32,
-    /// It is one of a process's further threads.
+    /// Whether this id belongs to a thread other than its process's main thread.
     pub is_thread: bool,
-    /// A number that changes whenever it has reaped a child.
+    /// The page faults of the children that the process has reaped. It is used only to notice that the
+    /// process has reaped another child.
     pub reaped: u64,
-    /// In bytes.
+    /// The resident memory, in bytes.
     pub memory: u64,
     /// The wait status of a process that has exited and is not yet reaped, if this user may know it.
     pub exit: Option<i32>,
 }
 
-/// `thread` is its folder in `/proc`.
+/// Reads the `stat` file of a process or a thread. `thread` is its folder under `/proc`, such as `12` or
+/// `12/task/13`.
 pub fn stat(thread: &str) -> Option<Stat> {
     with_text(&format!("/proc/{thread}/stat"), |text| {
         // The fields follow the program's name, which may hold anything. proc(5) numbers them from 3.
@@ -62,7 +64,7 @@ pub fn stat(thread: &str) -> Option<Stat> {
     })
 }
 
-/// A process's arguments, as far as they may say what it is for.
+/// A process's command line. Only the first 64 KiB are read, which is enough to name the process.
 pub fn command_line(pid: i32) -> Vec<String> {
     let mut bytes = Vec::new();
     File::open(format!("/proc/{pid}/cmdline"))
@@ -71,27 +73,30 @@ pub fn command_line(pid: i32) -> Vec<String> {
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect()
 }
 
-/// From what says most about a process to what says least.
+/// What a thread is doing. The variants are ordered from most to least informative, so the minimum over a
+/// process's threads describes the process best.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doing {
     /// Computing, or waiting for a core.
     Running,
-    /// That of a file.
+    /// Waiting for a file lock.
     WaitingForLock,
-    /// From the network, a terminal or any of several sources.
+    /// Waiting for the network, for a terminal, or for any of several sources, as in `poll`.
     WaitingForInput,
     Sleeping,
     WaitingForPipe,
     WaitingForChild,
-    /// For a lock in memory, or to be told by another thread or process.
+    /// Waiting for a lock in memory, or to be woken by another thread or process.
     WaitingForThread,
     Exited,
-    /// It is just going to sleep, or is in the middle of reading a disk.
+    /// Nothing can be told, as when the thread is just going to sleep or is in the middle of reading a
+    /// disk.
     #[default]
     Unknown,
 }
 
-/// What a thread in this `state` is doing. If it waits, the kernel function that it is in tells for what.
+/// What a thread in this `state` is doing. For a sleeping thread, the name of the kernel function that it
+/// sleeps in shows what it waits for.
 pub fn doing(thread: &str, state: char) -> Doing {
     let waiting_for = |function: &str| {
         let is_any = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
@@ -148,8 +153,8 @@ pub fn owner_of_port(port: u16, mut pids: impl Iterator<Item = i32>) -> Option<i
     pids.find(|&pid| has_open(pid, |link| links.iter().any(|it| it == link)))
 }
 
-/// How long the cores that this process may use have been busy with any program. `None` under a
-/// quota, where those are more than it can have.
+/// How long the cores that this process may use have been busy with any program. `None` under a CPU quota
+/// that is smaller than those cores, since their busy time then says little about what fanview could use.
 pub fn busy_time() -> Option<Duration> {
     #[cfg(target_os = "linux")]
     {
@@ -163,7 +168,8 @@ pub fn busy_time() -> Option<Duration> {
                 fields.next()?.parse().ok().filter(|&core| {
                     core < rustix::thread::CpuSet::MAX_CPU && allowed.is_set(core)
                 })?;
-                // The fourth and the fifth are idle time, and those after the seventh are not this machine's.
+                // The fourth and fifth fields are idle time. Those after the seventh are time stolen by a
+                // hypervisor, and guest time that the first fields already include.
                 let busy = fields.take(7).enumerate().filter(|(index, _)| ![3, 4].contains(index));
                 Some(busy.filter_map(|(_, ticks)| ticks.parse::<u64>().ok()).sum::<u64>())
             };
@@ -174,12 +180,13 @@ pub fn busy_time() -> Option<Duration> {
     None
 }
 
-/// Whether a group that exists has a process that can still do something, by a reading no older than `age`.
-/// Zombies do not count: a container's first process may reap them late, or never.
+/// Whether a process group that is known to exist has a process that is not a zombie. A scan of `/proc` up
+/// to `age` old may be reused. Zombies do not count, because a container's first process may reap them late
+/// or never.
 pub fn is_running(group: i32, age: Duration) -> bool {
-    /// When it was read, and the groups that had nothing but zombies.
+    /// The latest scan: the time from which its age counts, and the groups that had nothing but zombies.
     static READING: Mutex<Option<(Instant, FxHashSet<i32>)>> = Mutex::new(None);
-    /// A long list of processes is read seldom.
+    /// A scan's age starts to count only after this many times its duration, so that slow scans are rare.
     const COST_TO_AGE: u32 = 30;
 
     let mut reading = READING.lock();

@@ -10,10 +10,10 @@ use crate::system::cores;
 
 #[derive(Clone, Copy)]
 struct Thread {
-    /// How long it has computed, and waited for a core.
+    /// How long the thread has computed, and how long it has waited for a core.
     times: [Duration; 2],
     doing: Doing,
-    /// When it began to do that, as near as the samples tell.
+    /// When the thread began what it is `doing`, as nearly as the samples tell.
     since: Instant,
     seen: Instant,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Tree {
     /// How many samples found a thread running, and how many found none.
     busy_samples: u32,
     idle_samples: u32,
-    /// The running threads of all the samples.
+    /// The number of running threads, summed over all samples.
     running: u32,
     longest_sleep: Duration,
     /// The wait for a core that is not in the threads' times, such as that before the process existed.
@@ -34,9 +34,9 @@ pub(crate) struct Tree {
     pub waits_for_lock: bool,
     /// A number that changes whenever one of the processes has reaped a child.
     pub reaped: u64,
-    /// In bytes, of the largest process that a sample has found.
+    /// The resident memory of the largest process that any sample has found, in bytes.
     memory: u64,
-    /// The attempt's age and its wait for a core at its latest report.
+    /// The attempt's age and its total wait for a core when its usage was last reported.
     pub reported: (Duration, Duration),
 }
 
@@ -95,7 +95,8 @@ impl Tree {
     ) {
         let Some(times) = cores::times_of(folder) else { return };
         match self.threads.get_mut(&id) {
-            // One that has not run since the last sample still waits for the same thing.
+            // A thread that has not run since the last sample still waits for the same thing, so its state
+            // is not read again.
             Some(thread)
                 if thread.times == times
                     && !matches!(thread.doing, Doing::Running | Doing::Unknown) =>
@@ -123,12 +124,12 @@ impl Tree {
         self.read(pid, &pid.to_string(), || None, now, Duration::ZERO);
     }
 
-    /// How long its threads have computed, and how long they have waited for a core.
+    /// How long all the threads have computed, and how long they have waited for a core.
     pub fn times(&self) -> [Duration; 2] {
         [0, 1].map(|kind| self.ended[kind] + self.threads.values().map(|it| it.times[kind]).sum())
     }
 
-    /// How many of its threads want a core at once, when any does.
+    /// The average number of threads that want a core, over the samples in which any thread did.
     fn width(&self) -> f64 {
         (f64::from(self.running) / f64::from(self.busy_samples.max(1))).max(1.0)
     }
@@ -148,7 +149,8 @@ impl Tree {
             && self.threads.values().all(|thread| things.contains(&thread.doing))
     }
 
-    /// What it had used by its latest sample, at this `age`. It is for processes whose exit gives no figures.
+    /// What the processes had used by the latest sample, which was taken at this `age`. This is for
+    /// processes that fanview does not reap, and whose final CPU time it therefore never learns.
     pub fn as_sampled(&self, age: Duration) -> Usage {
         let ([cpu, waited], width) = (self.times(), self.width());
         let own_threads =
@@ -163,11 +165,13 @@ impl Tree {
         }
     }
 
-    /// What it has used at this `age`. `cpu` is its CPU time in all, once that is known.
+    /// What the processes have used at this `age`. `cpu` is their exact CPU time, once reaping has given
+    /// it.
     pub fn usage(&self, age: Duration, cpu: Option<Duration>) -> Usage {
         let [seen, waited] = self.times();
         let cpu = cpu.unwrap_or(seen);
-        // What ran between the samples is taken to have fared as the rest did.
+        // The samples miss short-lived threads. Those are assumed to have waited for a core in the same
+        // proportion to their CPU time as the threads that were seen.
         let waited =
             waited.as_secs_f64() * (cpu.as_secs_f64() / seen.as_secs_f64().max(1e-6)).max(1.0);
         // Threads that wait side by side hold the attempt up by less than the sum of their waits.
@@ -177,7 +181,8 @@ impl Tree {
         let own_threads = computing.saturating_sub(cpu.div_f64(width));
         let starved =
             Duration::try_from_secs_f64(waited / width).unwrap_or(most).min(age) + self.delay;
-        // One that wanted a core whenever it was looked at spent all its other time waiting for one.
+        // If every sample found a thread running, the attempt never slept, so all the time in which it did
+        // not compute was a wait for a core. `most` takes the computing time off below.
         let starved = if self.idle_samples == 0 && self.busy_samples >= 3 { age } else { starved };
         Usage {
             cpu: cpu.into(),

@@ -19,29 +19,32 @@ use crate::event::{Kind, Usage};
 
 /// How often a quiet job is checked for having exited with its pipes still held open.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
-/// The pipes of a job that has exited are read for at least this long, and no longer once it is told to end.
+/// After a job exits, pipes that are still open are read for at least this long. If the job was told to
+/// end, reading stops then.
 const LEAST_LINGER: Duration = Duration::from_millis(750);
-/// A process that was left behind and keeps printing is listened to for this long, or for the grace.
+/// The longest that output is read from a process that a job left behind, unless the grace is longer still.
 const MOST_LINGER: Duration = Duration::from_secs(60);
 const SMALL_READ: usize = 16 << 10;
 const LARGE_READ: usize = 256 << 10;
-/// Large pipes come out of an allowance for the user, which many jobs would use up.
+/// Pipes are enlarged only with at most this many jobs. Linux limits the total size of a user's pipes, and
+/// many large ones would use that allowance up.
 const MOST_WIDENED: usize = 64;
 
 pub(super) enum Ending {
     Succeeded,
     Failed {
-        /// Its exit status and the reason that it gave.
+        /// The job's exit status, and the line of its output that explains the failure.
         why: String,
-        /// Whether another attempt could go better.
+        /// Whether a retry could succeed. False if `--retry-on` was given and does not match.
         may_pass: bool,
     },
-    /// It exited with 0, but a process that it left behind still held its stdout.
+    /// The job exited with 0, but a process that it left behind still held its stdout open, so the output
+    /// may be incomplete.
     Cut,
-    /// It was told to end before it began.
+    /// The job was told to end before its process was started.
     Unborn,
     NotStarted(io::Error),
-    /// Its output could not be stored.
+    /// The job's output could not be stored.
     Unkept(io::Error),
 }
 
@@ -81,7 +84,8 @@ struct Running<'a> {
 }
 
 impl Running<'_> {
-    /// Returns the exit, and which of the pipes a process that was left behind still held.
+    /// Reads stdout and stderr until they close or the wait for late output is over. Returns the job's
+    /// exit, and for each pipe whether a process that the job left behind still held it open.
     fn drain(
         &self,
         pipes: [PipeReader; 2],
@@ -131,7 +135,8 @@ impl Running<'_> {
         Ok((exit.map_or_else(|| self.reap(), Ok)?, held))
     }
 
-    /// Output may still come from a process that the job did not wait for, as in `> >(sort)`.
+    /// Whether to stop reading the pipes of a job that has exited. They are not closed at once, because
+    /// output may still come from a process that the job did not wait for, as in `> >(sort)`.
     fn has_lingered_enough(&self, exited: Instant, heard: Instant) -> bool {
         let grace = self.runner.rules.grace;
         exited.elapsed() >= LEAST_LINGER
@@ -171,7 +176,8 @@ impl Running<'_> {
             let printed = collector.printed()?;
             let reason = reason(&printed).map(|line| format!(": {line}"));
             let mut why = unix::describe_exit(exit.status) + &reason.unwrap_or_default();
-            // A server names its wait in a header, which is another line than the reason.
+            // A server gives the delay that it wants in a header such as `Retry-After`, which is usually
+            // not the line picked as the reason. The delay is appended so that the retry can honour it.
             if is_refusal(&why) && asked_delay(&why).is_none() {
                 let asked = printed.iter().find_map(|printed| asked_delay(printed));
                 why.extend(asked.map(|asked| format!(" (retry after {}s)", asked.as_secs_f64())));

@@ -1,4 +1,5 @@
-//! Takes what one attempt prints into the spool, tagged if that is wanted, and passes whole lines on.
+//! Writes one attempt's output to the spool, with a tag on each line under `--tag`. Under `--line-buffer`
+//! it also passes whole lines on as they arrive.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,9 +18,9 @@ const SEARCHED: u64 = 128 << 10;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fate {
     Succeeded,
-    /// It ended by itself, so what it printed is all that it had to say.
+    /// The job failed but ended by itself, so its output is complete.
     Failed,
-    /// Its output may stop anywhere.
+    /// The job was killed, so its output may be cut off anywhere.
     Killed,
 }
 
@@ -33,14 +34,14 @@ pub(super) struct Collector<'a> {
     streams: [Stream; 2],
 }
 
-/// One spool file. It is made when there is something to put in it.
+/// The spool file of stdout or of stderr. The file is created only when there is something to put in it.
 #[derive(Default)]
 struct Stream {
     file: Option<File>,
     length: u64,
-    /// Where its last whole line ends.
+    /// The offset at which the last whole line ends.
     whole: u64,
-    /// How much of it has been passed on.
+    /// How many bytes have already been passed on.
     sent: u64,
     ends_in_nul: bool,
 }
@@ -100,7 +101,8 @@ impl<'a> Collector<'a> {
         Ok(texts)
     }
 
-    /// Settles the output. What `self.output` then holds is still to be delivered or discarded.
+    /// Deals with the output of an attempt that has ended: moves it to `--results`, or passes on its last
+    /// lines. Whatever `self.output` still holds afterwards is for the caller to deliver or discard.
     pub fn finish(&mut self, fate: Fate) -> io::Result<()> {
         let delivery = &self.runner.delivery;
         if let Some(results) = self.runner.results.as_ref().filter(|_| fate != Fate::Killed) {
@@ -110,7 +112,7 @@ impl<'a> Collector<'a> {
         }
         for stream in 0..2 {
             let withheld = stream == 0 && fate == Fate::Killed;
-            // An unended line would join the next job's first, and spoil both.
+            // Add a missing last newline, or the line would run into the next job's first line.
             if !withheld && (fate != Fate::Succeeded || delivery.mixes_lines()) {
                 self.end_line(stream)?;
             }
@@ -161,8 +163,9 @@ impl<'a> Collector<'a> {
         Ok(bytes)
     }
 
-    /// Closes the other file if it must, so that jobs which are short of descriptors do not
-    /// each hold one while they wait for a second.
+    /// The spool file of `stream`, opened if need be. If opening fails, the other stream's file is closed
+    /// first. Otherwise jobs that are short of descriptors could each hold one while they all wait for a
+    /// second.
     fn file(&mut self, stream: usize) -> io::Result<&File> {
         let file = self.streams[stream].file.take();
         let open = || {

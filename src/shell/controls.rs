@@ -1,4 +1,4 @@
-//! The running jobs, as the user can reach them: stop, restart and Ctrl-Z.
+//! Keeps track of the running jobs, so that the user can stop one, restart one, or suspend all with Ctrl-Z.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, PipeReader};
@@ -17,7 +17,7 @@ use crate::event::{Id, Kind, Time};
 use crate::process::Tree;
 use crate::process::inside::{Home, Inbox, Surroundings, Writer};
 
-/// How old a reading of the system's processes may be, while jobs are waited for to end.
+/// While waiting for jobs to end, a scan of the system's processes is reused for this long.
 const FRESH: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,37 +29,39 @@ pub(super) enum Order {
 pub(crate) struct Controls {
     pub guardian: Option<Guardian>,
     state: Mutex<State>,
-    /// Held for writing while the jobs are told to stop or go on, so that none starts unseen.
+    /// Starting a job takes this lock for reading, and suspending or resuming takes it for writing.
+    /// Otherwise a job could start in the middle of a suspension and miss its signal.
     starting: RwLock<()>,
-    /// One is held to start a job. A starting process has a copy of every pipe, so
-    /// a crowd of them would keep those of finished jobs open.
+    /// A job holds one of these locks while it starts, which limits how many start at once. Until it calls
+    /// `exec`, a new process has a copy of every pipe, so many at once would keep the pipes of finished
+    /// jobs open.
     gates: Vec<Mutex<()>>,
     ordered: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    /// By slot, from 0.
+    /// The job in each slot, indexed from 0.
     running: Vec<Option<Arc<Process>>>,
     free: BTreeSet<usize>,
     orders: HashMap<Id, Order>,
-    /// Groups that outlived their job.
+    /// Process groups that were still alive when their job ended.
     left_behind: Vec<ProcessGroup>,
     suspended: Duration,
     suspended_since: Option<Instant>,
 }
 
-/// One attempt's processes, from before they start.
+/// The processes of one attempt. This value exists before the first of them is started.
 pub(super) struct Process {
     pub lane: Option<Handle>,
-    /// When it got its slot.
+    /// When the attempt got its slot.
     pub since: Instant,
     pub born: Notify,
-    /// Present while it is being sampled.
+    /// The measurements of the attempt's processes. Present while they are being sampled.
     pub tree: Mutex<Option<Tree>>,
     /// Present while the job's `FANVIEW_EVENTS` is read.
     inbox: Mutex<Option<(Inbox, JobLane)>>,
-    /// From 0.
+    /// The slot's index, from 0.
     slot: usize,
     group: Mutex<Life>,
     told_to_end: AtomicBool,
@@ -69,7 +71,7 @@ pub(super) struct Process {
 enum Life {
     Unborn,
     Born(ProcessGroup),
-    /// Told to end before it began, or over.
+    /// The attempt has ended, or was told to end before its process was started.
     Over,
 }
 
@@ -83,7 +85,8 @@ impl Surroundings for JobLane {
 }
 
 impl Process {
-    /// From now on, reads what the job appends to this file. The job creates that, so one that does not costs nothing.
+    /// Prepares to read the events that the job appends to the file at `path`. The job creates the file
+    /// itself, so a job that writes no events costs no file.
     pub fn expect_events(&self, path: &Path) {
         if let Some((lane, id)) = self.lane.as_ref().and_then(|lane| Some((lane, lane.id()?))) {
             *self.inbox.lock() = Some((
@@ -93,7 +96,7 @@ impl Process {
         }
     }
 
-    /// Returns whether the job has written any.
+    /// Reads the job's new events. Returns whether the job has created its events file.
     pub fn read_events(&self) -> bool {
         self.inbox.lock().as_mut().is_some_and(|(inbox, lane)| {
             inbox.read(lane);
@@ -117,7 +120,7 @@ impl Process {
         }
     }
 
-    /// Asks it to end. Whatever it then exits with, its work counts as undone.
+    /// Asks the job to end. Its work then counts as not done, whatever status it exits with.
     pub fn terminate(&self) {
         self.told_to_end.store(true, Ordering::Release);
         self.signal(Signal::TERM);
@@ -128,7 +131,7 @@ impl Process {
         self.told_to_end.load(Ordering::Acquire)
     }
 
-    /// Whether it has exited and left no process that could still add to its output.
+    /// Whether the job has exited and left no process that could still add to its output.
     pub fn is_wholly_over(&self) -> bool {
         matches!(*self.group.lock(), Life::Born(group) if group.has_exited() && !group.is_running(Duration::ZERO))
     }
@@ -137,7 +140,7 @@ impl Process {
         matches!(*self.group.lock(), Life::Born(group) if group.is_alive())
     }
 
-    /// Whether any of its processes can still do something.
+    /// Whether the job has any process left that is not a zombie.
     pub fn is_running(&self) -> bool {
         matches!(*self.group.lock(), Life::Born(group) if group.is_running(FRESH))
     }
@@ -159,19 +162,20 @@ impl Process {
     }
 }
 
-/// A job's place among those that run. Dropping it kills whatever has not been let go.
+/// A running job's slot. Dropping it kills the job's processes, unless `let_go` was called first.
 pub(super) struct Slot<'a> {
     controls: &'a Controls,
     pub process: Arc<Process>,
 }
 
 impl Slot<'_> {
-    /// From 1.
+    /// The slot's number, from 1, as `{%}` gives it.
     pub fn number(&self) -> usize {
         self.process.slot + 1
     }
 
-    /// The job has ended by itself. What it left running is the user's, unless the run is stopped.
+    /// To be called when the job has ended by itself. Processes that it left running are not killed, since
+    /// the user may want them. They are remembered, so that an interrupted run can end them.
     pub fn let_go(&self) {
         let life = std::mem::replace(&mut *self.process.group.lock(), Life::Over);
         if let Life::Born(group) = life
@@ -219,14 +223,14 @@ impl Controls {
         self.ordered.notify_waiters();
     }
 
-    /// Stops every job, or lets them go on. Their lanes show the pause.
+    /// Suspends or resumes every job, and shows the pause in their lanes.
     pub fn suspend(&self, suspended: bool) {
         let _no_starts = self.starting.write();
         let mut state = self.state.lock();
         let since = std::mem::replace(&mut state.suspended_since, suspended.then(Instant::now));
         state.suspended += since.map_or(Duration::ZERO, |since| since.elapsed());
         for process in state.running.iter().flatten() {
-            // Not SIGTSTP, which a group with no terminal ignores.
+            // SIGSTOP is used because a process group with no terminal ignores SIGTSTP.
             process.signal(if suspended { Signal::STOP } else { Signal::CONT });
             process.tell(
                 |branch| if suspended { Kind::Pause { branch } } else { Kind::Resume { branch } },
@@ -234,7 +238,7 @@ impl Controls {
         }
     }
 
-    /// For a run that was interrupted: ends what finished jobs left running.
+    /// Ends the processes that finished jobs left running. To be called when the run was interrupted.
     pub fn end_left_behind(&self, grace: Duration) {
         let (mut groups, began) =
             (std::mem::take(&mut self.state.lock().left_behind), Instant::now());
@@ -275,11 +279,12 @@ impl Controls {
         state.running.len() - state.free.len()
     }
 
-    /// The jobs that have a process, each with its group. None while the run is suspended.
+    /// The jobs whose process has started, each with its process group's id. Empty while the run is
+    /// suspended.
     pub(super) fn born(&self) -> Vec<(i32, Arc<Process>)> {
         let state = self.state.lock();
         let running = state.running.iter().flatten().filter(|_| state.suspended_since.is_none());
-        // One whose lock is taken is just being started.
+        // A job holds this lock while it is being started. Such a job is skipped instead of waited for.
         let with_group = |process: &Arc<Process>| match *process.group.try_lock()? {
             Life::Born(group) => Some((group.id(), process.clone())),
             _ => None,
@@ -299,7 +304,8 @@ impl Controls {
         others.iter().any(|other| !std::ptr::eq(&raw const **other, own) && other.is_alive())
     }
 
-    /// `None` if the process has been told to end already.
+    /// Starts the job's process, first waiting while the run is suspended. Returns `None` if the job has
+    /// already been told to end.
     pub(super) fn spawn(
         &self,
         process: &Process,

@@ -25,7 +25,7 @@ const COPY_SIZE: usize = 128 << 10;
 /// When a job's output is handed over.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Buffering {
-    /// Once it has ended, and those before it have been delivered.
+    /// All at once, when the job has ended and the jobs before it have been delivered.
     Whole,
     /// Each line as it comes, once the jobs before it have been delivered.
     LinesInOrder,
@@ -40,10 +40,11 @@ pub(crate) struct Delivery {
     streams: [File; 2],
     queue: Mutex<Queue>,
     buffering: Buffering,
-    /// Held while either stream is written, so that lines of different jobs stay whole. It has
-    /// the error of the first line that stdout refused.
+    /// Held while either stream is written, so that lines of different jobs stay whole. The value is the
+    /// first error from writing lines to stdout.
     writing: Mutex<Option<io::Error>>,
-    /// Whether it has one, for those who cannot wait for the lock.
+    /// Whether `writing` holds an error. This can be read without the lock, which a slow reader of stdout
+    /// can keep taken for a long time.
     has_refused_lines: AtomicBool,
     started: OnceLock<Started>,
 }
@@ -59,7 +60,7 @@ struct Queue {
     /// Jobs that have finished ahead of their turn.
     early: BTreeMap<u64, Option<Output>>,
     due: Option<Sender<Output>>,
-    /// How many of those that are due the writer has yet to finish.
+    /// How many outputs have been sent to `due` and not yet fully written.
     unwritten: usize,
     unstarted: Option<Receiver<Output>>,
     writer: Option<JoinHandle<io::Result<Vec<Output>>>>,
@@ -96,8 +97,8 @@ impl Delivery {
         &self.streams[0]
     }
 
-    /// Begins to deliver. What would go to a terminal that shows the `dashboard` waits for the end.
-    /// If stdout cannot be written, the run is cancelled.
+    /// Starts the thread that delivers output. With a `dashboard`, output for a terminal is held until
+    /// `finish`, since it would draw over the dashboard. If stdout cannot be written, the run is cancelled.
     pub fn start(&'static self, dashboard: bool, cancel: CancellationToken) -> io::Result<()> {
         let mut queue = self.queue.lock();
         let held =
@@ -137,8 +138,9 @@ impl Delivery {
     }
 
     pub(super) fn succeeded(&self, item: &Item, took: Duration, output: Option<Output>) {
-        // Noted before it is delivered, so that no job whose output got out is ever run again.
-        // But a job whose lines stdout refused has no output left to deliver, and must run again.
+        // The success is noted before the output is delivered, so that a resume never repeats a job whose
+        // output got out. After stdout has refused lines, successes are not noted: their lines may be lost,
+        // so those jobs must run again.
         if !self.has_refused_lines.load(Ordering::Acquire) {
             self.journal.succeeded(item, took, output);
         }
@@ -164,7 +166,8 @@ impl Delivery {
         self.buffering == Buffering::Lines
     }
 
-    /// Whether this job may write its lines to the stream now. Once it may, that stays so.
+    /// Whether the job with this item `number` may write its lines to `stream` now. Once true, it stays
+    /// true.
     pub(super) fn takes_lines_of(&self, number: u64, stream: usize) -> bool {
         let is_its_turn = match self.buffering {
             Buffering::Whole => false,
@@ -193,8 +196,9 @@ impl Delivery {
         }
     }
 
-    /// `kill -9` can stop a write of lines halfway. Where the system lets the end of the file be
-    /// read, such a line is ended, so that it does not spoil the next.
+    /// Adds a newline if stdout is a file that ends in the middle of a line, as `kill -9` can leave it
+    /// under `--line-buffer`. Otherwise the resumed run's first line would run into that line. Nothing is
+    /// added where the system does not let the file be read.
     pub fn end_torn_line(&self) -> io::Result<()> {
         let mut last = [b'\n'];
         if self.buffering != Buffering::Whole
@@ -216,7 +220,7 @@ impl Delivery {
             self.journal.delivered(output.id);
         }
         if output.printed[1] {
-            // With stderr gone there is nobody to tell, and the results may still be wanted.
+            // An error on stderr is ignored: there is nowhere to report it, and stdout may still be wanted.
             self.copy(output.id, 1).ok();
         }
         self.spool.discard(output);
@@ -226,7 +230,7 @@ impl Delivery {
     fn copy(&self, id: u64, stream: usize) -> io::Result<()> {
         let spooled = loop {
             match File::open(self.spool.path(id, stream)) {
-                // Running jobs have taken them all, and will give them back.
+                // Running jobs hold every descriptor, and will free some as they end.
                 Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
                     thread::sleep(Duration::from_millis(5))
                 }

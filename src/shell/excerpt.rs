@@ -1,6 +1,7 @@
 //! The part of a job's output that goes to the dashboard and the recording.
 //!
-//! The start goes whole and at once. After that only glimpses do, and last the end.
+//! The first `START` bytes are sent in full as they arrive. After that, only the latest few lines (a
+//! glimpse) are sent at intervals. When the job finishes, the end of its output is sent.
 
 use std::time::{Duration, Instant};
 
@@ -62,7 +63,8 @@ impl<'a> Excerpt<'a> {
         self.waiting.extend(kept);
     }
 
-    /// When the job has gone `quiet`, this may be its end, so more than a glimpse is kept.
+    /// Sends a glimpse if one is due. If the job is `quiet`, these may be its last lines, so more of them
+    /// are sent.
     pub fn tick(&mut self, quiet: bool) {
         if !self.waiting.is_empty() && self.sent.elapsed() >= self.interval {
             self.keep_last(if quiet { END / 4 } else { GLIMPSE });
@@ -83,7 +85,8 @@ impl<'a> Excerpt<'a> {
     fn send(&mut self, last: bool) {
         if self.omitted > 0 {
             self.decoder = UTF_8.new_decoder_without_bom_handling();
-            // Half a line, or half an escape code, would only confuse.
+            // After a gap, skip to the next line, so that the text does not begin inside a line or an
+            // escape code.
             let line = memchr::memchr(b'\n', &self.waiting)
                 .filter(|&end| end < 1024 && end + 1 < self.waiting.len());
             self.omitted += self.waiting.drain(..line.map_or(0, |end| end + 1)).len();

@@ -11,15 +11,16 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{Item, Runner};
 use crate::event::{Kind, Sink, Time};
 
-/// A run that is over sooner than this reads no history.
+/// The delay before the history is read, so that very short runs do not pay for reading it.
 const FIRST: Duration = Duration::from_millis(250);
 const EVERY: Duration = Duration::from_millis(500);
-/// Forecasting takes at most one part in this many of the run's thread.
+/// After a forecast, the next waits at least this many times as long as the forecast took. That keeps
+/// forecasting from slowing the run's thread.
 const SHARE: u32 = 200;
-/// The end that was told stands until it is off by this share of the time left.
+/// A new forecast is sent only if the predicted end has moved by more than this share of the time left.
 const NOTICEABLE: f64 = 0.05;
 
-/// By item, how long it took when it last succeeded.
+/// How long each item took when it last succeeded, keyed by the item's bytes.
 pub(crate) type Lengths = HashMap<Vec<u8>, Time>;
 
 #[derive(Default)]
@@ -27,18 +28,19 @@ pub(crate) struct Forecast(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// By the item's number.
+    /// The jobs that are queued or running, keyed by their item's number.
     unfinished: FxHashMap<u64, Job>,
     given: u64,
     is_listed: bool,
-    /// The jobs that have succeeded since the last forecast, each with its seconds.
+    /// The jobs that have succeeded since the last forecast, each as its item's hash and the seconds that
+    /// it took.
     ended: Vec<(u64, f64)>,
-    /// There is no history, so nothing needs to be kept.
+    /// Set once the command turns out to have no history. Jobs are then no longer tracked.
     is_off: bool,
 }
 
 struct Job {
-    /// Its place in the order of starts.
+    /// The job's place in the order of starts.
     place: u64,
     hash: u64,
     began: Option<Instant>,
@@ -53,7 +55,7 @@ impl Forecast {
         state.unfinished.extend((!state.is_off).then_some((item.number, job)));
     }
 
-    /// The list has been read to its end.
+    /// Notes that the list has been read to its end.
     pub fn listed(&self) {
         self.0.lock().is_listed = true;
     }
@@ -80,7 +82,8 @@ impl Forecast {
 }
 
 impl Runner {
-    /// Tells the time left for as long as it is polled. `history` is called on another thread.
+    /// Keeps sending forecasts of the time left until the future is dropped. `history` is called on another
+    /// thread, since it reads files.
     pub async fn keep_forecasting(
         &self,
         sink: &Sink,
@@ -103,7 +106,9 @@ impl Runner {
         }
         let usual = lengths.values().sum::<f64>() / lengths.len() as f64;
         let earlier = |hash: u64| lengths.get(&hash).copied().unwrap_or(usual);
-        // The seconds that finished jobs took now and then. Both begin as a few usual jobs, so that the first does not decide.
+        // `now` is the seconds that the finished jobs took in this run, and `then` what they took in
+        // earlier runs. Their ratio scales the forecast. Both start at three average jobs, so that one odd
+        // first job cannot swing the ratio.
         let (mut now, mut then, mut told) = (3.0 * usual, 3.0 * usual, Time::ZERO);
         loop {
             let began = Instant::now();
@@ -129,7 +134,8 @@ impl Runner {
     }
 }
 
-/// In seconds, if the jobs go on in so many `slots`, and start at no more than this `rate`.
+/// Simulates the unfinished jobs and returns the seconds until the last one ends. `slots` jobs run at once,
+/// and at most `rate` jobs start in a second.
 fn time_left(state: &State, length: impl Fn(&Job) -> f64, slots: usize, rate: Option<f64>) -> f64 {
     let mut jobs: Vec<_> = state.unfinished.values().collect();
     jobs.sort_unstable_by_key(|job| (job.began.is_none(), job.place));
@@ -142,7 +148,8 @@ fn time_left(state: &State, length: impl Fn(&Job) -> f64, slots: usize, rate: Op
             (length(job) - began.elapsed().as_secs_f64()).max(0.0)
         } else {
             allowed += rate.map_or(0.0, f64::recip);
-            // Under a rate, few jobs may be running, however many are allowed to.
+            // `slots` is how many jobs run now, which under a rate can be far below the limit. If the rate
+            // alone explains that number, the job is taken to start as soon as the rate allows.
             let is_paced = rate.is_some_and(|rate| rate * length(job) < slots as f64 + 2.0);
             (if is_paced { allowed } else { free.secs().max(allowed) }) + length(job)
         };

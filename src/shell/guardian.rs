@@ -1,4 +1,5 @@
-//! A shell that ends the jobs if fanview is killed, since SIGKILL leaves it no chance to.
+//! A helper shell that ends the jobs if fanview is killed, since fanview cannot do that itself after
+//! SIGKILL.
 
 use std::fs::File;
 use std::io::{self, PipeReader};
@@ -12,7 +13,8 @@ use parking_lot::Mutex;
 
 use super::unix::ProcessGroup;
 
-/// Its stdin ends when this process does. Its stdout is the table, and `$0` the grace.
+/// The script blocks on its stdin, a pipe that closes when fanview dies. It then reads the table, which it
+/// was given as its stdout, and sends each job SIGTERM and later SIGKILL. `$0` is the grace in seconds.
 const SCRIPT: &str = r#"read -r _; read -r entries <&1
 set -- $(for entry in $entries; do case $entry in
     -*) echo "$entry";;
@@ -20,12 +22,13 @@ set -- $(for entry in $entries; do case $entry in
 esac; done)
 [ $# = 0 ] && exit
 kill -s TERM -- "$@"; kill -s CONT -- "$@"; sleep "$0"; kill -s KILL -- "$@""#;
-/// It divides a page, so a full disk or a kill cannot leave half a number, which is another group.
+/// The bytes of one table entry. The size divides a memory page, so an entry is written whole even on a
+/// full disk or during a kill. Half of a number would name some other process group.
 const ENTRY: usize = 16;
 
 pub(crate) struct Guardian {
-    /// One line, with the process group or the pipe in each slot. It is read only once, so the shell sleeps
-    /// through the whole run.
+    /// A file of one line, with an entry for each slot: the job's process group as `-ID`, or the inode of
+    /// its stdout pipe. The shell reads it only after fanview has died, and sleeps until then.
     table: File,
     shell: Mutex<Child>,
 }
@@ -39,7 +42,9 @@ impl Guardian {
         Ok(Self { table, shell: Mutex::new(shell.spawn()?) })
     }
 
-    /// A job runs for a moment before its id is known here. On Linux its pipe leads to it.
+    /// Notes the stdout pipe of a job that is about to start. The job runs for a moment before its id is
+    /// known here. If fanview is killed in that moment, the script finds the job by this pipe, on Linux
+    /// only.
     pub(super) fn expect(&self, slot: usize, pipe: &PipeReader) {
         if cfg!(target_os = "linux")
             && let Ok(pipe) = rustix::fs::fstat(pipe)
@@ -56,7 +61,8 @@ impl Guardian {
         self.table.write_all_at(format!("{entry:ENTRY$}").as_bytes(), (slot * ENTRY) as u64).ok();
     }
 
-    /// For a run that has ended its jobs itself.
+    /// Ends the helper shell without signalling any job. To be called once the run has ended its jobs
+    /// itself.
     pub fn dismiss(&self) {
         let mut shell = self.shell.lock();
         shell.kill().and_then(|()| shell.wait()).ok();

@@ -1,4 +1,5 @@
-//! One item's branch: it watches over an attempt, and ends it when that is called for.
+//! The branch that runs one item. It supervises each attempt, and ends it on a timeout, a cancellation or
+//! an order from the dashboard.
 
 use std::error::Error;
 use std::io::ErrorKind;
@@ -75,7 +76,8 @@ pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobEr
         Err(error) if error.is_retried() => {
             runner.delivery.discard(output);
         }
-        // Half of a job's output would only get in the way of the whole when it runs again.
+        // A cancelled job's partial output is dropped. Otherwise a resume, which runs the job again, would
+        // print that part a second time.
         Err(JobError::Cancelled) => {
             runner.delivery.discard(output);
             runner.delivery.finished(item.number, None);
@@ -88,7 +90,8 @@ pub(super) async fn run(runner: &'static Runner, item: Item) -> Result<(), JobEr
     result
 }
 
-/// No result if the user asked for a restart.
+/// Runs one attempt, and returns its result and its output. The result is `None` if the user asked for a
+/// restart.
 async fn attempt(
     runner: &'static Runner,
     item: &Item,
@@ -112,7 +115,8 @@ async fn attempt(
     let timeout = OptionFuture::from(runner.rules.timeout.map(async |timeout| {
         slot.process.born.notified().await;
         controls.sleep(timeout).await;
-        // One that has exited in time is only waiting for what it left behind.
+        // A job that exited in time has not timed out, even if output from a process that it left behind is
+        // still being read.
         if slot.process.has_exited() {
             std::future::pending::<()>().await;
         }
@@ -144,7 +148,8 @@ async fn attempt(
         () = emptied => {}
         () = controls.sleep(runner.rules.grace) => slot.process.signal(Signal::KILL),
     }
-    // It may have exited just before the signal, and so have kept its stdout.
+    // The job may have exited just before the signal, in which case the collector kept its stdout. The
+    // attempt counts as not done, so that stdout is dropped here.
     let (_, output) = running.await;
     runner.delivery.discard(Some(output.only(0)));
     (result, Some(output.only(1)))
@@ -179,7 +184,7 @@ fn judge(
             }))
         }
         Ending::Unkept(error) => {
-            // The next jobs would be started only to be killed in the same way.
+            // Stop the whole run, since the output of the next jobs could not be stored either.
             runner.cancel.cancel();
             runner.delivery.discard(Some(output));
             let results = runner.results.as_ref().map(|it| format!(" or {}", it.folder.display()));

@@ -1,4 +1,5 @@
-//! Commands as branches. Everything particular to Unix processes is in `unix`.
+//! Runs a command for each item, with each job as one branch of a fan-out. The system calls that start,
+//! signal and reap processes are in `unix`.
 
 mod attempt;
 mod collector;
@@ -43,15 +44,17 @@ use crate::{Budget, CancellationToken, Retry};
 use job::JobError;
 use sampler::Sampler;
 
-/// What a run's one fan-out is called.
+/// The name of the single fan-out that holds all of a run's jobs.
 pub(crate) const FAN_OUT: &str = "jobs";
-/// Enough to show the whole of most lists as queued, and still a bound for an endless one.
+/// How many items are read before their jobs can start. This is enough to show most lists as queued in
+/// full, and keeps an endless list from filling the memory.
 const READ_AHEAD: usize = 100_000;
-/// Runs are compared by their first items, as many as the model reads of each.
+/// How many labels of successful jobs are kept for comparing this run with earlier ones. The model reads no
+/// more than this many from each run.
 const COMPARED: usize = 1024;
 
 pub(crate) struct Rules {
-    /// With an automatic limit, the most that it may be.
+    /// How many jobs may run at once. With `-j auto`, this is the ceiling of the automatic limit.
     pub jobs: usize,
     /// The most starts in a second.
     pub rate: Option<f64>,
@@ -60,7 +63,7 @@ pub(crate) struct Rules {
     pub retry_on: Option<regex::Regex>,
     pub backoff: Duration,
     pub timeout: Option<Duration>,
-    /// Between SIGTERM and SIGKILL.
+    /// How long a job has between SIGTERM and SIGKILL. It is also how long late output is waited for.
     pub grace: Duration,
     pub fail_fast: bool,
     /// Whether each line of output starts with its item.
@@ -81,12 +84,13 @@ pub(crate) struct Runner {
     pub any_failed: AtomicBool,
     /// The labels of the first jobs to succeed, by which earlier runs of the same work are found.
     pub succeeded: Mutex<Vec<String>>,
-    /// Stops the run.
+    /// Cancelling this token stops the run.
     pub cancel: CancellationToken,
 }
 
 impl Runner {
-    /// Returns how many of the items did not succeed, of those that were read.
+    /// Runs a job for each item that `earlier` runs have not done. Returns how many of the items that were
+    /// read did not succeed.
     pub async fn run(
         &'static self,
         items: impl Stream<Item = Item>,
@@ -115,7 +119,8 @@ impl Runner {
             .auto_limit_of(self.headroom.as_ref().map(|it| it.limit.clone()))
             .retry(retry.when(|error: &JobError| error.is_worth_retrying()))
             .cancel_on(self.cancel.clone())
-            // A job ends itself within the user's grace. This only has to be longer.
+            // Each job kills its own processes once the user's grace has passed. The fan-out's grace must
+            // be longer, or it would drop the job before that.
             .grace(rules.grace.saturating_add(Duration::from_secs(5)));
         if let Some(rate) = rules.rate {
             fan_out = fan_out.budget(&Budget::new().per_second(rate));

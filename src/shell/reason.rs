@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 const LONGEST: usize = 1024;
-/// A complaint further than this from the end is more likely something that the job got over.
+/// An error message more than this many lines from the end is ignored, since the job probably recovered.
 const NEAR_THE_END: usize = 30;
 
 /// The shapes of line that are looked for.
@@ -22,25 +22,26 @@ static SHAPES: LazyLock<Shapes> = LazyLock::new(|| {
     let shape = |pattern| Regex::new(pattern).expect("the pattern is valid");
     Shapes {
         colour: shape(r"\x1b\[[0-9;?]*[A-Za-z]"),
-        // Of pytest, Go and unittest.
+        // A failed test, as pytest, Go and unittest report it.
         failed_test: shape(r"^(FAILED|ERROR) \S+(::|\.py)|^--- FAIL: |^(FAIL|ERROR): test"),
         panic: shape(r"^thread '.*panicked at "),
-        // Of compilers and linkers.
+        // An error from a compiler or a linker.
         diagnostic: shape(
             r"^\S+(:\d+(:\d+)?|\(\d+,\d+\)):? (- )?(fatal )?error\b|^error(\[E\d+\])?: |undefined reference to",
         ),
         complaint: shape(
             r"(?i)error\b|exception\b|\b(fatal|panic|fail(ed|ure)?|cannot|can't|could ?n[o']t|unable|denied|refused|invalid|not found|is not an?|does not|unknown|unrecognized|no such|timed out)\b|^curl: \(",
         ),
-        // Warnings and advice, what stands under a message, counts and echoes of failures, and progress.
+        // Lines that are not the cause: warnings, advice, indented detail, counts of errors, make's
+        // repetition of a failure, and lines with no letters, such as progress bars.
         noise: shape(
             r"(?i)warning\b|\bwarn\b|deprecat|\b(note|hint|help|usage):|\btry '|^\(use |^for more information|^\s|^node\.js v|^g?make(\[\d+\])?: \*\*\* \[|\b0 failed|\b\d+ (compile )?errors?\b|^[^a-z]*$",
         ),
     }
 });
 
-/// Takes what the job printed to stdout and to stderr. Of stdout, which is mostly results, only a
-/// line that is plainly about a failure is picked.
+/// Picks the line that best explains a failure, given the job's stdout and stderr. Stdout holds mostly
+/// results, so a line is picked from it only if it is plainly about a failure.
 pub(super) fn reason(printed: &[String; 2]) -> Option<String> {
     let plain = printed.each_ref().map(|text| SHAPES.colour.replace_all(text, ""));
     let [out, err] = plain.each_ref().map(|text| {
@@ -61,7 +62,8 @@ pub(super) fn reason(printed: &[String; 2]) -> Option<String> {
     Some(line.trim().into())
 }
 
-/// pytest cuts its summary to the terminal's width, and has the whole message on a line led by `E`.
+/// The first failed test. pytest cuts its summary line to the terminal's width, so a cut message is
+/// replaced by the whole one, from the line that starts with `E`.
 fn failed_test(lines: &[&str]) -> Option<String> {
     let summary = lines.iter().find(|line| SHAPES.failed_test.is_match(line))?;
     let is_whole = summary.contains(" - ") && !summary.ends_with("...");
@@ -70,7 +72,7 @@ fn failed_test(lines: &[&str]) -> Option<String> {
     Some(message.map_or((*summary).into(), |message| format!("{test} - {}", message.trim())))
 }
 
-/// Rust gives the message on the line after the place.
+/// The first Rust panic. Its message is on the line after its location, so the two lines are joined.
 fn panic(lines: &[&str]) -> Option<String> {
     let at = lines.iter().position(|line| SHAPES.panic.is_match(line))?;
     let place = lines[at].split_once("panicked at ")?.1;
@@ -85,7 +87,7 @@ fn exception(lines: &[&str]) -> Option<String> {
     (rest.len() < NEAR_THE_END && complaint(rest).is_none()).then(|| lines[at].into())
 }
 
-/// The first, since a compiler's later errors often only follow from it.
+/// The first compiler error, since later errors often only follow from it.
 fn diagnostic(lines: &[&str]) -> Option<String> {
     let is_error = |line: &str| SHAPES.diagnostic.is_match(line);
     let at = lines.iter().position(|line| is_error(line))?;
@@ -93,7 +95,8 @@ fn diagnostic(lines: &[&str]) -> Option<String> {
     Some(place.map_or(lines[at].into(), |place| format!("{place}: {}", lines[at])))
 }
 
-/// Where the last two stand together it is the earlier, since the other mostly says what came of it.
+/// The last line that reads like an error. If the line just before it does too, that earlier line is
+/// picked, since it usually gives the cause and the later line only the consequence.
 fn complaint(lines: &[&str]) -> Option<String> {
     let is_complaint =
         |line: &&&str| SHAPES.complaint.is_match(line) && !SHAPES.noise.is_match(line);
@@ -102,7 +105,7 @@ fn complaint(lines: &[&str]) -> Option<String> {
     in_a_row.take(2).last().map(|&line| line.into())
 }
 
-/// Such as `429`, or a message in a script that has no Latin letters.
+/// Whether the line is a bare code such as `429`, or a message in a language without Latin letters.
 fn is_bare_code(line: &str) -> bool {
     !line.contains(|c: char| c.is_ascii_alphabetic() || c == '%')
         && line.contains(char::is_alphanumeric)

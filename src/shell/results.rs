@@ -12,7 +12,8 @@ use super::Item;
 use super::resume::checksum;
 use super::spool::{Output, Spool};
 
-/// File systems take names of 255 bytes, and macOS paths of 1,024.
+/// File systems allow 255 bytes in a name, and macOS allows 1,024 in a path. These limits leave room for a
+/// checksum and for the results folder.
 const LONGEST_NAME: usize = 200;
 const LONGEST_PATH: usize = 700;
 
@@ -20,7 +21,7 @@ pub(crate) struct Results {
     pub folder: PathBuf,
     /// The columns' names, if there is a header.
     pub names: Vec<Vec<u8>>,
-    /// How many values make a row, where a job gets several rows.
+    /// How many values make one row. With `-n`, a job gets several rows, and the column names repeat.
     pub row: usize,
 }
 
@@ -39,12 +40,13 @@ impl Repeats {
 }
 
 impl Results {
-    /// Moves an attempt's output there, in place of what an earlier one left.
+    /// Moves an attempt's output into the item's folder, replacing what an earlier attempt left there.
     pub(super) fn keep(&self, item: &Item, output: &mut Output, spool: &Spool) -> io::Result<()> {
         let folder = self.folder_of(item);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("seq"), item.number.to_string())?;
-        // Moving comes last, so that a try which ran short of descriptors can be repeated.
+        // The files are moved last, so that this function can be called again if it runs short of
+        // descriptors.
         let streams = [(1, folder.join("stderr")), (0, folder.join("stdout"))];
         for (_, path) in streams.iter().filter(|(stream, _)| !output.printed[*stream]) {
             fs::write(path, "")?;
@@ -59,7 +61,8 @@ impl Results {
         Ok(())
     }
 
-    /// `NAME/VALUE` for each value, where a column with no name has its number.
+    /// The item's folder, which has the levels `NAME/VALUE` for each value. A column with no name uses its
+    /// number.
     fn folder_of(&self, item: &Item) -> PathBuf {
         let name_of = |position: usize| {
             let column = position % self.row;
@@ -83,7 +86,7 @@ impl Results {
     }
 }
 
-/// A name that stays inside its folder, and that no other value has.
+/// Turns a value into a file name that cannot lead out of its folder, and that no other value maps to.
 fn escape(value: &[u8]) -> Vec<u8> {
     let mut name = if matches!(value, b"" | b"." | b"..") { vec![b'\\'] } else { Vec::new() };
     for &byte in value {
@@ -101,13 +104,14 @@ fn escape(value: &[u8]) -> Vec<u8> {
     name
 }
 
-/// Tells apart long values that start alike. One checksum would repeat among 100,000 of them.
+/// A suffix that tells apart long values with the same start. It has two checksums, because a single 32-bit
+/// checksum would probably collide among 100,000 values.
 fn mark_of(value: &[u8]) -> String {
     let reversed: Vec<_> = value.iter().rev().copied().collect();
     format!("\\~{:08x}{:08x}", checksum(value), checksum(&reversed))
 }
 
-/// Whoever reads `to` finds the old file or the new one, and never half of it.
+/// Moves a file, even across file systems, so that a reader of `to` never sees a half-written file.
 fn move_whole(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {

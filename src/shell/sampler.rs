@@ -1,4 +1,5 @@
-//! Looks at every job's whole tree of processes many times a second, so that a wrapper hides nothing.
+//! Samples every job's whole tree of processes many times a second, so that work is measured even when it
+//! runs under a wrapper such as a shell script.
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -12,10 +13,12 @@ use crate::process::{REST, Tree, procfs, thread_cpu_time};
 use crate::system::cores::{self, LEAST_COMPUTED};
 
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
-/// Old jobs are sampled less often, since an error of one gap matters less to them.
+/// The gap between samples is the youngest job's age divided by this. Old jobs can be sampled less often,
+/// since an error of one gap is a smaller share of their time.
 const GAPS_PER_AGE: u32 = 50;
 const LONGEST_GAP: Duration = Duration::from_millis(200);
-/// Jobs that are all younger than this are left alone, since most of them end before they could be read.
+/// No sample is taken while every job is younger than this, since most such jobs end before they can be
+/// read.
 const YOUNGEST: Duration = Duration::from_millis(5);
 
 /// Samples on a thread of its own until it is dropped.
@@ -55,7 +58,7 @@ impl Drop for Sampler {
     }
 }
 
-/// Tells how busy the cores were, from which the model learns of other programs.
+/// Reports how busy the cores were in all, so that the model can tell how much other programs used them.
 struct BusyTime {
     sink: Sink,
     reported: Option<Duration>,
@@ -103,7 +106,8 @@ impl Sampling {
                 self.busy.lock().report();
             }
         }
-        // A line with no time counts from when it is read, so once any job has written one they are read often.
+        // An event with no timestamp gets the time at which it is read. To keep that accurate, the shortest
+        // gap is used as soon as any job has written events.
         for (_, process) in jobs.iter().filter(|(_, process)| process.since.elapsed() >= YOUNGEST) {
             self.has_events |= process.read_events();
         }
@@ -111,7 +115,8 @@ impl Sampling {
         (ages().min().unwrap_or_default() / GAPS_PER_AGE).clamp(SHORTEST_GAP, longest)
     }
 
-    /// The processes of each job, by its group: those in that group, and their descendants in any other.
+    /// The processes of each job, keyed by the job's process group. They are the members of that group, and
+    /// any of their descendants that have moved to another group.
     fn members(&mut self, jobs: &[(i32, Arc<Process>)]) -> FxHashMap<i32, Vec<i32>> {
         let known = std::mem::take(&mut self.relatives);
         let relatives_of = |pid: i32| {
@@ -135,7 +140,8 @@ impl Sampling {
     }
 }
 
-/// Returns whether it has reported a wait for a core, which would pass for a gain until the job ends.
+/// Samples one job, and returns whether an interim `Usage` event was sent. Without such events, the time
+/// that a running job waits for a core would count as parallel speed-up until the job ends.
 fn sample_job(process: &Process, members: &[i32], gap: Duration) -> bool {
     let mut tree = process.tree.lock();
     let Some(tree) = tree.as_mut() else { return false };
@@ -161,7 +167,7 @@ fn sample_job(process: &Process, members: &[i32], gap: Duration) -> bool {
 pub(super) struct Meter<'a> {
     process: &'a Process,
     pid: i32,
-    /// If jobs outnumber the cores: how long this thread had waited for one when the job started.
+    /// This thread's total wait for a core when the job started. Present only if jobs outnumber the cores.
     own_wait: Option<Duration>,
 }
 
@@ -170,12 +176,13 @@ fn wait_of(thread: &str) -> Duration {
 }
 
 impl<'a> Meter<'a> {
-    /// To be called once the job has started, with so many jobs running.
+    /// To be called once the job has started. `jobs` is how many jobs are running.
     pub fn start(process: &'a Process, pid: i32, jobs: usize) -> Self {
         let outnumbered = jobs > cores::count() as usize;
         let mut tree = Tree::default();
         if outnumbered {
-            // The process's own figure has its share of this wait already.
+            // The time taken to start the job counts as a wait for a core. What the new process itself has
+            // waited is subtracted, since the samples will count that.
             tree.delay = process.since.elapsed().saturating_sub(wait_of(&pid.to_string()));
         }
         *process.tree.lock() = Some(tree);
@@ -191,7 +198,8 @@ impl<'a> Meter<'a> {
         if self.own_wait.is_some() || self.process.since.elapsed() >= LEAST_COMPUTED {
             tree.read_last(self.pid);
         }
-        // The job's end is seen only once this thread gets a core.
+        // This thread notices the job's exit only once it gets a core, so its own wait lengthens the job
+        // too.
         let own = self.own_wait.map(|before| wait_of("thread-self").saturating_sub(before));
         tree.delay += own.unwrap_or_default();
         tree

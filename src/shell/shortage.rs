@@ -8,10 +8,11 @@ use super::{Runner, unix};
 use crate::event::Kind;
 
 const LONGEST_DELAY: Duration = Duration::from_millis(200);
-/// How long a shortage is waited out when no other job could end it.
+/// How long a shortage is waited out while no other job is alive to free something by ending.
 const LONE_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Waits out a shortage of descriptors or processes. The lane shows that as a wait, not as work.
+/// Repeats `attempt` while it fails for lack of descriptors, processes or memory. The lane shows this time
+/// as a wait, not as work.
 pub(super) fn patiently<T>(
     runner: &Runner,
     process: &Process,

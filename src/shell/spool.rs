@@ -6,23 +6,24 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A folder that only its owner can read. It is locked, so that no other run prunes it.
+/// The folder that holds a run's undelivered output. Only its owner can read it, and it is locked so that
+/// no other run prunes it.
 pub(crate) struct Spool {
     folder: PathBuf,
     next: AtomicU64,
     _lock: File,
 }
 
-/// One attempt's two files, either of which exists only if something was printed.
+/// One attempt's stdout and stderr files in the spool. Each exists only if something was printed to it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Output {
     pub id: u64,
-    /// Stdout, then stderr.
+    /// Whether there is a file for stdout, and for stderr.
     pub printed: [bool; 2],
 }
 
 impl Output {
-    /// The same with the other stream left out.
+    /// This output with only `stream` in it: 0 for stdout, 1 for stderr.
     pub fn only(self, stream: usize) -> Self {
         Self { printed: [0, 1].map(|each| self.printed[each] && each == stream), ..self }
     }
@@ -54,7 +55,8 @@ impl Spool {
         }
     }
 
-    /// Takes over what an earlier run's spool holds of an output, if that has its stdout.
+    /// Hard-links the output `id` from an `earlier` run's spool into this one. Returns `None` if its stdout
+    /// file cannot be linked, as when it is gone.
     pub(super) fn adopt(&self, earlier: &Path, id: u64) -> Option<Output> {
         let output = self.new_output();
         let link = |stream| {

@@ -24,10 +24,11 @@ pub(super) use rustix::process::Signal;
 use crate::event::EVENTS_VARIABLE;
 use crate::process::procfs;
 
-/// Two pipes and two spool files. While it starts, the pipes' other ends stand in for the files.
+/// A job needs two pipes and two spool files. While it starts it has no files yet, but holds the pipes'
+/// write ends instead.
 const DESCRIPTORS_PER_JOB: u64 = 4;
 const OWN_DESCRIPTORS: u64 = 30;
-/// Each job has a thread here, and beyond this many the system suffers.
+/// Each running job takes a thread in fanview, and more threads than this would strain the system.
 const MOST_JOBS: usize = 4096;
 
 #[cfg(target_vendor = "apple")]
@@ -35,7 +36,7 @@ const NEW_SESSION: libc::c_int = 0x0400;
 #[cfg(not(target_vendor = "apple"))]
 const NEW_SESSION: libc::c_int = libc::POSIX_SPAWN_SETSID as libc::c_int;
 
-/// How many of the `wanted` jobs there are descriptors for, once the limit is raised for them.
+/// Raises the limit on open files as far as `wanted` jobs need, and returns how many jobs then fit.
 pub(crate) fn most_jobs(wanted: usize) -> usize {
     let (wanted, limit) = (wanted.min(MOST_JOBS) as u64, getrlimit(Resource::Nofile));
     let needed =
@@ -53,7 +54,8 @@ pub(super) fn most_starting() -> u32 {
     if cfg!(target_vendor = "apple") { 1 } else { crate::system::cores::count() }
 }
 
-/// A parent can pass on an ignored SIGCHLD. The system would then throw every exit status away.
+/// Resets SIGCHLD to its default action. If fanview inherited it as ignored, the system would discard every
+/// job's exit status.
 pub(crate) fn keep_exit_statuses() {
     // SAFETY: the default action runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
@@ -70,16 +72,19 @@ pub(super) struct ProcessGroup(Pid);
 
 pub(super) struct Exit {
     pub status: ExitStatus,
-    /// With that of the descendants that it waited for.
+    /// The CPU time of the process, and of the descendants that it waited for.
     pub cpu: Duration,
     pub peak_memory: u64,
-    /// The system starts a child's peak at its parent's, so a small one is only a bound.
+    /// Whether `peak_memory` is only an upper bound. A child's peak starts at its parent's, so a peak close
+    /// to fanview's own does not show what the job used.
     pub memory_at_most: bool,
 }
 
 impl ProcessGroup {
-    /// Starts a program with nothing to read, and returns its stdout and stderr.
-    /// `events` is its `FANVIEW_EVENTS`, and `announce` is shown its stdout first.
+    /// Starts a program with `/dev/null` as its stdin, and returns pipes from its stdout and stderr.
+    ///
+    /// `events` is the path for its `FANVIEW_EVENTS`. `announce` is called with the stdout pipe just before
+    /// the program starts.
     pub fn spawn(
         arguments: &[Vec<u8>],
         events: &Path,
@@ -92,8 +97,9 @@ impl ProcessGroup {
                 .map(|(name, value)| [name, value].join("=".as_ref()).into_vec());
             joined.filter_map(|variable| CString::new(variable).ok()).collect()
         });
-        // Cut off from the terminal, a job that asks for a password fails at once and says so.
-        // In a mere group of its own it would stop in silence, but that is cheaper to make.
+        // If there is a terminal, each job gets its own session, so that a job that asks for a password
+        // fails at once with a message. With only its own process group, the job would be stopped silently.
+        // Without a terminal a process group is enough, and is cheaper to make.
         static SEPARATION: LazyLock<PosixSpawnFlags> =
             LazyLock::new(|| match File::open("/dev/tty") {
                 Err(error) if !is_shortage(&error) => PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
@@ -134,7 +140,8 @@ impl ProcessGroup {
         test_kill_process_group(self.0).is_ok()
     }
 
-    /// Whether it has a process that can still do something, by a reading no older than `age`.
+    /// Whether the group has a process that is not a zombie. A scan of `/proc` up to `age` old may be
+    /// reused.
     pub fn is_running(self, age: Duration) -> bool {
         self.is_alive() && procfs::is_running(self.id(), age)
     }
@@ -155,7 +162,8 @@ impl ProcessGroup {
         Ok(rustix::io::retry_on_intr(peek).map(drop)?)
     }
 
-    /// Waits for the first process, and takes its exit.
+    /// Waits for the group's first process, reaps it, and returns its status and the resources that it
+    /// used.
     pub fn reap(self) -> io::Result<Exit> {
         // SAFETY: all zeroes is a valid `rusage`, and every pointer is to a live local.
         let (reaped, status, usage, own) = unsafe {
@@ -185,12 +193,13 @@ impl ProcessGroup {
     }
 }
 
-/// The exit code, or as a shell has it 128 and the signal.
+/// The exit code. For a process killed by a signal it is 128 plus the signal's number, as in a shell.
 pub(super) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
-/// Whether a signal ended the job. A shell reports that of its last command as 128 and the signal.
+/// Whether a signal ended the job. If a shell ran the job, an exit code of 128 plus a fatal signal's number
+/// counts too, since that is how a shell reports that its last command was killed.
 pub(super) fn was_killed(status: ExitStatus, by_way_of_shell: bool) -> bool {
     use libc::{SIGABRT, SIGBUS, SIGHUP, SIGILL, SIGINT, SIGKILL, SIGSEGV, SIGTERM, SIGXCPU};
 
@@ -224,7 +233,7 @@ pub(super) fn readable(pipes: [Option<&PipeReader>; 2], patience: Duration) -> [
     pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true))
 }
 
-/// Lets a job that prints a lot hand it over in fewer turns.
+/// Enlarges a pipe, on Linux, so that a job that prints a lot needs fewer reads and context switches.
 pub(super) fn widen(pipe: &PipeReader, bytes: usize) {
     #[cfg(target_os = "linux")]
     rustix::pipe::fcntl_setpipe_size(pipe, bytes).ok();
@@ -232,7 +241,7 @@ pub(super) fn widen(pipe: &PipeReader, bytes: usize) {
     let _ = (pipe, bytes);
 }
 
-/// Which regular file this is, and its length.
+/// The file's device and inode, and its length. `None` unless it is a regular file.
 pub(super) fn identify(file: &File) -> Option<([u64; 2], u64)> {
     use std::os::unix::fs::MetadataExt;
 
@@ -240,8 +249,8 @@ pub(super) fn identify(file: &File) -> Option<([u64; 2], u64)> {
     Some(([metadata.dev(), metadata.ino()], metadata.len()))
 }
 
-/// Hands a pipe the rest of a file without copying it, where the system can. What is left is
-/// for the caller to copy. The file must not change afterwards, since the pipe shares its pages.
+/// If `to` is a pipe on Linux, sends it the rest of `file` without copying. The caller must copy whatever
+/// is left. The file must not change afterwards, since the pipe shares its pages.
 pub(super) fn send_pages(file: &File, to: &File) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if std::os::unix::fs::FileTypeExt::is_fifo(&to.metadata()?.file_type()) {

@@ -138,13 +138,13 @@ pub(in crate::cli) enum Order {
 
 #[derive(Clone, Copy)]
 pub(in crate::cli) enum Jobs {
-    /// As many as possible is `usize::MAX`.
+    /// A fixed limit. `-j 0`, which asks for as many jobs as possible, is `usize::MAX`.
     Fixed(usize),
     Auto,
 }
 
 impl Args {
-    /// The most jobs at once, and whether the limit below that is automatic.
+    /// The most jobs that may run at once, and whether that is the ceiling of an automatic limit.
     pub fn limit(&self) -> Result<(usize, bool), &'static str> {
         match (self.jobs, self.max_jobs) {
             (Some(Jobs::Fixed(_)), Some(_)) => {
@@ -161,7 +161,8 @@ impl Args {
         self.words.split(|word| separator(word).is_some()).next().unwrap_or_default()
     }
 
-    /// Those of `-a` first, then those among the words, or else standard input.
+    /// The lists of items: the files of `-a` first, then the lists after the command. With neither, the
+    /// list is standard input.
     pub fn lists(&self) -> Result<Vec<List>, &'static str> {
         let file = |name: &OsString, linked| List {
             origin: if name == "-" { Origin::Stdin } else { Origin::File(name.into()) },
@@ -205,7 +206,8 @@ impl Args {
         }
     }
 
-    /// It covers all that decides what a job does with an item, and where its output goes.
+    /// What `--resume` compares to decide whether an earlier run did the same work. It covers the command
+    /// and the options that change what a job does with an item, or where its output goes.
     pub fn identity(&self, column_names: &[Vec<u8>]) -> Identity {
         let options = [
             self.batch.filter(|&rows| rows != 1).map(|rows| format!("-n{rows}").into()),
@@ -252,7 +254,7 @@ fn separator(word: &OsString) -> Option<Separator> {
         .then_some(Separator { files: colons.len() == 4, linked: colons != word })
 }
 
-/// In starts a second.
+/// Parses a rate such as `500/min` into starts per second.
 fn parse_rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.split_once('/').and_then(|(count, period)| {
         let one = if period.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };

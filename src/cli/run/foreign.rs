@@ -77,7 +77,8 @@ const INSTEAD: &[(&str, &str)] = &[
     ),
 ];
 
-/// The message for a flag that `run` does not know, unless clap has a spelling to suggest.
+/// The message for a flag that `run` does not know. Returns `None` if there is no advice for the flag and
+/// clap can suggest a similar spelling, since clap's own message is then better.
 pub(in crate::cli) fn explain(error: &clap::Error) -> Option<String> {
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let ContextValue::String(flag) = error.get(ContextKind::InvalidArg)? else { return None };

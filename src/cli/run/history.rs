@@ -1,4 +1,5 @@
-//! What earlier runs of the same command show: which items are long, what load does to them, and what limit suits them.
+//! What earlier runs of the same command show: which items take long, how they slow down under load, and
+//! what limit suits them.
 
 use std::cmp::Reverse;
 use std::io;
@@ -15,8 +16,9 @@ const MOST_COMPARED: usize = 3;
 /// A list must be held whole to be reordered, so an endless one has to be refused.
 const MOST_REORDERED: usize = 1_000_000;
 
-/// Sends an event for the latest run at each of a few other limits, if it had the items with these labels.
-/// They go into the new recording, so that the log alone gives the same report anywhere.
+/// Sends an `Earlier` event for each of a few earlier runs that had other limits and the items with these
+/// `labels`. Only the latest such run at each limit is used. The events go into the new recording, so that
+/// it gives the same report on a machine that lacks the earlier runs.
 pub(super) fn report_trials(heading: &Heading, labels: &[String]) {
     let Some(program) = crate::branch::current() else { return };
     let (labels, mut limits) = (labels.iter().map(String::as_str).collect(), vec![heading.jobs]);
@@ -39,7 +41,8 @@ pub(super) fn report_trials(heading: &Heading, labels: &[String]) {
     }
 }
 
-/// Reads the whole list. Items that have never succeeded come first, since they may be the longest of all.
+/// Reads the whole list, and sorts it by how long each item took in earlier runs, longest first. Items that
+/// have never succeeded come before all others, since they may be the longest of all.
 pub(super) fn longest_first(
     items: impl Iterator<Item = io::Result<Item>>,
     identity: Identity,
@@ -65,7 +68,7 @@ pub(super) fn learned(identity: Identity) -> Option<Learned> {
     accounts(identity).rev().find_map(|account| account.learned)
 }
 
-/// Oldest first.
+/// The account of each of this command's ledgers, oldest first.
 fn accounts(identity: Identity) -> impl DoubleEndedIterator<Item = Account> {
     let ledgers = recordings::ledgers().all().into_iter().filter(move |it| it.identity == identity);
     ledgers.filter_map(|ledger| ledger.read().ok())

@@ -33,12 +33,13 @@ pub(super) struct Launch {
     options: WatchOptions,
     earlier: Earlier,
     heading: Heading,
-    /// Its name among the recent runs, if their folder could be made.
+    /// The run's path in the folder of recent recordings. `None` with `--no-record`, or if that folder
+    /// could not be made.
     recent: Option<PathBuf>,
     /// The default recording could not be made.
     unrecorded: bool,
     drains: bool,
-    /// If it resumes, its hold on the runs that it takes over.
+    /// When resuming, the locks that keep other runs from resuming the same work.
     claims: Option<Vec<Claim>>,
 }
 
@@ -81,7 +82,8 @@ impl Launch {
         let recent = state.map(|state| state.join(format!("{name}.jsonl")));
         options.record = options.record.or_else(|| recent.clone());
 
-        // Lines that are wanted as they come cannot wait for the dashboard to close.
+        // Output for a terminal is held until the dashboard closes, which would defeat `--line-buffer`. So
+        // no dashboard is shown in that case.
         options.plain |= args.line_buffer && io::stdout().is_terminal();
 
         let delivery = Delivery::new(spool, args.buffering())?;
@@ -129,7 +131,8 @@ impl Launch {
             results,
             cancel: CancellationToken::new(),
         };
-        // Threads that wait on processes may outlive this function.
+        // The runner is leaked, because the threads that wait on processes borrow it and may outlive the
+        // run.
         Ok(Self {
             runner: Box::leak(Box::new(runner)),
             options,
@@ -204,7 +207,8 @@ impl Launch {
         let watched = if drains { watched.drain_on_quit() } else { watched };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
-            // Each job has a thread, and keys can raise the limit.
+            // Each job takes a blocking thread, and the user can raise the job limit from the dashboard, so
+            // the pool must have no limit of its own.
             .max_blocking_threads(usize::MAX >> 1)
             .thread_stack_size(256 << 10)
             .build()?;
@@ -214,7 +218,9 @@ impl Launch {
 
         let spool = runner.delivery.spool.folder();
         match (&recent, host.undelivered.get()) {
-            // What stdout never got stays for `--resume`, as does what a resume took over and was not given.
+            // Keep the spool unless it is empty, since a later `--resume` needs what it holds: output that
+            // stdout refused, or output taken over from an earlier run for items that this run was not
+            // given.
             (Some(_), undelivered) if undelivered.is_some() || claims.is_some() => {
                 std::fs::remove_dir(spool).ok()
             }
@@ -253,7 +259,8 @@ impl Launch {
     }
 }
 
-/// Runs the jobs, tells the time left from earlier runs, and notes what this one has learned for the next.
+/// Runs the jobs while forecasting the time left from earlier runs. Afterwards, saves the automatic limit
+/// for the next run. Returns how many items did not succeed.
 async fn run_with_history(
     runner: &'static Runner,
     heading: &Heading,
@@ -278,7 +285,8 @@ async fn run_with_history(
     unsuccessful
 }
 
-/// A list that is read has a thread of its own, since a read of a pipe cannot be called off.
+/// Turns the items into a stream. Items from a file or a pipe are read on their own thread, since a
+/// blocking read cannot be cancelled and would stall the whole run.
 fn stream(
     items: impl Iterator<Item = io::Result<Item>> + Send + 'static,
     may_block: bool,

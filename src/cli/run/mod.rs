@@ -91,7 +91,7 @@ fn open_items(args: &Args) -> Result<Items, Failure> {
     Items::open(lists, &args.layout(), warn).map_err(|error| unreadable(&error))
 }
 
-/// The items as their jobs are to start.
+/// The items, in the order in which their jobs are to start.
 fn in_order(
     items: Items,
     args: &Args,
@@ -134,9 +134,11 @@ fn results_in(folder: &Path, items: &Items, args: &Args) -> Result<Results, Fail
     Ok(Results { folder: folder.into(), names: items.names.clone(), row })
 }
 
-/// The program alone. Its arguments may be secrets, and the name shows in pictures and reports.
+/// The run's name, which is the command's program without its arguments. Arguments may be secrets, and the
+/// name appears in pictures and reports.
 pub(super) fn name_of(command: &[OsString]) -> String {
-    /// What a script may begin with that tells nothing of its work.
+    /// Keywords and built-in commands that say nothing about what a script does, so their commands are
+    /// skipped.
     const SYNTAX: [&str; 20] = [
         "for", "while", "until", "if", "case", "test", "[", "[[", "set", "cd", "export", "trap",
         "done", "fi", "esac", "echo", "printf", ":", "exit", "read",
@@ -147,7 +149,8 @@ pub(super) fn name_of(command: &[OsString]) -> String {
         return "commands".into();
     };
     let is_script = first.contains(char::is_whitespace);
-    // A quote or an assignment may hide where a command begins, so that an argument would pass for a program.
+    // Only the text before the first single quote, assignment or similar syntax is searched. Beyond that,
+    // an argument, which may be a secret, could be mistaken for a program.
     let plain_start = first.split(['\'', '=', '\\', '#', '<']).next().unwrap_or_default();
     let mut is_quoted = false;
     let ends_command = |c: char| {
@@ -165,7 +168,7 @@ pub(super) fn name_of(command: &[OsString]) -> String {
     name.filter(is_plain).unwrap_or(if is_script { "script" } else { "run" }).into()
 }
 
-/// Catches, once, what would go wrong with every job.
+/// Reports mistakes in the command before the run starts, so that they do not fail every job in turn.
 fn check(template: &Template, command: &[OsString]) -> Result<(), Failure> {
     let program = command[0].to_string_lossy();
     let is_script = command.len() == 1

@@ -11,13 +11,14 @@ use crate::cli::recordings;
 use crate::log::Source;
 use crate::shell::{Account, Busy, Claim, Heading, Identity, Ledger, Ledgers, checksum};
 
-/// How many resumes back a recording is still known to have been resumed.
+/// How many earlier runs a heading lists as continued. A recording further back in a chain of resumes is no
+/// longer linked to the newest run.
 const MOST_CONTINUED: usize = 64;
 
 /// The work that a run takes over.
 pub(super) struct Resumed {
     pub account: Account,
-    /// What messages call it.
+    /// How messages refer to this work.
     pub name: String,
     /// The recording, if one was named.
     pub file: Option<PathBuf>,
@@ -34,7 +35,7 @@ impl Resumed {
     }
 }
 
-/// The run that wants to go on from earlier ones.
+/// The new run, which looks for earlier runs to resume.
 pub(super) struct Resuming<'a> {
     pub args: &'a Args,
     pub identity: Identity,
@@ -47,7 +48,8 @@ impl Resuming<'_> {
         let before = ledgers.all();
         let resumed =
             named.map_or_else(|| self.of_command(&before), |path| self.of_file(path, &before))?;
-        // Another resume may have come and gone before the claims were made.
+        // Another resume may have run and finished between listing the ledgers and locking them. Its
+        // successes would be missed, so start again if the command has a new ledger.
         let is_news =
             |ledger: &Ledger| ledger.identity == self.identity && !before.contains(ledger);
         if ledgers.all().iter().any(is_news) {
@@ -57,7 +59,8 @@ impl Resuming<'_> {
         Ok(resumed)
     }
 
-    /// A recording, or the latest run that has gone on from it.
+    /// The work in the recording at `path`. If that recording has been resumed before, the latest run that
+    /// continued it is used instead, so that its jobs are not repeated.
     fn of_file(&self, path: &Path, ledgers: &[Ledger]) -> Result<Resumed, Failure> {
         let name = path.display().to_string();
         let Some(heading) = read_heading(path)? else {
@@ -87,7 +90,8 @@ impl Resuming<'_> {
         Ok(Resumed { account, name, file: Some(path.into()), claims })
     }
 
-    /// All the runs of the command in this folder, and with `--force` those of the nearest other one.
+    /// The work of all runs of this command in this folder. With `--force`, the runs of the most similar
+    /// other command or folder are included.
     fn of_command(&self, ledgers: &[Ledger]) -> Result<Resumed, Failure> {
         const NOT_FOUND: &str = "no recent run of this command in this folder was found";
         let mut runs = Runs::of(&[self.identity], ledgers);
@@ -119,8 +123,11 @@ impl Resuming<'_> {
         Ok(Resumed { account, name, file: None, claims })
     }
 
-    /// Of the other runs of this program here and of this command elsewhere, the one that shares the
-    /// most words with it. Of those it is the largest, since the others were likely tries by hand.
+    /// Finds the earlier run that the user most likely means, and returns its heading and its folder.
+    ///
+    /// The candidates ran the same program in this folder, or the same command in another folder. The one
+    /// that shares the most words with this command wins. A tie goes to the largest ledger, since small
+    /// runs were probably trials.
     fn nearest(&self, ledgers: &[Ledger]) -> Option<(Heading, Option<String>)> {
         let words = fingerprint(self.args.command());
         let is_related = |ledger: &&Ledger| {
@@ -173,13 +180,14 @@ struct Runs {
 }
 
 impl Runs {
-    /// The first identity is the run's own.
+    /// The ledgers that have any of these `identities`, of which the first must be the new run's own.
     fn of(identities: &[Identity], all: &[Ledger]) -> Self {
         let ledgers = all.iter().filter(|it| identities.contains(&it.identity)).cloned().collect();
         Self { identity: identities[0], ledgers }
     }
 
-    /// The latest recording from before the first ledger, such as one of a release that kept none.
+    /// The command's latest recording that is older than its first ledger. Such a run has no ledger, so its
+    /// successes can be read only from the recording.
     fn recording(&self) -> Option<PathBuf> {
         let is_wanted = |heading: Heading| {
             heading.identity == self.identity
@@ -191,7 +199,8 @@ impl Runs {
     }
 }
 
-/// A script is one argument, so its own words are looked at.
+/// The command's words. Arguments are split at whitespace too, so that a changed word can be found inside a
+/// script, which is a single argument.
 fn words_of(command: &[OsString]) -> impl Iterator<Item = &[u8]> {
     let words = command.iter().flat_map(|word| word.as_bytes().split(u8::is_ascii_whitespace));
     words.filter(|word| !word.is_empty()).take(1000)

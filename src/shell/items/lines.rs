@@ -4,14 +4,14 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Linux takes no longer argument than this.
+/// Linux does not accept a single argument longer than this.
 const LONGEST: usize = 128 << 10;
 
-/// Gives each line as soon as it has arrived. A blank one is given as empty.
+/// Yields each line as soon as it has arrived. A line of only whitespace is yielded as empty.
 pub(super) struct Lines {
     reader: BufReader<Box<dyn Read + Send>>,
     nul_separated: bool,
-    /// How many have been read.
+    /// How many lines have been read.
     count: u64,
 }
 
@@ -20,8 +20,9 @@ impl Lines {
         Self { reader: BufReader::new(Box::new(source)), nul_separated, count: 0 }
     }
 
-    /// The decoder waits for three bytes, which would hold up a first item of one character.
-    /// So it is used only where the first byte can be that of a byte-order mark.
+    /// Adds a decoder if the list may start with a byte-order mark. The decoder waits for three bytes,
+    /// which would hold up a first item of one character, so it is added only if the first byte could begin
+    /// a mark.
     fn decode_if_marked(&mut self) -> io::Result<()> {
         if !self.nul_separated && matches!(self.reader.fill_buf()?.first(), Some(0xEF..)) {
             let marked = std::mem::replace(&mut self.reader, BufReader::new(Box::new(io::empty())));

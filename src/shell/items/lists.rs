@@ -1,4 +1,4 @@
-//! Each list as rows, with those that are linked side by side.
+//! Turns each list into rows of values. Linked lists (`:::+`) are joined row by row.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -19,7 +19,8 @@ pub(crate) enum Origin {
 
 pub(crate) struct List {
     pub origin: Origin,
-    /// Its entries pair up with those of the list before it, instead of making every combination.
+    /// Whether this list's entries pair up with those of the list before it, instead of making every
+    /// combination.
     pub linked: bool,
 }
 
@@ -69,7 +70,8 @@ fn is_blank(row: &io::Result<Vec<u8>>) -> bool {
     row.as_ref().is_ok_and(|row| row.iter().all(|&byte| byte == 0))
 }
 
-/// The rows of each run of linked lists. The names in their headers are added to `names`.
+/// The rows of each group of lists, where a group is one list and the lists that are linked to it. The
+/// column names from their headers are added to `names`.
 pub(super) fn linked_rows(
     lists: Vec<List>,
     layout: &Layout,
@@ -90,14 +92,15 @@ pub(super) fn linked_rows(
         }
         groups.push((rows, is_read));
     }
-    // Blank lines go only now, since dropping one from a linked list would shift its later pairs.
+    // Blank lines are dropped only after pairing, since dropping one earlier would shift all the later
+    // pairs.
     let without_blanks = |(rows, is_read): (Rows, bool)| -> Rows {
         if is_read { Box::new(rows.filter(|row| !is_blank(row))) } else { rows }
     };
     Ok(groups.into_iter().map(without_blanks).collect())
 }
 
-/// Ends with the shorter of the two.
+/// Joins two lists row by row, and ends with the shorter list.
 fn side_by_side(mut left: Rows, mut right: Rows, warn: fn(&str)) -> Rows {
     let pairs = std::iter::from_fn(move || match (left.next(), right.next()) {
         (Some(Err(error)), _) | (_, Some(Err(error))) => Some(Err(error)),

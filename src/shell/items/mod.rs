@@ -16,26 +16,29 @@ const LONGEST_BATCH: usize = 2 << 20;
 /// What one job is given.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Item {
-    /// Its position in the list, from 1.
+    /// The item's position in the list, from 1.
     pub number: u64,
-    /// Its values with NUL between them, which no argument can hold. A file's name need not be UTF-8.
+    /// The item's values, separated by NUL, which no argument can contain. They are bytes because a file
+    /// name need not be UTF-8.
     pub bytes: Vec<u8>,
-    /// How many equal items came before it. They are counted only where each has a results folder.
+    /// How many equal items came before this one. It is counted only with `--results`, where each of them
+    /// needs its own folder, and is 0 otherwise.
     pub repeat: u32,
 }
 
 impl Item {
-    /// One for each list, column or member of a batch.
+    /// The item's values: one for each list, column or member of a batch.
     pub(super) fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.split(|&byte| byte == 0)
     }
 
-    /// Its values with spaces between them.
+    /// The item's values with spaces between them.
     pub(super) fn spaced(&self) -> Vec<u8> {
         self.bytes.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect()
     }
 
-    /// Why its line may not have been split as the user meant, if the command needs `wanted` columns.
+    /// A warning if the item's line seems not to have been split as the user meant. `wanted` is how many
+    /// columns the command uses.
     pub fn doubt_about_columns(&self, wanted: usize) -> Option<String> {
         let has = self.values().count();
         if has < wanted {
@@ -70,21 +73,21 @@ pub(crate) struct Layout {
 pub(crate) struct Items {
     /// The columns' names, if the lists have a header.
     pub names: Vec<Vec<u8>>,
-    /// How many values a job gets, unless that depends on the lines.
+    /// How many values a job gets. `None` if that depends on how each line splits.
     pub width: Option<usize>,
     /// Whether taking the next item may have to wait for a file or a pipe.
     pub may_block: bool,
     first: Rows,
     others: Vec<Vec<Vec<u8>>>,
-    /// The first list's row, and the position in each of the others that comes next.
+    /// The current row of the first list, and for each other list the position to combine with it next.
     current: Option<(Vec<u8>, Vec<usize>)>,
     batch: usize,
     number: u64,
 }
 
 impl Items {
-    /// Opens the lists, and reads their headers and all but the first of them.
-    /// `warn` is told of entries that are left out.
+    /// Opens the lists and reads their headers. Every list but the first is read into memory, since its
+    /// rows are needed many times. `warn` is called if entries are left out.
     pub fn open(lists: Vec<List>, layout: &Layout, warn: fn(&str)) -> io::Result<Self> {
         let (count, may_block) = (lists.len(), lists.iter().any(List::is_read));
         let mut names = Vec::new();

@@ -9,7 +9,8 @@ use crate::Learned;
 use crate::event::Time;
 use crate::shell::Item;
 
-/// What makes two items the same work. The number counts only if the command uses it.
+/// What makes two items the same work: the item's bytes, its number if the command uses `{#}`, and its
+/// `repeat` count.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Key<Bytes>(pub Bytes, pub Option<u64>, pub u32);
 
@@ -29,7 +30,7 @@ pub(super) struct Spooled {
 pub(super) struct Success {
     pub item: Item,
     pub took: Option<Time>,
-    /// Its output, if stdout never got all of that.
+    /// The job's output, if it was not fully delivered to stdout.
     pub owed: Option<Spooled>,
 }
 
@@ -37,39 +38,41 @@ pub(super) struct Success {
 pub(super) struct Torn {
     pub output: Spooled,
     pub file: [u64; 2],
-    /// The file's length before any of it.
+    /// The file's length before any of this output was written.
     pub length: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Account {
-    /// That of the latest run in it.
+    /// The heading of the latest run that this account covers.
     pub heading: Option<Heading>,
-    /// Where that run was made, which only its ledger tells.
+    /// The working folder of the latest run. Only a ledger has it; a recording does not.
     pub folder: Option<String>,
     pub learned: Option<Learned>,
-    /// Whether earlier runs were passed over for one that never saw the end of its list.
+    /// Whether earlier runs were ignored because a later run stopped before the end of its list. See
+    /// `replaces_earlier`.
     pub replaced_earlier: bool,
     pub(super) succeeded: Vec<Success>,
     pub(super) torn: Option<Torn>,
-    /// The runs that it covers.
+    /// The names of the runs that this account covers.
     pub(super) runs: Vec<Arc<str>>,
     given: Vec<Item>,
     listed: bool,
     pub(super) merged: bool,
-    /// The file that it last wrote to.
+    /// The device and inode of the regular file that output was last delivered to.
     delivered_to: Option<[u64; 2]>,
 }
 
 impl Success {
-    /// Its line for another journal, in whose spool it has this `output`.
+    /// The record that carries this success into another journal. `output` is the id that its undelivered
+    /// output has in that journal's spool.
     pub fn record(&self, output: Option<u64>) -> Record {
         Record::Succeeded { item: (&self.item).into(), took: self.took, output }
     }
 }
 
 impl Account {
-    /// How long each item that succeeded took, in the order that they did.
+    /// Each successful item with how long it took, in the order in which they succeeded.
     pub fn into_lengths(self) -> impl Iterator<Item = (Vec<u8>, Time)> {
         self.succeeded.into_iter().filter_map(|success| Some((success.item.bytes, success.took?)))
     }
@@ -112,24 +115,29 @@ impl Account {
         Ok(account)
     }
 
-    /// Reads only the start of a journal, which says whose it is.
+    /// Reads only the first lines of a journal, which identify the run and its command.
     pub fn read_start(journal: impl BufRead) -> io::Result<Self> {
         let lines = journal.take(1 << 20).split(b'\n').take(4).collect::<io::Result<Vec<_>>>()?;
         Self::read(&lines.join(&b'\n')[..])
     }
 
-    /// Whether nothing of earlier runs stands after this one. A run that stopped before the end of
-    /// its list may have been meant to do any item again, and skipping one would lose its output.
+    /// Whether the successes of earlier runs must be ignored once this run is counted.
+    ///
+    /// A merged ledger already contains them. A run that stopped before the end of its list may have been
+    /// meant to redo any item, so skipping an item for an earlier success could lose its output.
     pub(super) fn replaces_earlier(&self) -> bool {
         self.merged || !(self.listed || self.given.is_empty() && self.succeeded.is_empty())
     }
 
-    /// Adds a later run of the same command, which has the last word on the items that it was given.
+    /// Adds a later run of the same command. For an item that the later run was given, its result replaces
+    /// the earlier one.
     pub(super) fn followed_by(mut self, mut later: Self, by_number: bool) -> Self {
         if later.replaces_earlier() {
             return later;
         }
-        // A resume lists the successes that it took over, whether or not it was given them.
+        // Count how often the later run was given each item, and how often it lists the item as a success.
+        // Both replace an earlier success: a resume copies the successes that it took over, even of items
+        // that it was not given, and those must not count twice.
         let mut counts = HashMap::<_, [usize; 2]>::new();
         let given = later.given.iter().map(|item| (item, 0));
         for (item, kind) in given.chain(later.succeeded.iter().map(|it| (&it.item, 1))) {
@@ -146,7 +154,8 @@ impl Account {
         self.succeeded.retain(|_| standing.next() == Some(true));
         self.succeeded.append(&mut later.succeeded);
         self.runs.append(&mut later.runs);
-        // Once the file has had other output, the rest of a torn one no longer belongs at its end.
+        // If the later run wrote to the same file, the rest of a half-written output can no longer be
+        // appended.
         let torn = self.torn.filter(|torn| later.delivered_to != Some(torn.file));
         Self { succeeded: self.succeeded, runs: self.runs, torn: later.torn.or(torn), ..later }
     }

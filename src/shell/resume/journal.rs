@@ -1,6 +1,7 @@
-//! Notes which jobs succeeded and what stdout has had, in the recording and in the run's ledger.
+//! Notes which jobs succeeded and which outputs reached stdout, in the recording and in the run's ledger.
 //!
-//! Unlike an event, each line is written before the run goes on, so `kill -9` cannot overtake it.
+//! Events are written in the background, but each journal line is written before the run goes on. So
+//! `kill -9` cannot lose the note of something that has already taken effect.
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -15,7 +16,7 @@ use crate::Learned;
 use crate::shell::Item;
 use crate::shell::spool::Output;
 
-/// The items that were given are written in pieces of about this size.
+/// `Given` records are written in batches of about this many bytes.
 const GIVEN_AT_ONCE: usize = 64 << 10;
 
 #[derive(Default)]
@@ -25,14 +26,16 @@ pub(crate) struct Journal(Mutex<Books>);
 struct Books {
     recording: Option<Book>,
     ledger: Option<Book>,
-    /// Lines for the ledger that can wait, since they count only once the list has ended.
+    /// `Given` lines not yet written to the ledger. They can wait, since a resume uses them only if the
+    /// list was read to its end.
     given: String,
     has_given: bool,
 }
 
 struct Book {
     file: io::Result<File>,
-    /// Lines that a full disk has refused. They are tried again, since the spool gives room back.
+    /// Lines that could not be written, as on a full disk. They are tried again with the next line, since
+    /// delivering spooled output frees space.
     unwritten: VecDeque<String>,
 }
 
@@ -62,7 +65,7 @@ impl Journal {
         books.ledger = ledger.map(Book::new);
     }
 
-    /// Fails if a line is still not written.
+    /// Closes both files. Fails if a line still cannot be written.
     pub fn close(&self) -> io::Result<()> {
         let Books { recording, ledger, .. } = std::mem::take(&mut *self.0.lock());
         [ledger, recording]
@@ -77,13 +80,14 @@ impl Journal {
             return;
         };
         *given += &Record::Given(item.into()).line();
-        // The first goes at once, since a run that was given nothing changes nothing.
+        // The first item is written at once. Otherwise a run that is killed early would look as if it had
+        // no items, and a resume would still trust the successes of the runs before it.
         if !std::mem::replace(has_given, true) || given.len() >= GIVEN_AT_ONCE {
             ledger.add(std::mem::take(given));
         }
     }
 
-    /// The list has been read to its end.
+    /// Notes that the list has been read to its end.
     pub fn listed(&self) {
         if let Books { ledger: Some(ledger), given, .. } = &mut *self.0.lock() {
             ledger.add(std::mem::take(given) + &Record::Listed.line());

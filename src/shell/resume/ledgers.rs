@@ -1,4 +1,5 @@
-//! The ledgers: each run's journal with none of its events, kept long after its recording has gone.
+//! A ledger is a copy of one run's journal, without the run's events. It is kept long after the recording
+//! has been pruned, so that the run can still be resumed.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufReader, Write};
@@ -12,7 +13,7 @@ use super::record::{Heading, Identity, Record};
 const MOST_LEDGERS: usize = 10_000;
 /// A command with more ledgers than this gets the older half of them merged into one.
 const MOST_UNMERGED: usize = 8;
-/// A merge keeps this many of the latest successes, or as many as its largest run had.
+/// A merge keeps this many of the latest successes, or more if a single one of the ledgers had more.
 const MOST_MERGED: usize = 1_000_000;
 
 /// Why a journal cannot be resumed now.
@@ -22,18 +23,19 @@ pub(crate) enum Busy {
     Resumed,
 }
 
-/// Keeps any other run from resuming a journal. Its writer has the exclusive lock, and the
-/// run that resumes it a shared one.
+/// A file lock that keeps any other run from resuming a journal. The run that writes a journal holds an
+/// exclusive lock and a run that resumes it holds a shared lock, which is how the two are told apart.
 pub(crate) struct Claim {
     _locked: Option<File>,
 }
 
 impl Claim {
-    /// A file that cannot be opened or locked at all is in nobody's way.
+    /// Fails only if another process holds a lock. A file that cannot be opened, or that does not support
+    /// locks, is claimed without one.
     pub fn take(path: &Path) -> Result<Self, Busy> {
         let Ok(file) = File::open(path) else { return Ok(Self { _locked: None }) };
         let is_held = |attempt| matches!(attempt, Err(TryLockError::WouldBlock));
-        // A viewer holds the lock for an instant to look for a writer, so one refusal proves nothing.
+        // A viewer takes the lock for an instant to see whether the run is live, so a refusal is retried.
         for _ in 0..10 {
             if !is_held(file.try_lock()) && !is_held(file.try_lock_shared()) {
                 return Ok(Self { _locked: Some(file) });
@@ -44,7 +46,8 @@ impl Claim {
     }
 }
 
-/// One run's ledger. Its file is named `RUN.FOLDER-COMMAND`, so listing them opens none.
+/// One run's ledger. Its file is named `RUN.FOLDER-COMMAND`, so a command's ledgers can be found without
+/// opening any file.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Ledger {
     pub path: PathBuf,
@@ -74,11 +77,11 @@ impl Ledger {
     }
 }
 
-/// The folder that holds them.
+/// The folder that holds the ledgers.
 pub(crate) struct Ledgers(pub PathBuf);
 
 impl Ledgers {
-    /// Oldest first.
+    /// Every ledger, oldest first.
     pub fn all(&self) -> Vec<Ledger> {
         let entries = self.0.read_dir().into_iter().flatten().flatten();
         let mut all: Vec<_> = entries.filter_map(|entry| Ledger::at(entry.path())).collect();
@@ -96,7 +99,7 @@ impl Ledgers {
         self.write(&self.0.join(format!("{run}.{folder:08x}-{command:08x}")), &text)
     }
 
-    /// The file appears whole or not at all.
+    /// Writes a temporary file and renames it, so that no reader sees half a ledger.
     fn write(&self, path: &Path, text: &str) -> io::Result<File> {
         let mut draft = tempfile::Builder::new().append(true).tempfile_in(&self.0)?;
         draft.as_file().try_lock().ok();
@@ -104,7 +107,8 @@ impl Ledgers {
         Ok(draft.persist(path)?)
     }
 
-    /// What these ledgers of one command add up to. `before` gives what came before the first.
+    /// Combines these ledgers of one command, given oldest first, into one account. `before` gives the
+    /// account of what came before the first ledger, and is called only if no ledger replaces that.
     pub fn add_up<E>(
         ledgers: &[Ledger],
         by_number: bool,
@@ -125,7 +129,8 @@ impl Ledgers {
         Ok(fold(before()?, latest_first, by_number))
     }
 
-    /// Removes the ledgers of runs before `oldest` or beyond the limit, and merges this command's.
+    /// Removes ledgers that are older than the run `oldest` or beyond `MOST_LEDGERS`. Then merges this
+    /// command's older ledgers, if it has too many.
     pub fn tidy(&self, identity: Identity, by_number: bool, oldest: &str) {
         let mut all = self.all();
         let outdated = all.partition_point(|ledger| *ledger.run < *oldest);
@@ -156,7 +161,7 @@ impl Ledgers {
         }
         let start =
             [all.folder.map(|path| Record::Folder { path }), all.heading.map(Record::Command)];
-        // A job whose output is still owed is left out, so it runs again.
+        // A job whose output was never delivered is left out, so that a resume runs it again.
         let kept = all.succeeded[all.succeeded.len().saturating_sub(most)..].iter();
         let successes =
             kept.filter(|success| success.owed.is_none()).map(|success| success.record(None));

@@ -24,12 +24,13 @@ use super::unix::identify;
 /// What earlier runs have done already.
 #[derive(Default)]
 pub(crate) struct Earlier {
-    /// Equal items take these in order.
+    /// For each item that is done, its output if that is still undelivered. An item that stands in the list
+    /// several times has several entries, which are used in order.
     done: HashMap<Key<Vec<u8>>, VecDeque<Option<Output>>>,
     by_number: bool,
-    /// The lines that carry them over into the new journal.
+    /// The journal lines that copy these successes into the new run's journal.
     lines: String,
-    /// Of no further use once the new journal exists.
+    /// The earlier runs' spool folders, which can be removed once the new journal exists.
     pub spools: Vec<PathBuf>,
 }
 
@@ -38,7 +39,8 @@ fn spool_of(run: &str, spools: &Path) -> PathBuf {
 }
 
 impl Account {
-    /// Takes over the successes, and the output that they left in the folder of `spools`.
+    /// Takes over the successes, and links their undelivered output into this run's `spool`. `spools` is
+    /// the folder that holds the earlier runs' spools.
     pub fn resume(
         mut self,
         spools: &Path,
@@ -57,7 +59,8 @@ impl Account {
         })
     }
 
-    /// Where stdout is the same file as before, it gets just the part that it lacks.
+    /// Finishes an output that an earlier run had only partly written. If stdout is still the same regular
+    /// file, just the missing part is appended.
     fn complete_delivery(&mut self, spools: &Path, mut stdout: &File) -> io::Result<()> {
         if let Some(torn) = &self.torn
             && let Some((_, now)) =
@@ -74,7 +77,8 @@ impl Account {
         Ok(())
     }
 
-    /// A job whose output is neither delivered nor to be had from `adopt` does not count as done.
+    /// A job counts as done only if its output was delivered or `adopt` can still find it. Otherwise the
+    /// job must run again, or its output would be lost.
     fn into_earlier(
         self,
         spools: &Path,
@@ -113,7 +117,8 @@ impl Earlier {
         Record::Command(heading).line() + &std::mem::take(&mut self.lines)
     }
 
-    /// If the item is done, the output that stdout is still owed.
+    /// Uses up one earlier success of this item. Returns `None` if there is none, and otherwise the job's
+    /// output if that has yet to be delivered.
     #[allow(clippy::option_option, reason = "done or not, and owed or not")]
     pub(super) fn take(&mut self, item: &Item) -> Option<Option<Output>> {
         if self.done.is_empty() {

@@ -19,7 +19,7 @@ pub(super) enum Record {
         /// How long its last attempt ran.
         #[serde(skip_serializing_if = "Option::is_none")]
         took: Option<Time>,
-        /// Its stdout in the spool, if it printed any.
+        /// The id of the job's output in the spool, if it printed to stdout.
         #[serde(skip_serializing_if = "Option::is_none")]
         output: Option<u64>,
     },
@@ -32,8 +32,8 @@ pub(super) enum Record {
     Delivered {
         output: u64,
     },
-    // The records below stand in ledgers only.
-    /// Where the run was made.
+    // The records below are written to ledgers only, not to recordings.
+    /// The run's working folder.
     Folder {
         path: String,
     },
@@ -43,35 +43,36 @@ pub(super) enum Record {
     Listed,
     /// Where the run's automatic limit stood at the end.
     Learned(Learned),
-    /// This ledger holds all that earlier runs of the command have left.
+    /// This ledger is a merge, and replaces all earlier ledgers of the command.
     Merged,
 }
 
-/// What a journal says of its run before anything else.
+/// The record at the start of a journal, which describes its run.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Heading {
     #[serde(flatten)]
     pub identity: Identity,
-    /// One byte for each word of the command: enough to find the word that changed, and too
-    /// little to tell what it was.
+    /// One byte of a checksum for each word of the command. That is enough to find which word changed, and
+    /// too little to reveal a secret.
     #[serde(default)]
     pub words: Vec<u8>,
-    /// The limit that it ran with, or zero for an automatic one.
+    /// How many jobs the run allowed at once, or zero for `-j auto`.
     #[serde(default)]
     pub jobs: usize,
-    /// The folder's name among the user's recordings.
+    /// The name of the run's spool folder, which lies beside the user's recordings.
     pub spool: String,
-    /// The name of the recording that it resumes.
+    /// The file name of the recording that this run resumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumes: Option<String>,
-    /// The runs whose work it has taken over, directly or through others.
+    /// The runs whose work this run has taken over, directly or through other resumes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub continues: Vec<String>,
 }
 
 impl Heading {
-    /// A name that no other run has, and that sorts by time. It is a plain file name whatever
-    /// the journal says, since a spool of that name will be removed.
+    /// The run's name, which is unique and sorts by time. Returns `None` unless it is a plain file name:
+    /// the spool of this name will be removed, so a damaged journal must not be able to point at another
+    /// folder.
     pub fn run(&self) -> Option<&str> {
         self.spool.strip_suffix(".spool").filter(|name| !name.is_empty() && !name.contains('/'))
     }
@@ -117,12 +118,14 @@ impl Record {
 
     /// `None` unless the line ends with a whole record.
     pub fn parse(line: &[u8]) -> Option<Self> {
-        // Events start with their time. A full disk can leave half of a line before a record.
+        // Only a record starts with the key `event`; an event's line starts with its time. The search is
+        // from the end, because a full disk can leave half of another line in front of the record.
         serde_json::from_slice(&line[memchr::memmem::rfind(line, b"{\"event\":\"")?..]).ok()
     }
 }
 
-/// Checksums, since a command can hold secrets and recordings get shared.
+/// Identifies a command and the folder that it ran in. Both are kept only as checksums, since a command can
+/// hold secrets and recordings get shared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub command: u32,
@@ -130,7 +133,7 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// `options` are the others that change what a job does, as they were typed.
+    /// `options` holds the options besides `--shell` that change what a job does, such as `-n` and `--tag`.
     pub fn new(command: &[OsString], shell: bool, options: &[u8]) -> Self {
         let words = command.join("\0".as_ref());
         Self {

@@ -29,7 +29,7 @@ enum Command {
 
 pub(crate) struct Template {
     command: Command,
-    /// Without it, an item only counts one job, as `-n 0` asks.
+    /// False under `-n 0`, where each item starts a job but is not passed to the command.
     passes_item: bool,
 }
 
@@ -96,7 +96,7 @@ impl Template {
         }
     }
 
-    /// Whether a shell of fanview's runs each job.
+    /// Whether fanview runs each job through `/bin/sh`.
     pub fn uses_shell(&self) -> bool {
         self.words().is_empty()
     }
@@ -119,7 +119,8 @@ impl Template {
         self.placeholders().into_iter().map(needed).max().unwrap_or(0)
     }
 
-    /// Whether it pastes items into the script of a shell that the user runs, as `sh -c 'x {}'` does.
+    /// Whether the command pastes items into a shell's script, as `sh -c 'x {}'` does. The shell would then
+    /// run any code that an item holds.
     pub fn pastes_into_script(&self) -> bool {
         let is_shell = |word: &Vec<Part>| {
             let name = fixed(word).and_then(|path| path.rsplit(|&byte| byte == b'/').next());
@@ -169,7 +170,8 @@ impl Template {
     }
 }
 
-/// Several values make several words, as `"$@"` does in a shell. With no value and no text there is none.
+/// Fills in the placeholders of one word. Several values make several words, as `"$@"` does in a shell. A
+/// word with no text and no value is dropped.
 fn fill(word: &[Part], filling: &Filling<'_>) -> Vec<Vec<u8>> {
     let mut words: Vec<Vec<u8>> = Vec::new();
     for part in word {

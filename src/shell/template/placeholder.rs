@@ -14,7 +14,7 @@ pub(super) enum Placeholder {
     Slot,
 }
 
-/// Which part of a value is wanted, taking it for a path.
+/// Which part of a value is wanted, when the value is read as a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
     Whole,
@@ -32,7 +32,8 @@ pub(super) struct Filling<'a> {
 }
 
 impl Placeholder {
-    /// The positions of the values that it takes. There are none for a column that the item lacks.
+    /// The positions of the values that this placeholder stands for, in an item with this many `values`.
+    /// The range is empty for a column that the item lacks.
     pub fn positions(self, values: usize) -> std::ops::Range<usize> {
         let position = match self {
             Self::All(_) => return 0..values,

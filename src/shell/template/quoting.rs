@@ -1,4 +1,5 @@
-//! Follows the quotes of a shell script, as far as it takes to write a variable into it.
+//! Tracks the quoting of a shell script, just well enough to insert a correctly quoted variable at any
+//! place.
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Inside {
@@ -10,19 +11,20 @@ pub(super) enum Inside {
     Comment,
 }
 
-/// What is open at one place in a script.
+/// The quotes and brackets that are open at one place in a script.
 #[derive(Default)]
 #[allow(clippy::struct_excessive_bools, reason = "each is a separate fact about the place")]
 pub(super) struct Quoting {
     open: Vec<Inside>,
-    /// Something has passed that only a full shell could follow, so `open` may be wrong.
+    /// The script so far has syntax that only a full shell parser could follow, so `open` may be wrong.
     in_doubt: bool,
-    /// While in doubt, something has passed that may have begun single quotes, a comment or
-    /// arithmetic. A variable is written in the same way everywhere else.
+    /// While `in_doubt`, the script had something that may open single quotes, a comment or arithmetic.
+    /// Only those need a variable to be written differently, so doubt alone is harmless, but from here on
+    /// no placeholder can be filled in safely.
     pub lost: bool,
     /// A here-document has begun.
     pub in_document: bool,
-    /// This is an argument of `trap`, which the shell will read as a script.
+    /// The place is in an argument of `trap`, which the shell will later run as a script.
     pub in_trap: bool,
 }
 
@@ -31,7 +33,7 @@ impl Quoting {
         self.open.last().copied()
     }
 
-    /// Follows what opens or closes at `at`, and returns how many bytes that takes.
+    /// Updates the state for the syntax at `at`, and returns how many bytes to advance.
     pub fn step(&mut self, script: &[u8], at: usize) -> usize {
         let (before, rest) = script.split_at(at);
         let starts_word = before.last().is_none_or(|last| b" \t\n;&|(`".contains(last));

@@ -24,7 +24,8 @@ struct Place {
 }
 
 impl Script {
-    /// With `appends`, a script that has no use for the item gets it at its end.
+    /// Finds the placeholders in `source`. With `appends`, a script that uses neither a placeholder nor a
+    /// parameter such as `$1` gets the item added at its end.
     pub fn new(source: &[u8], syntax: &Syntax<'_>, appends: bool) -> Result<Self, String> {
         let (mut places, mut text, mut quoting) = (Vec::new(), Vec::new(), Quoting::default());
         let (mut at, mut reads_item) = (0, false);
@@ -61,7 +62,8 @@ impl Script {
         }
         if places.is_empty() && !reads_item && appends {
             text.truncate(text.trim_ascii_end().len());
-            // After one of these the item would be a command, or be lost.
+            // In these cases an appended item would be run as a command, or be swallowed by a quote, a
+            // comment or a here-document.
             if quoting.inside().is_some()
                 || quoting.lost
                 || quoting.in_document
@@ -80,14 +82,16 @@ impl Script {
         self.places.iter().map(|(_, place)| place.placeholder)
     }
 
-    /// The arguments that make `/bin/sh` run it.
+    /// The arguments that make `/bin/sh` run the script for one job.
     pub fn arguments(&self, filling: &Filling<'_>) -> Result<Vec<Vec<u8>>, String> {
-        // Parts of values are passed ahead of the values, and shifted away.
+        // Derived values, such as those of `{.}` and `{#}`, are passed as the first parameters. The script
+        // copies them to variables and shifts them away, so that `$1` is the item's first value.
         let (mut body, mut parts, mut used) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (text, place) in &self.places {
             body.extend(text);
             let words = place.placeholder.words(filling);
-            // Arithmetic would run any code in a value.
+            // A shell evaluates a variable in arithmetic as an expression, which can run code, so only
+            // integers may pass.
             if place.inside == Some(Inside::Arithmetic) && !words.iter().all(|it| is_integer(it)) {
                 return Err(
                     "the script does arithmetic on the item, which is not a whole number".into()
@@ -127,7 +131,8 @@ pub(super) fn shell_arguments(
 }
 
 impl Place {
-    /// `${x+"$x"}` is one word that is neither split nor globbed, inside double quotes or not.
+    /// The shell text that expands to these variables at this place. It uses the form `${x+"$x"}`, which
+    /// gives one word that is neither split nor globbed, whether or not it stands inside double quotes.
     fn refer_to(&self, names: &[String]) -> String {
         let written = |(index, name): (usize, &String)| {
             let space = if index == 0 { "" } else { " " };
@@ -142,7 +147,9 @@ impl Place {
     }
 }
 
-/// After `x={}` or `> {}` a second word would be run as a command, so values are joined there.
+/// Whether the place after `before` is an ordinary argument, where several values can be several words.
+/// After `x={}` or `> {}` a second word could be run as a command, so the values are joined into one word
+/// there.
 fn is_plain_argument(before: &[u8]) -> bool {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./:@%+,".contains(byte);
     let earlier =
@@ -151,7 +158,7 @@ fn is_plain_argument(before: &[u8]) -> bool {
         && !matches!(earlier.trim_ascii_end(), [.., b'<' | b'>' | b'\\'] | [.., b'>', b'|' | b'&'])
 }
 
-/// Whether this is inside the single quotes that follow `trap`.
+/// Whether the place after `before` is inside the single quotes that directly follow `trap`.
 fn is_plain_trap(before: &[u8]) -> bool {
     let opening = before.iter().rposition(|&byte| byte == b'\'');
     opening.is_some_and(|at| before[..at].trim_ascii_end().ends_with(b"trap"))

@@ -11,7 +11,8 @@ const FORMS: [(&str, Form); 5] = [
     ("", Form::Whole),
 ];
 
-/// The fixed replacement strings of GNU parallel's `--plus`, each with what does the same here.
+/// The fixed replacement strings of GNU parallel's `--plus`, each with advice on how to do the same in
+/// fanview.
 const FOREIGN: [(&[&str], &str); 6] = [
     (&["+/"], "Write {//}"),
     (&["+.", "+..", "+..."], "With --shell, \"${1##*.}\" is the extension"),
@@ -69,7 +70,8 @@ impl Syntax<'_> {
         inside: &[u8],
         after: &[u8],
     ) -> Result<Option<Placeholder>, String> {
-        // The plainest reading comes first, so that a column may be called `No.`.
+        // Try the whole text as a name before stripping an ending such as `.`, so that a column may be
+        // called `No.`.
         let mut readings = FORMS
             .iter()
             .rev()
@@ -89,7 +91,8 @@ impl Syntax<'_> {
             );
         };
         let (width, is_bare) = (self.width.unwrap_or(usize::MAX), form == Form::Whole);
-        // After a class or a group, as in `[0-9]{1}` or `\d{1}`, it counts repeats.
+        // After a class or a group, as in `[0-9]{1}` or `\d{1}`, the number is a regular expression's
+        // repeat count.
         let repeats = is_bare && matches!(before, [.., b']' | b')'] | [.., b'\\', _]);
         if width <= 1 && (self.replaced.is_some() || repeats) {
             return Ok(None);
@@ -112,7 +115,8 @@ impl Syntax<'_> {
         })
     }
 
-    /// A misspelt name, or a header that is not where it was expected, would pass for text.
+    /// Fails if the braces hold what looks like a column name, but the header has no such column. Otherwise
+    /// a misspelt name or a missing header would silently reach the command as text.
     fn refuse_unknown_name(&self, inside: &[u8]) -> Result<(), String> {
         let inside = String::from_utf8_lossy(inside);
         let name = inside.trim_end_matches(['.', '/']);
@@ -137,12 +141,14 @@ fn braced(text: &[u8]) -> Option<&[u8]> {
     (inside[end] == b'}').then(|| &inside[..end])
 }
 
-/// Left as text, a replacement string of GNU parallel would make every job do the wrong thing.
+/// Fails for a replacement string that only GNU parallel has. Left as text, it would make every job do the
+/// wrong thing.
 fn refuse_foreign(inside: &[u8], rest: &[u8]) -> Result<(), String> {
     let inside = String::from_utf8_lossy(inside);
     let code = inside.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
     let is_perl = code.starts_with('=') && memchr::memmem::find(rest, b"=}").is_some();
-    // Kept narrow, since `{%s}`, `{:2}` and `{/a,/b}` mean something to other programs.
+    // Only a few of GNU parallel's editing forms are recognised, since braces such as `{%s}`, `{:2}` and
+    // `{/a,/b}` mean something to other programs.
     let edits = !inside.contains([' ', ','])
         && (["%.", "%%", "%_", ":-", "#", "^^"].iter().any(|start| inside.starts_with(start))
             && !inside.trim_start_matches(['%', '.']).starts_with(|c: char| c.is_ascii_digit())
