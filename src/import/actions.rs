@@ -33,7 +33,7 @@ struct Job {
     completed: Option<Time>,
     steps: Vec<Job>,
     id: Option<i64>,
-    /// The run, and which attempt at it this is.
+    /// The id of the workflow run, and the number of the attempt at that run.
     attempt: (Option<i64>, Option<i64>),
 }
 
@@ -48,7 +48,8 @@ struct Listing {
 }
 
 impl Listing {
-    /// Reads a page with `jobs`, a job or a step. A page is no job itself.
+    /// Reads one JSON object: a page with `jobs`, a job or a step. A page adds its jobs to the listing and
+    /// gives `None`.
     fn read(&mut self, json: &mut Jiter<'_>, depth: u8) -> Walked<Option<Job>> {
         let (mut job, mut is_job) = (Job::default(), true);
         members(json, |key, json| {
@@ -78,7 +79,7 @@ impl Listing {
         Ok((is_job && !job.name.is_empty()).then_some(job))
     }
 
-    /// `gh` writes the year 1 for a time that has not come.
+    /// Parses a time. `gh` writes the year 1 for a time that has not come yet, which gives `None` here.
     fn time(&mut self, written: &[u8]) -> Option<Time> {
         let time = moment(written);
         if time.is_none() && !matches!(written, b"null" | b"") {
@@ -96,7 +97,7 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
         if let Some(time) = bad_time {
             return Err(Fault::Unusable(format!("`{time:.40}` is not a time such as 2026-01-05T07:18:00Z")));
         }
-        // Pages that were fetched while the run went on may overlap.
+        // A job can be on two pages if they were fetched while the run was still going.
         let mut seen = FxHashSet::default();
         jobs.retain(|job| job.id.is_none_or(|id| seen.insert(id)));
         let missing = (total > jobs.len() as i64).then(|| format!("it has {} of the run's {total} jobs. Fetch every page, as `gh api --paginate` does", jobs.len()));
@@ -113,7 +114,7 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
     })
 }
 
-/// Removes the jobs that are no work of the latest attempt, and says which those were.
+/// Removes skipped jobs and the jobs of earlier attempts, and returns a note for each kind that it removed.
 fn leave_out(jobs: &mut Vec<Job>) -> impl Iterator<Item = String> + use<> {
     let mut latest = FxHashMap::default();
     for &Job { attempt: (run, attempt), .. } in jobs.iter() {
@@ -128,7 +129,7 @@ fn leave_out(jobs: &mut Vec<Job>) -> impl Iterator<Item = String> + use<> {
         .map(|(count, what)| format!("left out {what} ({count})"))
 }
 
-/// A matrix shows only in its jobs' names, as `test (ubuntu, 3.12)` does.
+/// The name of the matrix that a job belongs to. Only the job's name shows it, as in `test (ubuntu, 3.12)`.
 fn matrix(job: &Job) -> Option<&str> {
     job.name
         .split_once(" (")
@@ -163,10 +164,10 @@ fn events(jobs: &[Job]) -> Vec<Event> {
 }
 
 impl Job {
-    /// `first` is when the run's first job was created.
+    /// Emits the job's events. `first` is when the run's first job was created.
     fn write(&self, branch: &Branch, first: Time, emit: &mut impl FnMut(Time, Kind)) {
         let id = || Id::clone(&branch.id);
-        // Until a job gets a runner, its start is given as its creation.
+        // Until a job gets a runner, GitHub gives its creation time as its start, so that start is ignored.
         let is_unstarted = ["queued", "waiting", "pending", "requested"].contains(&&*self.status)
             || self.conclusion == "cancelled" && self.steps.is_empty();
         let started = self.started.filter(|_| !is_unstarted);

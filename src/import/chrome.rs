@@ -21,7 +21,8 @@ pub(super) const IMPORTER: Importer = Importer {
     read: |reader, take| read_spans(reader, take, read),
 };
 
-/// What a slice is, if profilers write it though it is not work. The run of an export goes unmentioned.
+/// Describes a slice that profilers write although it is not work, or gives `None` for real work. The slice
+/// for the whole run in fanview's own export has an empty description, so the report does not mention it.
 fn not_work(name: &str, category: &str) -> Option<&'static str> {
     Some(match (name, category) {
         (_, WHOLE_RUN) => "",
@@ -39,7 +40,7 @@ fn not_work(name: &str, category: &str) -> Option<&'static str> {
 const FAILURES: [&[u8]; 8] =
     [b"fail", b"failed", b"failure", b"error", b"exec-fail", b"timeout", b"timed_out", b"aborted"];
 
-/// A whole span, or one half of a pair. Times are in nanoseconds.
+/// A complete span, or one half of a pair of begin and end events. Times are in nanoseconds.
 #[derive(Default)]
 struct Slice {
     name: Text,
@@ -59,7 +60,8 @@ struct Track {
     name: Text,
 }
 
-/// A process with a thread. For asynchronous spans it has their id, and their category and scope. A global id has no process.
+/// Identifies a track by process and thread. An asynchronous span has its id in place of the thread, and also
+/// its category and scope. The process is empty if that id is global.
 type TrackKey<'j> = (&'j [u8], &'j [u8], Option<(u32, &'j [u8])>);
 
 fn read<'j>(text: &'j str, forest: &mut Forest) -> Option<String> {
@@ -98,7 +100,7 @@ fn read<'j>(text: &'j str, forest: &mut Forest) -> Option<String> {
         lone.extend((forest.len() == first + 1).then_some(first));
     }
     mark_whole_run(forest, &lone);
-    // The format lets a program stop writing its array at any time.
+    // The format allows an array with no closing bracket, so that is not reported as damage.
     let unclosed = is_array && text.trim_end_matches([',', ']', ' ', '\r', '\n']).ends_with('}');
     fault.filter(|fault| !(unclosed && (fault.contains("EOF") || fault.contains("trailing comma"))))
 }
@@ -163,7 +165,7 @@ fn event<'j>(
 }
 
 impl Slice {
-    /// Takes one of its arguments, whose `value` is as it is written.
+    /// Records one of the slice's `args`. `value` is the raw JSON text, without its quotes.
     fn note(&mut self, key: &[u8], value: &[u8], known: &mut Attributes, forest: &mut Forest) {
         let mut fail = |why: &[u8]| _ = self.error.get_or_insert_with(|| unescaped(why).into());
         match (key, value) {
@@ -205,7 +207,8 @@ impl Slice {
     }
 }
 
-/// What an error that is an object says. nextest's `description` has a panic's message on its second line.
+/// The message of an error that is a JSON object. Two lines are kept, because nextest's `description` has a
+/// panic's message on its second line.
 fn message_in(error: &[u8]) -> Text {
     let mut message = Text::default();
     let read = members(&mut Jiter::new(error), |key, json| {
@@ -218,8 +221,9 @@ fn message_in(error: &[u8]) -> Text {
     read.map(|()| message).unwrap_or_default()
 }
 
-/// Test runners and profilers add a slice for the whole run. It is `lone` on its track, has a
-/// category that no other has, and encloses them all. A long test has the category of the other tests.
+/// Finds the slice that test runners and profilers add for the whole run, and marks it as not work. That
+/// slice is alone on its track (`lone` lists such slices), encloses all others, and has a category of its
+/// own. The category tells it from a long test, which shares its category with the other tests.
 fn mark_whole_run(forest: &mut Forest, lone: &[usize]) {
     let nodes = &mut forest.nodes;
     let extent = |node: &Node| (node.start, node.end.unwrap_or(Time::MAX));
@@ -249,7 +253,8 @@ impl Track {
                 open.push(half);
                 continue;
             }
-            // An end with another's name closes nothing. The search is bounded, for files full of those.
+            // An end event with a name closes only a begin event of that name. The search is bounded, or a
+            // file full of unmatched ends would take quadratic time.
             let closes = |begun: &Slice| half.name.is_empty() || begun.name == half.name;
             if let Some(depth) = open.iter().rev().take(64).position(closes) {
                 let begun = open.remove(open.len() - 1 - depth);
@@ -299,7 +304,8 @@ impl Track {
                     _ => {}
                 }
             }
-            // One that sticks out of the span around it is still the same thread's work.
+            // A slice that outlasts the slice it starts in still becomes its child, since both are one
+            // thread's work.
             while around.pop_if(|(end, _)| *end <= slice.start).is_some() {}
             let outer = around.last().copied();
             around.push((slice.end.unwrap_or(outer.map_or(i64::MAX, |(end, _)| end)), node.key));

@@ -11,7 +11,7 @@ pub(crate) const WHOLE_RUN: &str = "fanview.run";
 pub(crate) const WAITING: &str = "fanview.waiting";
 /// The category of the slices in which a lane worked.
 pub(crate) const ATTEMPT: &str = "attempt";
-/// The same, for work that a retry threw away.
+/// The category of the slices whose work a retry threw away.
 pub(crate) const FAILED_ATTEMPT: &str = "failed attempt";
 
 /// The arguments that an export gives a slice.

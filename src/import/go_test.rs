@@ -22,7 +22,8 @@ pub(super) const IMPORTER: Importer = Importer {
 
 /// `Elapsed` is rounded to this.
 const STEP: Time = Time::from_millis(10);
-/// How the test binary marks its own progress, which the lanes show anyway.
+/// The prefixes of the lines in which a test binary reports its progress. The lanes show that already, so
+/// such lines are left out of the output.
 const FRAMING: [&str; 2] = ["=== ", "--- "];
 
 #[derive(Default)]
@@ -67,14 +68,14 @@ struct Test {
     number: u64,
     /// When it started, or last went on after a pause. `None` during the pause.
     running_since: Option<Time>,
-    /// How long it ran before that.
+    /// How long the test ran before its latest pause.
     ran: Time,
     latest: Time,
     has_subtests: bool,
     reason: Reason,
 }
 
-/// The line of output that best says why something failed, and how telling a kind of line that is.
+/// The line of output that best says why something failed, and its rank. A higher rank says more.
 #[derive(Default)]
 struct Reason(Text, u8);
 
@@ -87,7 +88,8 @@ impl Reason {
             _ if line.split_once(": ").is_some_and(|(place, _)| place.contains(".go:")) => 2,
             _ => u8::from(line.starts_with("exit status") || line.starts_with("signal: ")),
         };
-        // A test logs first and complains last, but the first panic is the cause of the rest.
+        // Among `file.go:` lines the last wins, since a test usually logs first and reports its failure last.
+        // Among other lines the first wins, since the first panic causes the later ones.
         if worth > self.1 || worth == self.1 && worth == 2 {
             *self = Self(
                 line[..line.floor_char_boundary(1024)]
@@ -104,11 +106,11 @@ impl Reason {
 #[derive(Default)]
 struct Package {
     began: Option<Time>,
-    /// Those that have not ended, by name. So a subtest comes after its parent.
+    /// The tests that have not ended. They are sorted by name, so a subtest comes after its parent.
     open: BTreeMap<Text, Test>,
     has_tests: bool,
     has_failure: bool,
-    /// From the compiler, or from output that belongs to no test.
+    /// Why the package failed, from the compiler or from output that belongs to no test.
     reason: Reason,
 }
 
@@ -138,7 +140,7 @@ fn finish(events: &mut Vec<Event>, t: Time, number: u64, status: Status, reason:
     events.push(Event { t, kind: Kind::finish(number, status, error) });
 }
 
-/// The last two parts of its path, since all of a module's packages begin alike.
+/// The last two parts of a package's path. The start is dropped because all packages of a module share it.
 fn short(package: &str) -> Text {
     package.rmatch_indices('/').nth(1).map_or(package, |(slash, _)| &package[slash + 1..]).into()
 }
@@ -205,13 +207,13 @@ impl Package {
             has_subtests: false,
             reason: Reason::default(),
         };
-        // A benchmark has no event for its end, and may be run again.
+        // A benchmark has no event for its end, so its earlier run is finished when it starts again.
         if let Some(earlier) = self.open.insert(name.into(), test) {
             finish(events, earlier.latest, earlier.number, Status::Ok, "");
         }
     }
 
-    /// Takes an event of a test that is open.
+    /// Handles an event of a test that has started and not yet ended.
     fn go_on(&mut self, t: Time, record: Record, events: &mut Vec<Event>) {
         let Some(test) = self.open.get_mut(&record.test) else { return };
         let (t, branch) = (t.max(test.latest), test.number.into());
@@ -232,7 +234,7 @@ impl Package {
                 Kind::Output { branch: Some(branch), text: record.output, omitted: 0 }
             }
             (action @ ("pass" | "fail" | "skip" | "bench"), since) => {
-                // The end of a subtest may be told only with that of its parent, but its length is its own.
+                // Go may report a subtest's end only when its parent ends, so `Elapsed` gives the truer end.
                 let by_length = since
                     .zip(record.elapsed)
                     .map(|(since, elapsed)| (since + elapsed - test.ran).max(since));
@@ -269,7 +271,8 @@ impl Package {
         events.push(Event { t, kind });
     }
 
-    /// `number` is free for a branch that stands for the package, if it fails though no test does.
+    /// Ends the package and any of its tests that are still open. If the package failed although no test did,
+    /// a branch with the unused id `number` is added to show the failure.
     fn end(mut self, t: Time, number: u64, record: &Record, events: &mut Vec<Event>) {
         let (failed, group) = (record.action == "fail", Some(short(&record.package)));
         // A panic or a timeout ends the binary, and is printed under whichever test came last.

@@ -53,7 +53,7 @@ fn service(json: &mut Jiter<'_>) -> Walked<Text> {
     fields(json, [b"serviceName"]).map(|[name]| unescaped(name))
 }
 
-/// The values of some keys of an object, as they are written.
+/// The raw values of these keys in an object. A key that is missing has an empty value.
 fn fields<'j, const N: usize>(json: &mut Jiter<'j>, keys: [&[u8]; N]) -> Walked<[&'j [u8]; N]> {
     let mut values = [&[][..]; N];
     members(json, |key, json| match keys.iter().position(|known| *known == key) {
@@ -63,7 +63,8 @@ fn fields<'j, const N: usize>(json: &mut Jiter<'j>, keys: [&[u8]; N]) -> Walked<
     Ok(values)
 }
 
-/// A log whose `event` or `level` is `error` says why its span failed. So may its `error` or its exception.
+/// Looks in one of a span's logs for the reason that the span failed: the log's `error` or exception fields,
+/// or else its message if its `event` or `level` is `error`.
 fn log(json: &mut Jiter<'_>, verdict: &mut Verdict) -> Walked {
     let (mut is_error, mut said) = (false, &[][..]);
     elements(json, |json| {

@@ -7,7 +7,7 @@ use crate::event::{Text, Time, scale_decimal};
 
 pub(super) type Walked<T = ()> = Result<T, JiterError>;
 
-/// Where the first of these names stands as a key, in the start of a file.
+/// The byte offset at which any of these names first appears as a JSON key in the start of a file.
 pub(super) fn first_key(start: &[u8], names: &[&str]) -> Option<usize> {
     let first = |name: &&str| {
         let quoted = format!("\"{name}\"");
@@ -17,13 +17,13 @@ pub(super) fn first_key(start: &[u8], names: &[&str]) -> Option<usize> {
     names.iter().filter_map(first).min()
 }
 
-/// The same, for a file that must be JSON from its first byte.
+/// Like [`first_key`], but gives `None` unless the file starts with a JSON object or array.
 pub(super) fn first_key_of_json(start: &[u8], names: &[&str]) -> Option<usize> {
     matches!(start.trim_ascii_start().first(), Some(b'{' | b'['))
         .then(|| first_key(start, names))?
 }
 
-/// The text of a value as [`written`] has given it.
+/// Decodes the escapes in a raw value from [`written`].
 pub(super) fn unescaped(written: &[u8]) -> Text {
     if !written.contains(&b'\\') {
         return str::from_utf8(written).map_or_else(|_| Text::from_utf8_lossy(written), Text::from);
@@ -38,7 +38,8 @@ pub(super) fn moment(written: &[u8]) -> Option<Time> {
     PARSER.parse_timestamp(written).ok().map(|time| Time::from_micros(time.as_microsecond()))
 }
 
-/// Calls `each` for every member, which it must consume. Anything but an object is skipped.
+/// Calls `each` for every member of an object, and `each` must consume the value. Anything but an object is
+/// skipped.
 #[inline]
 pub(super) fn members<'j>(
     json: &mut Jiter<'j>,
@@ -56,7 +57,8 @@ pub(super) fn members<'j>(
     Ok(())
 }
 
-/// Calls `each` for every element, which it must consume. A lone value is an array of one.
+/// Calls `each` for every element of an array, and `each` must consume it. Any other value counts as an array
+/// of one.
 #[inline]
 pub(super) fn elements<'j>(
     json: &mut Jiter<'j>,
@@ -106,7 +108,8 @@ pub(super) fn written<'j>(json: &mut Jiter<'j>) -> Walked<&'j [u8]> {
     })
 }
 
-/// Walks one document, or several on lines of their own. Returns the first fault.
+/// Walks one JSON document, or several that each start on a new line. It goes on after a damaged document,
+/// and returns a description of the first damage.
 pub(super) fn documents<'j>(
     text: &'j str,
     mut each: impl FnMut(&mut Jiter<'j>) -> Walked,
@@ -122,7 +125,8 @@ pub(super) fn documents<'j>(
                     let line = memchr::memchr_iter(b'\n', &bytes[..broken]).count() + 1;
                     format!("line {line} is damaged or cut off ({})", error.error_type)
                 });
-                // The next document starts at the margin. One that was cut off ran into it.
+                // Resume at the next line that starts with `{`. The search begins just before the error,
+                // because in a document that was cut off, the error is found at the start of the next one.
                 let from = broken.saturating_sub(1).max(at + 1).min(bytes.len());
                 memchr::memmem::find(&bytes[from..], b"\n{")
                     .map_or(bytes.len(), |next| from + next + 1)

@@ -1,5 +1,5 @@
-//! The formats that fanview opens. Each has one file, which knows it by its first bytes and holds the
-//! rules for the programs that write it, and one row in [`IMPORTERS`].
+//! The formats that fanview opens. Each has one row in [`IMPORTERS`] and one file. That file recognises the
+//! format by its first bytes, and handles the quirks of the programs that write it.
 
 mod actions;
 mod chrome;
@@ -23,7 +23,7 @@ use crate::event::{Event, Format, Span, Text};
 use crate::log::{Batch, Fault, Line, Reader, mend_surrogates};
 use crate::trace::Forest;
 
-/// The first is taken for a file that none of them knows.
+/// A file that no importer recognises is given to the first.
 const IMPORTERS: [Importer; 7] = [
     own_log::IMPORTER,
     otlp::IMPORTER,
@@ -37,19 +37,19 @@ const IMPORTERS: [Importer; 7] = [
 pub(crate) struct Importer {
     /// `None` for fanview's own log.
     pub format: Option<Format>,
-    /// How the list of what can be opened names it.
+    /// The format's name in the message that lists what fanview can open.
     name: &'static str,
-    /// Where the start of a file first shows this format, if it does.
+    /// Given the start of a file, returns the offset of the first sign of this format, if there is any.
     sign: fn(&[u8]) -> Option<usize>,
     pub read: fn(Reader, Take<'_>) -> Result<(), Fault>,
 }
 
-/// Takes what an importer gives, until it has had enough.
+/// Receives what an importer reads, and returns `Break` if it wants no more.
 pub(crate) type Take<'a> = &'a mut (dyn FnMut(Imported<'_>) -> ControlFlow<()> + Send);
 
 pub(crate) enum Imported<'a> {
     Lines(Batch<'a, Line>),
-    /// Whoever takes them leaves the list empty.
+    /// The receiver drains the list, so that the importer can fill it again.
     Events(&'a mut Vec<Event>),
     Spans(Box<Forest>),
     /// What the run is called.
@@ -58,12 +58,12 @@ pub(crate) enum Imported<'a> {
     Correction(String),
     /// The line with this number could not be read, for this reason.
     Skipped(u64, String),
-    /// What is wrong with the file as a whole. What came before it is still good.
+    /// What is wrong with the file as a whole. Whatever could be read from it is still valid.
     Damage(String),
 }
 
 impl Imported<'_> {
-    /// Gives its events, and passes over all else.
+    /// Calls `each` for every event in this item. Items that hold no events are ignored.
     pub fn each_event(self, each: impl FnMut(Event)) {
         match self {
             Self::Lines(lines) => lines
@@ -77,7 +77,8 @@ impl Imported<'_> {
     }
 }
 
-/// Whichever sign comes first decides, since any of them can also stand inside a label.
+/// The importer for a file that starts with these bytes. The earliest sign wins, since a later one may just
+/// be text inside a label.
 pub(crate) fn recognise(start: &[u8]) -> Option<&'static Importer> {
     let signs = IMPORTERS.iter().filter_map(|importer| Some(((importer.sign)(start)?, importer)));
     signs.min_by_key(|&(at, _)| at).map(|(_, importer)| importer)
@@ -99,7 +100,7 @@ pub(crate) fn known() -> String {
     format!("{}, and {last}", others.join(", "))
 }
 
-/// For a format of spans in JSON. `read` fills the forest, and returns what was wrong with the text.
+/// Imports a JSON format of spans. `read` fills the forest, and returns what was wrong with the text.
 fn read_spans(
     reader: Reader,
     take: Take<'_>,

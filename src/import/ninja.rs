@@ -1,8 +1,9 @@
 //! The last build in a `.ninja_log`.
 //!
-//! A row has a command's start and end, in milliseconds since its build began, then a file time, an
-//! output and a hash. Builds follow each other with nothing between them, and ninja shuffles the rows
-//! when it compacts the log. But each row's file time tells about when its build began.
+//! A row has the start and end of a command, in milliseconds since its build began, then a file time, an
+//! output and a hash. Builds follow each other with nothing between them, and ninja shuffles the rows when it
+//! compacts the log. Builds can still be told apart, because the file time of a row shows roughly when its
+//! build began.
 
 use std::hash::BuildHasher;
 
@@ -21,7 +22,8 @@ pub(super) const IMPORTER: Importer = Importer {
 };
 
 const HEADER: &str = "# ninja log v";
-/// From this version on the file time is that of the command's start, and before it that of the output.
+/// From this log version on, a row's file time is when the command started. In older logs it is when the
+/// output was last modified.
 const DATED_AT_START: u32 = 6;
 const NEWEST: u32 = 7;
 /// How far a file time may be off, in milliseconds, unless the file system keeps whole seconds.
@@ -33,12 +35,14 @@ struct Row<'a> {
     /// The file time in milliseconds, or zero if there is none.
     time: i64,
     output: &'a str,
-    /// These stand for the command and for the output's file name, which are only ever compared.
+    /// Hashes of the command and of the output's file name. They are only compared, so the text is not
+    /// needed.
     command: u64,
     file: u64,
 }
 
-/// The rows of some lines, the version that a header among them gives, and where the other lines are.
+/// What was read from one part of the log: its rows, the version if it has a header, its number of lines, and
+/// the line numbers of the unreadable ones.
 #[derive(Default)]
 struct Parsed<'a> {
     rows: Vec<Row<'a>>,
@@ -78,7 +82,8 @@ impl<'a> Row<'a> {
         let mut field = || tabs.next().map(|to| &line[std::mem::replace(&mut from, to + 1)..to]);
         let mut number = || field()?.parse::<i64>().ok();
         let (start, end, time) = (number()?, number()?, number()?);
-        // It counts nanoseconds, or on Windows tenths of a microsecond, or in old logs seconds.
+        // The file time is in nanoseconds, in tenths of a microsecond on Windows, or in seconds in old logs.
+        // Its size tells which.
         let time = match time {
             100_000_000_000_000_000.. => time / 1_000_000,
             100_000_000_000.. => time / 10_000,
@@ -103,7 +108,7 @@ impl<'a> Row<'a> {
             .then_some((self.time, if self.time % 1000 == 0 { 1000 + SLACK } else { SLACK }))
     }
 
-    /// Whether it can be from a build that began at this file time.
+    /// Whether this row can belong to a build that began at the file time `origin`, give or take `slack`.
     fn fits(&self, (origin, slack): (i64, i64)) -> bool {
         self.dated().is_some_and(|(time, own)| {
             (self.start - slack.max(own)..=self.end + slack.max(own)).contains(&(time - origin))
@@ -116,7 +121,7 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
         let middle = memchr::memrchr(b'\n', &text.as_bytes()[..text.len() / 2]).unwrap_or(0);
         let (first, second) =
             threads::both(|| Parsed::new(&text[..middle]), || Parsed::new(&text[middle..]));
-        // The second half begins with the end of the first one's last line.
+        // The split is at a newline, so the second half's line 1 is the first half's last line.
         let later = second.unreadable.iter().map(|number| first.lines + number - 1);
         for number in first.unreadable.iter().copied().chain(later) {
             let why = "it is not a start, an end, a time, an output and a hash, with tabs between";
@@ -145,14 +150,15 @@ fn read(reader: Reader, take: Take<'_>) -> Result<(), Fault> {
     })
 }
 
-/// Those that come more than once. Sorting finds them sooner than a table of millions would.
+/// The values that occur more than once. For millions of values, sorting is faster than a hash table.
 fn repeated(values: impl Iterator<Item = u64>) -> FxHashSet<u64> {
     let mut values: Vec<_> = values.collect();
     values.sort_unstable();
     values.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect()
 }
 
-/// In the order they started. Only a row whose file name is among the `shared_files` can repeat an output.
+/// The rows of the last build, in the order they started. `shared_files` holds the file names that occur in
+/// several rows. Only those rows need checking for a repeated output.
 fn last_build<'r, 'a>(
     rows: &[&'r Row<'a>],
     version: u32,
@@ -167,7 +173,8 @@ fn last_build<'r, 'a>(
     let tail = rows.len() - rows.iter().rev().take_while(in_order).count();
     let origin = origin_of_last(rows, version);
     let fits = |row: &&Row<'_>| origin.is_some_and(|origin| row.fits(origin));
-    // A copied or unchanged output has an old time or none, so between rows that fit, the order decides.
+    // A copied or unchanged output has an old file time or none. So every row of the ordered tail is kept
+    // from the first one that fits, whether or not its own time fits.
     let mut first = match rows[tail..].iter().position(fits) {
         Some(position) => tail + position,
         None if origin.is_none() => tail,
@@ -193,7 +200,8 @@ fn origin_of_last(rows: &[&Row<'_>], version: u32) -> Option<(i64, i64)> {
     let (time, slack) = newest.dated()?;
     let [by_start, by_end] = [newest.start, newest.end].map(|since| (time - since, slack));
     let others = || rows.iter().filter(|row| row.command != newest.command);
-    // Even in a new log, a command that may leave its output unchanged has the time of that output.
+    // Even in a new log, a command that may leave its output unchanged is dated by that output, not by its
+    // own start. The other rows show which reading fits.
     let is_by_end = version < DATED_AT_START
         || !others().any(|row| row.fits(by_start))
             && rows[..position]
@@ -219,7 +227,8 @@ fn write(rows: &[&Row<'_>], shared_files: &FxHashSet<u64>, emit: &mut dyn FnMut(
         });
     }
     for (number, edge) in (0_u64..).zip(edges()) {
-        // Paths in a build are long and alike, and a label is cut at its end.
+        // The file name comes first, because a build's paths are long and alike, and a long label loses its
+        // end.
         let label: Text = match split(edge.output) {
             (folder, file) if shared_files.contains(&edge.file) && !folder.is_empty() => {
                 format!("{file} in {folder}").into()

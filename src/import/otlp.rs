@@ -1,4 +1,4 @@
-//! OTLP as JSON, as real files have it, and what it shares with OTLP's protobuf.
+//! Reads OTLP's JSON, including the variants that real files have. The protobuf reader shares some helpers.
 
 use jiter::Jiter;
 
@@ -23,7 +23,7 @@ pub(super) const IMPORTER: Importer = Importer {
     },
 };
 
-/// `each` gets `None` for a span with no start.
+/// Calls `each` for every span, with `None` for one that has no start. Returns the first damage, if any.
 pub(super) fn read(text: &str, each: &mut impl FnMut(Option<Span>)) -> Option<String> {
     let known = &mut Attributes::default();
     documents(text, |json| elements(json, |json| request(json, 0, known, each)))
@@ -49,7 +49,7 @@ fn resource(
     known: &mut Attributes,
     each: &mut impl FnMut(Option<Span>),
 ) -> Walked {
-    // The resource may come after its spans, which then have to wait for it.
+    // The resource may come after its spans in the file. Such spans are kept in `early` until it is known.
     let (mut worker, mut early) = (None::<Worker>, Vec::new());
     let walked = members(json, |key, json| match key {
         b"resource" => members(json, |key, json| match key {
@@ -114,7 +114,7 @@ fn span(json: &mut Jiter<'_>, known: &mut Attributes) -> Walked<Option<Span>> {
     Ok(timed(span, times.map(Option::unwrap_or_default), verdict))
 }
 
-/// An id in hex is the same in either case. One in base64 is not.
+/// Reads an id. Hex is lowercased so that equal ids match. Base64 is case-sensitive, so it is left alone.
 fn id(json: &mut Jiter<'_>) -> Walked<Text> {
     let mut id = scalar(json)?;
     if id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -123,7 +123,8 @@ fn id(json: &mut Jiter<'_>) -> Walked<Text> {
     Ok(id)
 }
 
-/// Gives each key and value as it is written, so that a whole prompt is never copied.
+/// Calls `each` with the raw bytes of every key and value, so that a large value such as a prompt is not
+/// copied.
 fn attributes(json: &mut Jiter<'_>, mut each: impl FnMut(&[u8], &[u8])) -> Walked {
     elements(json, |json| {
         let [mut name, mut value] = [&[][..]; 2];
@@ -137,7 +138,8 @@ fn attributes(json: &mut Jiter<'_>, mut each: impl FnMut(&[u8], &[u8])) -> Walke
     })
 }
 
-/// Zero is how protobuf leaves a time out. A span with no start is nothing to draw.
+/// Completes a span with its times and its verdict. A time of zero means a missing one, as in protobuf. A
+/// span with no start cannot be drawn, and gives `None`.
 pub(super) fn timed(span: Span, [start, end]: [i64; 2], verdict: Verdict) -> Option<Span> {
     let time = |nanos: i64| (nanos != 0).then(|| Time::from_nanos(nanos));
     Some(Span {
@@ -151,24 +153,24 @@ pub(super) fn timed(span: Span, [start, end]: [i64; 2], verdict: Verdict) -> Opt
 /// The process that a span ran in.
 #[derive(Default)]
 pub(super) struct Worker {
-    /// By [`Worker::KEYS`].
+    /// The value of each of [`Worker::KEYS`], in that order.
     values: [Text; 4],
     name: Text,
 }
 
 impl Worker {
-    /// The service, and then what may tell its processes apart, from the best.
+    /// The key for the service's name, then the keys that can tell its processes apart, the best first.
     const KEYS: [&[u8]; 4] =
         [b"service.name", b"service.instance.id", b"k8s.pod.name", b"host.name"];
 
     pub fn note(&mut self, key: &[u8], value: impl FnOnce() -> Text) {
         let Some(index) = Self::KEYS.iter().position(|known| *known == key) else { return };
-        // An SDK that was given no name reports this one.
+        // An SDK that was given no service name reports `unknown_service`, which is not worth showing.
         self.values[index] =
             Some(value()).filter(|it| !it.starts_with("unknown_service")).unwrap_or_default();
         let [service, others @ ..] = &self.values;
         let instance = others.iter().find(|it| !it.is_empty()).map_or("", Text::as_str);
-        // The end of a UUID is enough to tell it apart. Its start may be a time that others share.
+        // A UUID is shortened to its end, because its start may be a timestamp that other instances share.
         let is_uuid = instance.len() >= 32
             && instance.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
         self.name =

@@ -61,7 +61,7 @@ struct SpanEvent {
     attributes: Vec<Attribute>,
 }
 
-/// A span's status. Its message has the same tag as that of the status in an error reply.
+/// A span's status. It also serves as the body of an error reply, whose `message` has the same tag.
 #[derive(Message)]
 struct Status {
     #[prost(bytes, tag = "2")]
@@ -102,7 +102,7 @@ impl Attribute {
     }
 }
 
-/// In hex, as OTLP's JSON has ids, so that one trace can come in both encodings.
+/// Writes an id in hex, as OTLP's JSON does, so that ids match when one trace arrives in both encodings.
 fn hex(id: &[u8]) -> Text {
     id.iter()
         .flat_map(|byte| [byte >> 4, byte & 15])

@@ -1,4 +1,4 @@
-//! An OTLP/HTTP receiver. It tells its user, once for each reason, why it has turned a client away.
+//! An OTLP/HTTP receiver. When it refuses a client it tells the user why, once for each reason.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -22,9 +22,10 @@ use crate::event::{Sink, Span};
 use crate::log::mend_surrogates;
 
 const MOST_BYTES: usize = 64 << 20;
-/// Bodies are read side by side up to this size in all, which bounds the memory.
+/// The total size of the bodies that may be read at the same time, which bounds the memory used.
 const MOST_BYTES_AT_ONCE: usize = 4 * MOST_BYTES;
-/// So much of each body does not count towards that, so that large uploads never keep out a usual one.
+/// The first bytes of each body do not count towards `MOST_BYTES_AT_ONCE`, so that large uploads can never
+/// keep out one of the usual size.
 const FREE_BYTES: usize = 256 << 10;
 const MOST_CONNECTIONS: usize = 900;
 const MOST_REASONS: usize = 20;
@@ -36,11 +37,11 @@ const USE_HTTP: &str =
 
 type Refusal = (StatusCode, String);
 
-/// Takes the spans of one request, from the client at this address, before that is answered.
+/// Receives a client's address and the spans of one request, before the request is answered.
 pub(crate) type Deliver<'a> = &'a dyn Fn(SocketAddr, Vec<Span>);
 
 struct Receiver<'a> {
-    /// Is told why a client was refused.
+    /// Where the reasons for refusing clients are printed.
     sink: Sink,
     deliver: Deliver<'a>,
     /// A permit for each byte of the bodies that are being read.
@@ -48,7 +49,7 @@ struct Receiver<'a> {
     told: Mutex<HashSet<String>>,
 }
 
-/// Runs until it is dropped. Connections live inside it, so none is answered after that.
+/// Serves until the future is dropped. Connections are not spawned as tasks, so dropping it closes them too.
 pub(crate) async fn serve(listener: TcpListener, sink: Sink, deliver: Deliver<'_>) {
     let receiver = Receiver {
         sink,
@@ -59,7 +60,7 @@ pub(crate) async fn serve(listener: TcpListener, sink: Sink, deliver: Deliver<'_
     let connections = futures::stream::poll_fn(|cx| listener.poll_accept(cx).map(Some));
     let talk = async |accepted: std::io::Result<(TcpStream, _)>| match accepted {
         Ok((stream, client)) => receiver.talk(stream, client).await,
-        // Out of descriptors, most likely. Some will come free.
+        // The process has most likely run out of file descriptors, so wait for some to be closed.
         Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
     };
     connections.for_each_concurrent(MOST_CONNECTIONS, talk).await;
@@ -136,7 +137,8 @@ impl Receiver<'_> {
     async fn receive(&self, request: Request<Incoming>) -> Result<Vec<Span>, Refusal> {
         let (kind, encoding) = (header(&request, CONTENT_TYPE), header(&request, CONTENT_ENCODING));
         let (path, unsupported) = (request.uri().path(), StatusCode::UNSUPPORTED_MEDIA_TYPE);
-        // An SDK sends these to the same endpoint, and complains again and again if they are refused.
+        // An SDK sends metrics and logs to the same endpoint, and keeps complaining if they are refused. So
+        // they are accepted and discarded.
         let is_other_signal = ["/v1/metrics", "/v1/logs"].contains(&path);
         if kind.starts_with("application/grpc") {
             return Err((unsupported, format!("it speaks gRPC. {USE_HTTP}")));
@@ -171,7 +173,8 @@ impl Receiver<'_> {
         }
     }
 
-    /// Room is taken for the bytes as they come, so an upload that stalls holds only what it has sent.
+    /// Reads a body. Permits are taken as the bytes arrive, so a stalled upload holds only those for what it
+    /// sent.
     async fn read(&self, mut body: Incoming) -> Result<Vec<u8>, Refusal> {
         let (mut bytes, mut held) = (Vec::new(), Vec::new());
         while let Some(frame) = body.frame().await {
@@ -181,7 +184,7 @@ impl Receiver<'_> {
             if bytes.len() > MOST_BYTES {
                 return Err(too_large());
             } else if bytes.len() > FREE_BYTES {
-                // An SDK sends a batch again after this status.
+                // Status 503 makes an SDK send the batch again later.
                 let busy = |_| {
                     (StatusCode::SERVICE_UNAVAILABLE, "too many large batches came at once".into())
                 };
@@ -205,7 +208,7 @@ fn unpack(decoder: impl Read, encoding: &str) -> Result<Vec<u8>, Refusal> {
 fn decode(body: &[u8], kind: &str) -> Result<Vec<Span>, Refusal> {
     let mut spans = Vec::new();
     let mut keep = |mut span: Span| {
-        // A line of the recording has a limit, which no one span may come near.
+        // A line of a recording has a maximum length, so each span is cut down to stay well below it.
         for text in [
             &mut span.trace,
             &mut span.id,

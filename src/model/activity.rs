@@ -31,7 +31,7 @@ pub(super) struct Block {
     work: Stretch,
     retries: Stretch,
     failures: Stretch,
-    /// Of the lanes that have finished.
+    /// The longest time from start to finish among the lanes that have finished.
     longest: Time,
     running: u32,
     has_uncancelled: bool,
@@ -42,13 +42,14 @@ impl Block {
         self.work.from <= at && (self.running > 0 || self.work.to > at)
     }
 
-    /// No lane in it has been at work for longer by `at`.
+    /// An upper bound on how long any lane in the block has worked by `at`.
     pub fn longest_possible(&self, at: Time) -> Time {
         let so_far = at - self.work.from.min(at);
         if self.running > 0 { so_far } else { so_far.min(self.longest) }
     }
 
-    /// When its lanes may have had each shade, or a lesser one.
+    /// For work, retries and failures: the stretch in which the block's lanes may have had any, and the
+    /// strongest shade that it could give them.
     pub fn shades(&self, at: Time) -> [(Stretch, Shade); 3] {
         let work = match self.has_uncancelled {
             _ if self.may_be_running(at) => (Stretch { to: at, ..self.work }, Shade::Running),
@@ -59,7 +60,8 @@ impl Block {
     }
 }
 
-/// A lane is given by its position in whatever order the blocks follow.
+/// The summaries of all blocks. A lane is identified by its position: its index in the run, or its place in a
+/// `Chronology`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Activity(Vec<Block>);
 
@@ -98,7 +100,7 @@ impl Activity {
         }
     }
 
-    /// Each block that overlaps `lanes`, with its share of them.
+    /// Each block that overlaps `lanes`, with the part of `lanes` that lies in it.
     pub fn blocks(&self, lanes: Range<usize>) -> impl Iterator<Item = (&Block, Range<usize>)> {
         let last = lanes.end.div_ceil(LANES_PER_BLOCK).min(self.0.len());
         (lanes.start / LANES_PER_BLOCK..last).map(move |index| {

@@ -6,7 +6,8 @@ use super::activity::{Activity, LANES_PER_BLOCK, Shade, Stretch};
 use super::{LaneId, Phase, Run};
 use crate::event::{Status, Time};
 
-/// So many blocks are opened for one question about one band. The summaries stand for the rest.
+/// One query about a band reads the lanes of at most this many blocks, to keep frames fast. The remaining
+/// blocks are judged by their summaries.
 const MOST_OPENED: usize = 12;
 
 /// The cells of one band.
@@ -14,12 +15,13 @@ struct Canvas<'a> {
     /// The times at which the cells begin, and the last one ends.
     edges: &'a [Time],
     cells: Vec<Shade>,
-    /// A stretch that has at least this shade. Neighbouring lanes mostly fall into the same one.
+    /// The last stretch that was checked, with the weakest shade in it. Neighbouring lanes mostly fall into
+    /// the same stretch, so this saves reading its cells again.
     known: Option<(Stretch, Shade)>,
 }
 
 impl Canvas<'_> {
-    /// A stretch that is in view touches at least one cell.
+    /// The cells that a stretch covers. A stretch that is in view covers at least one, however short it is.
     fn touched(&self, from: Time, to: Time) -> Range<usize> {
         let count = self.cells.len();
         if count == 0 || to < self.edges[0] || from > self.edges[count] {
@@ -29,7 +31,7 @@ impl Canvas<'_> {
         first..self.edges[..count].partition_point(|&edge| edge < to).max(first + 1)
     }
 
-    /// Whether painting this would change anything.
+    /// Whether painting this stretch with `shade` would change any cell.
     fn lacks(&mut self, from: Time, to: Time, shade: Shade) -> bool {
         if self.known.is_some_and(|(it, least)| it.from <= from && to < it.to && shade <= least) {
             return false;
@@ -48,7 +50,7 @@ impl Canvas<'_> {
     }
 }
 
-/// The lanes in the order they were created. Another program's file may have them in any.
+/// The lanes sorted by creation time, since another program's file may list them in any order.
 pub(crate) struct Chronology {
     lanes: Vec<LaneId>,
     activity: Activity,
@@ -59,7 +61,7 @@ pub(crate) struct Chronology {
 pub(crate) struct Bands<'a> {
     run: &'a Run,
     activity: &'a Activity,
-    /// With none, a lane's position is its index.
+    /// The lane at each position. With `None`, a lane's position is its index.
     order: Option<&'a [LaneId]>,
 }
 
@@ -83,7 +85,8 @@ impl Run {
         Chronology { lanes, activity }
     }
 
-    /// A main lane, or a span that only holds others, would cover the band that it is in.
+    /// Whether a lane is drawn in bands. A main lane, or a span that only holds others, is left out because
+    /// its long bar would hide the rest of the band.
     fn is_in_band(&self, id: LaneId, at: Time) -> bool {
         let lane = self.lane(id);
         lane.created <= at && !lane.main && {
@@ -131,7 +134,8 @@ impl Bands<'_> {
         longest.map(|(_, id)| id).or_else(|| first.find(|&id| self.run.is_in_band(id, at)))
     }
 
-    /// What these lanes did up to `at`, between each two of the `edges`.
+    /// The shade of each cell for these lanes up to `at`. A cell is the time between two neighbouring
+    /// `edges`.
     pub fn shade(&self, lanes: Range<usize>, at: Time, edges: &[Time]) -> Vec<Shade> {
         let mut canvas =
             Canvas { edges, cells: vec![Shade::Empty; edges.len().saturating_sub(1)], known: None };

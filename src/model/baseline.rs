@@ -27,12 +27,12 @@ pub(crate) struct Baseline<'a> {
 pub(crate) struct Comparison {
     pub wall_before: Time,
     pub speedup_before: Option<f64>,
-    /// These failed, and had succeeded.
+    /// The branches that failed in this run and succeeded in the earlier one.
     pub broken: Vec<Changed>,
     pub fixed: Vec<Changed>,
-    /// These were cancelled or have not finished, and had succeeded.
+    /// The branches that were cancelled or are unfinished in this run, and succeeded in the earlier one.
     pub cut_short: Vec<Changed>,
-    /// The reverse.
+    /// The branches that succeeded in this run, and were cancelled or unfinished in the earlier one.
     pub completed: Vec<Changed>,
     pub slower: Vec<Changed>,
     pub faster: Vec<Changed>,
@@ -48,7 +48,8 @@ pub(crate) struct Changed {
     pub change: Time,
 }
 
-/// Each branch with its label and its parent's, which tell apart the tools of two agents.
+/// Each branch with its label and its parent's label. The parent's label tells apart branches of one name,
+/// such as the same tool called by two agents.
 pub(super) fn branches(run: &Run) -> impl DoubleEndedIterator<Item = (LaneId, (&str, &str))> {
     let fan_outs = run.groups(Time::MAX).filter(|(_, group)| !group.main);
     fan_outs.flat_map(move |(_, group)| {
@@ -98,7 +99,8 @@ impl<'a> Baseline<'a> {
                 lane.finished(at)
                     .map(|(_, status)| if lane.succeeded(at) { Status::Ok } else { status })
             };
-            // A branch that was cut short is not faster, nor is one slower than such a branch.
+            // A branch that was cut short has no full length, so it is never called faster, and no branch is
+            // called slower for taking longer than it did.
             let list = match (status(earlier, Time::MAX), status(lane, at), slower) {
                 (Some(Status::Ok), Some(Status::Failed), _) => &mut all.broken,
                 (Some(Status::Failed), Some(Status::Ok), _) => &mut all.fixed,
@@ -122,7 +124,8 @@ impl<'a> Baseline<'a> {
         all
     }
 
-    /// Each lane's earlier self, and the earlier lanes left over. Equal labels pair up in order.
+    /// For each lane of `run`, the matching lane of the baseline; and the baseline's lanes that have no
+    /// match. Lanes with equal labels pair up in order.
     fn matches(self, run: &Run) -> (Vec<Option<LaneId>>, Vec<LaneId>) {
         let mut unmatched: FxHashMap<_, smallvec::SmallVec<[LaneId; 2]>> = FxHashMap::default();
         for (lane, key) in branches(self.run).rev() {

@@ -41,7 +41,7 @@ impl From<&Usage> for Amounts {
     }
 }
 
-/// Reports in time order, each with the totals up to it.
+/// Reports in time order, each as its time, its own amounts and the running totals that include it.
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Series {
     reports: Vec<(Time, Amounts, Amounts)>,
@@ -77,7 +77,7 @@ impl Series {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct CpuLog {
     all: Series,
-    /// By the key of each fan-out that the branch is in, or with `None` the program's own.
+    /// The reports by the key of each fan-out that their branch is in. `None` has the program's own reports.
     by_key: FxHashMap<Option<u32>, Series>,
     unsettled: FxHashSet<Option<u32>>,
     /// What running attempts have reported so far.
@@ -89,7 +89,7 @@ pub(super) struct CpuLog {
 }
 
 impl CpuLog {
-    /// With no `lane` and no `keys` it is the program's own.
+    /// Records a report. With no `lane` and no `keys`, the report is for the program itself.
     pub fn add(&mut self, t: Time, lane: Option<LaneId>, keys: &[u32], usage: &Usage) {
         let totals = Amounts::from(usage);
         let known = lane.and_then(|lane| {
@@ -138,31 +138,33 @@ impl CpuLog {
 pub struct Cpu {
     /// Summed over all cores.
     pub time: Time,
-    /// How many there were.
+    /// How many cores there were.
     pub cores: u32,
-    /// How much longer its branches took for having to wait for one.
+    /// How much longer the branches took because they had to wait for a core.
     pub waited: Time,
-    /// Whether the run kept them busy.
+    /// Whether the run kept the cores busy.
     pub bound: bool,
 }
 
 impl Cpu {
-    /// With this share of all the cores' time used, they count as busy.
+    /// The cores count as busy if at least this share of their total time was used.
     const BUSY: f64 = 0.75;
 
-    /// No limit gets the CPU time done sooner than all the cores can.
+    /// The wall time if all cores were busy throughout. No concurrency limit can do better than this.
     pub(crate) fn least_wall(self) -> Time {
         self.time.scaled(1.0 / f64::from(self.cores))
     }
 }
 
 impl Run {
-    /// Whether the branches are commands. They have their own processes, so a stall can only be a delay in fanview.
+    /// Whether the branches are commands. They have their own processes, so a stall can only be a delay in
+    /// fanview.
     pub(crate) fn is_of_commands(&self) -> bool {
         self.cpu.commands
     }
 
-    /// For the whole run, or for a fan-out: its branches' and their descendants' time, and the program's meanwhile.
+    /// The CPU time of the whole run, or of the fan-out `group`. A fan-out counts its branches, their
+    /// descendants, and what the program itself used while the fan-out ran.
     pub(super) fn cpu(&self, group: Option<&Group>, wall: Time) -> Option<Cpu> {
         let (log, cores) = (&self.cpu, self.cpu.cores);
         let Amounts { cpu: time, starved: waited, .. } = match group {

@@ -19,7 +19,7 @@ pub struct PathEntry {
     pub time: Time,
     #[serde(skip)]
     pub(crate) lane: LaneId,
-    /// It is the wait between the end of that lane and the start of its first child.
+    /// Whether this entry is the wait between the end of `lane` and the start of its first child on the path.
     #[serde(skip)]
     pub(crate) is_queueing: bool,
 }
@@ -30,19 +30,19 @@ struct Stretch<'a> {
     label: &'a Text,
     from: Time,
     to: Time,
-    /// The children that began in this range of time belong to it.
+    /// The fan-outs of the lane that began in this range of time count as inside this stretch.
     owns: (Time, Time),
 }
 
 impl Run {
     pub(super) fn critical_path(&self, at: Time, last_finishes: &LastFinishes) -> Vec<PathEntry> {
         let mut path = Vec::new();
-        // A stack, since logs nest deeper than a thread's stack allows.
+        // This uses a stack of its own, because recursion would overflow on a deeply nested log.
         let mut pending = self.chain(None, (Time::MIN, Time::MAX), at, last_finishes);
         while let Some(stretch) = pending.pop() {
             let inside = self.chain(Some(stretch.lane), stretch.owns, at, last_finishes);
             let nested: Time = inside.iter().map(|child| child.to - child.from).sum();
-            // What a branch hands on, as to a queue, may start long after the branch has ended.
+            // Work that a branch hands on, for example to a queue, may start long after the branch has ended.
             let ended = self.lane(stretch.lane).finished(at).map_or(Time::MAX, |(t, _)| t);
             let queueing = inside.last().map(|first| first.from - ended).filter(|&wait| {
                 wait > (ended - stretch.from).max((at - self.start()).scaled(0.02))
@@ -67,7 +67,8 @@ impl Run {
         path
     }
 
-    /// From the end backwards, each the one that finished nearest to the start of the one after it.
+    /// The critical chain among the children of `parent`, latest first. It starts from the stretch that
+    /// finished last, and each next one is the stretch that finished nearest to the start of the previous.
     fn chain(
         &self,
         parent: Option<LaneId>,
@@ -106,7 +107,8 @@ impl Run {
         }
     }
 
-    /// A branch is one stretch. A main lane has one for each step, up to its wait or pause.
+    /// Adds a lane's stretches to `into`. A branch is one stretch. A main lane has one for each step, and a
+    /// wait or a pause ends a stretch.
     fn stretches<'a>(&'a self, id: LaneId, at: Time, finish: Time, into: &mut Vec<Stretch<'a>>) {
         let lane = self.lane(id);
         let Some(from) = lane.started(at) else { return };
@@ -123,7 +125,8 @@ impl Run {
         let (mut working, mut stepped) = (true, false);
         for note in lane.notes(at) {
             let (label, works) = match &note.what {
-                // The lane's start and its first step are one moment, read from the clock twice.
+                // The first step begins with the lane, although its timestamp is slightly later. So it
+                // renames the first stretch instead of starting another.
                 Noted::Step(node) if !std::mem::replace(&mut stepped, true) && working => {
                     stretch.label = node;
                     continue;

@@ -16,10 +16,10 @@ use crate::event::{Format, Text, Time};
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Figures {
-    /// For a run that was read from another program's format.
+    /// The file's format, if the run was read from another program's file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
-    /// What was left out of it or read differently on purpose, in words.
+    /// Notes on what the importer left out or read differently on purpose.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<String>,
     /// From the first event to the last.
@@ -42,11 +42,11 @@ pub struct Figures {
     pub retries: usize,
     /// Time in which a branch was ready but another held its thread.
     pub stalled: Time,
-    /// If the run reported its CPU time.
+    /// The CPU figures, if the run reported its CPU time.
     pub cpu: Option<Cpu>,
-    /// How the branches stand.
+    /// How many branches succeeded, failed and so on.
     pub branches: Branches,
-    /// In the order they failed.
+    /// The branches that failed, in the order they did.
     pub failed: Vec<FailedBranch>,
     /// Why it took so long and what to change, the most valuable first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -56,9 +56,9 @@ pub struct Figures {
     pub steps: Vec<StepTotal>,
     /// Each counter's total.
     pub counters: BTreeMap<Text, f64>,
-    /// In the order they began, nested ones included.
+    /// The fan-outs in the order they began, nested ones included.
     pub fan_outs: Vec<FanOutFigures>,
-    /// In order of start, each branch before its children. `None` while a branch is unfinished.
+    /// The path in order of start, each branch before its children. `None` while a branch is unfinished.
     pub critical_path: Option<Vec<PathEntry>>,
     /// The wall time that the critical path leaves unexplained.
     pub unexplained: Option<Time>,
@@ -86,7 +86,7 @@ impl Figures {
 pub struct StepTotal {
     /// The step, or the program of a process.
     pub name: Text,
-    /// The own time of the branches while they were in it.
+    /// The own time that branches spent in this step.
     pub work: Time,
 }
 
@@ -110,7 +110,7 @@ pub struct Source {
     pub spans: usize,
 }
 
-/// Branches counted by how they stand.
+/// Branches counted by outcome.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is a count of what it names")]
@@ -120,7 +120,7 @@ pub struct Branches {
     pub failed: u32,
     pub cancelled: u32,
     pub unfinished: u32,
-    /// They have finished, but nothing tells how.
+    /// The branches that have finished with an unknown status.
     #[serde(skip_serializing_if = "is_zero")]
     pub ended: u32,
 }
@@ -153,7 +153,7 @@ pub struct FanOutFigures {
     pub name: Option<Text>,
     /// The label of the branch that it runs inside.
     pub parent: Option<Text>,
-    /// Whether it is only known from its spans overlapping.
+    /// Whether the fan-out was inferred from overlapping spans, and not announced by the program.
     pub inferred: bool,
     /// How many branches it has.
     pub branches: usize,
@@ -201,13 +201,13 @@ pub struct FanOutFigures {
     pub what_if: Option<Vec<WhatIf>>,
     #[serde(skip)]
     pub(crate) group: GroupId,
-    /// Its branches were open side by side, but never worked at once.
+    /// Whether its branches were open at the same time but never worked at the same time.
     #[serde(skip)]
     pub(crate) took_turns: bool,
-    /// Summed over its branches.
+    /// The time that its branches were paused, summed.
     #[serde(skip)]
     pub(crate) paused: Time,
-    /// Since its beginning, as is `last_finish`.
+    /// When the last branch started. Like `last_finish`, it is counted from the fan-out's beginning.
     #[serde(skip)]
     pub(crate) last_start: Time,
     #[serde(skip)]

@@ -32,23 +32,23 @@ pub(crate) struct Group {
     /// In creation order.
     pub lanes: SmallVec<[LaneId; 4]>,
     pub(super) key: u32,
-    /// The greatest depth of this group and those before it.
+    /// The greatest depth among this group and all that began before it.
     pub(super) deepest_yet: u32,
     /// The outermost group around this one, whose timeline has every descendant's changes too.
     pub(super) root: GroupId,
-    /// The group that had the same key before.
+    /// The previous group with the same key. It becomes the latest again if the sweep takes this one back.
     pub(super) previous: Option<GroupId>,
     pub(super) opened_by: u32,
-    /// The time and the mark of its join.
+    /// The time of the join, and the index of the sweep's action that made it.
     pub(super) join: Option<(Time, u32)>,
     pub(super) nested: ThinVec<GroupId>,
-    /// In the order they finished.
+    /// The lanes that succeeded, in the order they finished.
     pub(super) succeeded: SmallVec<[LaneId; 4]>,
     pub(super) timeline: Timeline,
 }
 
 impl Group {
-    /// Any other group has no heading, no join and no figures.
+    /// Only a fan-out has a heading, a join and figures. A main lane and spans that ran in turn do not.
     pub fn is_fan_out(&self) -> bool {
         !self.main && self.inferred != Some(Grouping::InTurn)
     }
@@ -113,17 +113,20 @@ impl Run {
         self.sweep.timeline.at(at)
     }
 
-    /// How long no lane worked, how long one did, and so on. A frame cannot afford it.
+    /// How long no lane worked, how long one did, and so on. It reads every change, which is too slow for a
+    /// frame.
     pub(crate) fn time_by_concurrency(&self, at: Time) -> Vec<Time> {
         self.sweep.timeline.time_by_concurrency(self.start(), at)
     }
 
-    /// The stretches in which no lane worked, in time order. A frame cannot afford it.
+    /// The stretches in which no lane worked, in time order. It reads every change, which is too slow for a
+    /// frame.
     pub(crate) fn idle_stretches(&self) -> Vec<(Time, Time)> {
         self.sweep.timeline.idle_stretches()
     }
 
-    /// Whether it is a build or the like, whose branches may wait for each other unseen.
+    /// Whether the run is a build or the like, whose branches may wait for each other with no event to show
+    /// it.
     pub(crate) fn is_dependent(&self) -> bool {
         self.is_dependent
     }
@@ -137,7 +140,7 @@ impl Run {
         self.group(self.place(lane).0)
     }
 
-    /// The outermost fan-out that began last, but an empty one only if there is no other.
+    /// The outermost fan-out that began last. An empty one is chosen only if there is no other.
     pub(crate) fn current_fan_out(&self, at: Time) -> Option<GroupId> {
         let latest_first = self.groups_in(None, at).iter().rev().take(64);
         let fan_outs = || latest_first.clone().copied().filter(|&id| self.group(id).is_fan_out());
@@ -156,7 +159,7 @@ impl Run {
         (within(before), within(after))
     }
 
-    /// Whether the latest news is a pause, and nothing is going on beside it.
+    /// Whether the latest thing to happen was a pause, and every unfinished branch is paused or queued.
     pub(crate) fn is_paused(&self) -> bool {
         let (tally, latest) = (self.tally(self.end()), self.happenings_before(self.end()).next());
         tally.working == 0
@@ -166,7 +169,8 @@ impl Run {
             })
     }
 
-    /// The last branch to which this happened or, if that was long ago, anything did.
+    /// The branch to which `wanted` happened last or, if that was not recently, the branch with the latest
+    /// news.
     pub(crate) fn latest_to(&self, wanted: Happened, at: Time) -> Option<LaneId> {
         let of_branches =
             || self.happenings_before(at).filter(|&(_, lane, _)| !self.lane(lane).main);

@@ -6,31 +6,33 @@ use serde::Serialize;
 use super::{GroupId, Run};
 use crate::event::{Limit, Reason, Time};
 
-/// An automatic limit is summed up from this many of its latest changes.
+/// How many of an automatic limit's latest changes are read to sum it up.
 const MOST_READ: usize = 256;
 
-/// Each list is in time order.
+/// The limit changes of each owner, in time order.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Limits(FxHashMap<Owner, Vec<(Time, Limit)>>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Owner {
-    /// By the fan-out's key.
+    /// A fan-out's own limit, by the fan-out's key.
     FanOut(u32),
     Budget(u64),
-    /// Not changes, but the budgets that fan-outs with this key have drawn on.
+    /// The list under this owner holds no changes. It records which budgets the fan-outs with this key drew
+    /// on.
     Drawer(u32),
 }
 
-/// Where an automatic limit stood for most of the time after its climb, or else where the climb ended.
+/// The value at which an automatic limit spent most of its time after it stopped climbing. If it never
+/// settled, this is its latest value.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tuned {
-    /// How many it let run at once.
+    /// How many branches it let run at once.
     pub limit: u32,
-    /// How many it let start in a second, if it paced them.
+    /// How many branches it let start per second, if it paced them.
     pub per_second: Option<f64>,
-    /// What kept it there.
+    /// Why the limit stayed at this value.
     pub reason: Reason,
 }
 
@@ -39,7 +41,7 @@ pub(super) fn insert_in_order<T>(list: &mut Vec<(Time, T)>, t: Time, value: T) {
 }
 
 impl Limits {
-    /// `key` is that of the fan-out which the event names.
+    /// Records a limit event. `key` is the key of the fan-out that the event names, if it names one.
     pub fn add(&mut self, key: Option<u32>, t: Time, limit: Limit) {
         let owner = match (key, limit.budget) {
             (Some(key), Some(_)) => Owner::Drawer(key),
@@ -72,12 +74,12 @@ impl Run {
         budget.map_or(&[], |budget| limits.between(Owner::Budget(budget), Time::MIN, to))
     }
 
-    /// How many starts in a second the fan-out's budget allowed in the end, if the caller chose that.
+    /// The latest rate of the fan-out's budget in starts per second, unless that budget is automatic.
     pub(crate) fn set_rate(&self, id: GroupId) -> Option<f64> {
         self.budget_limits(id, self.end()).last().filter(|(_, limit)| !limit.auto)?.1.per_second
     }
 
-    /// Whether it draws on a budget, which may limit nothing but a counter.
+    /// Whether the fan-out draws on a budget, even one that only limits a counter.
     pub(super) fn has_budget(&self, id: GroupId, at: Time) -> bool {
         let group = self.group(id);
         !self.limits.between(Owner::Drawer(group.key), group.began, at).is_empty()
@@ -90,7 +92,7 @@ impl Run {
             .unwrap_or_else(|| self.budget_limits(id, at))
     }
 
-    /// The changes of the first budget of the run, on which perhaps only plain calls draw.
+    /// The changes of the run's first budget. It may have no fan-out, if only plain calls draw on it.
     pub(crate) fn first_budget(&self, at: Time) -> &[(Time, Limit)] {
         let number =
             |owner: &Owner| if let Owner::Budget(number) = owner { Some(*number) } else { None };
@@ -108,7 +110,7 @@ impl Run {
         })
     }
 
-    /// `None` unless the fan-out's limit is automatic to the end.
+    /// Where the fan-out's automatic limit settled. `None` unless its latest limit is automatic.
     pub(crate) fn tuned(&self, id: GroupId, at: Time) -> Option<Tuned> {
         let (_, latest) = self.limits_of(id, at).last().filter(|(_, limit)| limit.auto)?;
         let is_found = |limit: &Limit| {
@@ -122,7 +124,7 @@ impl Run {
         let length = |stretches: &[(&Limit, Time)]| stretches.iter().map(|it| it.1).sum::<Time>();
         let longest =
             found.chunk_by(|a, b| kind(a.0) == kind(b.0)).max_by_key(|alike| length(alike));
-        // What held it back for a moment on its way up is not what it found.
+        // If the limit is climbing again, a brief stop on the way up does not count as having settled.
         let wall = self.group(id).own_wall(at);
         let longest = longest.filter(|alike| is_found(latest) || length(alike) * 3 > wall);
         let median = longest.and_then(|alike| {
@@ -134,7 +136,8 @@ impl Run {
         });
         let limit = median.map_or(latest, |it| it.0);
         let reason = if is_found(limit) { limit.reason } else { Reason::Climbing };
-        // The rate of a budget is the caller's choice, and no finding.
+        // A rate is reported only if refusals led to it. Any other rate was set by the caller, not
+        // discovered.
         let per_second = limit.per_second.filter(|_| reason == Reason::Refused);
         Some(Tuned { limit: limit.at_once?, per_second, reason })
     }

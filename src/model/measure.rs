@@ -21,19 +21,20 @@ pub(super) struct Measuring<'a> {
     pub run: &'a Run,
     pub at: Time,
     pub last_finishes: LastFinishes,
-    /// By group.
+    /// This and the next two lists are indexed by group.
     progress: Vec<Progress>,
     tallies: Vec<Tally>,
     slots: Vec<OnceCell<usize>>,
 }
 
 impl Run {
-    /// With no `limits`, each fan-out's what-if gets a useful range.
+    /// The figures at `at`, with a what-if for each of `limits`. If that is empty, each fan-out gets useful
+    /// ones.
     pub(crate) fn measure(&self, at: Time, limits: &[usize]) -> Figures {
         self.measure_longest(at, limits, usize::MAX)
     }
 
-    /// The same with what-ifs for only so many of the longest fan-outs, which is much quicker.
+    /// Like `measure`, but simulates what-ifs only for the `most` longest fan-outs, which is much quicker.
     pub(crate) fn measure_longest(&self, at: Time, limits: &[usize], most: usize) -> Figures {
         let progress = self.all_progress(at);
         let tallies = self.groups(at).map(|(_, group)| group.tally(at)).collect();
@@ -54,7 +55,7 @@ impl Run {
         figures
     }
 
-    /// In the order of first use.
+    /// Each counter's name and total, in the order of first use.
     pub(crate) fn counter_totals(&self, at: Time) -> Vec<(Text, f64)> {
         let mut totals = vec![None; self.counters.len()];
         for (counter, amount) in self.lanes.iter().flat_map(|lane| lane.counts(at)) {
@@ -64,7 +65,8 @@ impl Run {
         named.filter_map(|(name, total)| Some((name.clone(), total?))).collect()
     }
 
-    /// The counters of these lanes and all inside them, unless a frame cannot afford to add them up.
+    /// The counter totals of these lanes and their descendants. `None` if there are too many to add up in a
+    /// frame.
     pub(crate) fn counters_within(
         &self,
         lanes: &[LaneId],
@@ -120,13 +122,13 @@ impl Measuring<'_> {
         self.inside_of(Some(lane))
     }
 
-    /// From its start to its finish, less its pauses and waits.
+    /// The time from a lane's start to its own or its last descendant's finish, less its pauses and waits.
     pub fn length(&self, id: LaneId) -> Time {
         let (lane, finish) = (self.run.lane(id), self.last_finishes.of(id));
         finish - lane.started.min(finish) - lane.idle(finish)
     }
 
-    /// The work in a lane of this `length` and in all inside it, in microseconds.
+    /// The work in a lane of this `length` and in its descendants, in microseconds.
     pub fn work_of(&self, lane: LaneId, length: f64) -> f64 {
         let inside =
             self.inside(lane).map(|(_, it)| (it.wall.micros() as f64, it.work.micros() as f64));
@@ -157,7 +159,8 @@ impl Measuring<'_> {
         *self.slots[id.index()].get_or_init(|| most_at_once(spans))
     }
 
-    /// `None` if the lengths of its branches are not all known, or are mostly stalls.
+    /// The fan-out as the simulator plays it. `None` if a branch is unfinished or cancelled, or if most of
+    /// the time went to stalls.
     pub fn workload(&self, id: GroupId) -> Option<Workload> {
         let mut workload = self.is_complete(id).then(|| Workload::new(self, id))?;
         if self.took_turns(id) {
@@ -179,7 +182,8 @@ impl Measuring<'_> {
             .sum()
     }
 
-    /// The peak alone would miss branches that overlap through their children.
+    /// Whether the branches were open together but worked one at a time. A peak of one does not prove that,
+    /// since branches can overlap through their children, so their lengths must also fit in the wall time.
     fn took_turns(&self, id: GroupId) -> bool {
         let lengths = self.run.members(id, self.at).iter().map(|&lane| self.length(lane));
         self.tally(id).peak <= 1
@@ -283,7 +287,8 @@ impl Measuring<'_> {
     fn simulate(&self, figures: &mut FanOutFigures, limits: &[usize]) {
         let is_playable = |_: &Workload| !self.run.group(figures.group).is_dependent;
         let Some(workload) = self.workload(figures.group).filter(is_playable) else { return };
-        // With no limit given, a late start may well have been a wait for a slot.
+        // If the fan-out announced no limit, a late start was probably a wait for a slot, so it is not
+        // replayed.
         let plain = Change { on_time: figures.limit.is_none(), ..Change::default() };
         let at = |limit| Change { limit: Some(limit), ..plain };
         let done = if workload.estimate.shared.is_some() { figures.serial } else { figures.work };

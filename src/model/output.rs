@@ -32,7 +32,8 @@ struct Output {
 }
 
 impl Output {
-    /// Cuts well below the allowance, so that it is not needed again at once. Returns the saving.
+    /// Cuts out the middle of an output that exceeds `allowance`, and returns the bytes saved. It cuts well
+    /// below the allowance, so that the next chunk does not need another cut.
     fn shorten(&mut self, allowance: usize) -> usize {
         if self.cost <= allowance {
             return 0;
@@ -44,7 +45,7 @@ impl Output {
             pieces.take_while(fits).count()
         };
         let head = fitting(&mut self.pieces.iter(), allowance / 4);
-        // An earlier gap may lie in the head, and only one is wanted.
+        // The head stops before any earlier gap, so that the old and the new gap merge into one.
         let head = self.pieces[..head].iter().take_while(|piece| piece.omitted == 0).count();
         let tail = self.pieces.len() - fitting(&mut self.pieces.iter().rev(), allowance / 2);
         let cut = &self.pieces[head..tail];
@@ -67,7 +68,7 @@ impl Output {
 pub(super) struct Outputs {
     by_lane: FxHashMap<Option<LaneId>, Output>,
     cost: usize,
-    /// How often the allowance of each lane has been halved.
+    /// How many times each lane's allowance has been halved to keep the run within its budget.
     halvings: u32,
 }
 

@@ -10,7 +10,7 @@ use crate::event::{Text, Time};
 
 const FOLLOWED_SINGLY: usize = 64;
 
-/// Ordered by which matters more where two share a screen column.
+/// Where two phases share a screen column, the one listed later is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Queued,
@@ -45,7 +45,7 @@ impl Run {
         };
         let mut children = Vec::new();
         for group in self.groups_in(Some(id), at) {
-            // A few lanes are followed one by one, so that the gaps between them show.
+            // In a small group each lane is taken separately, so that the gaps between them show.
             match self.members(*group, at) {
                 lanes if lanes.len() <= FOLLOWED_SINGLY => {
                     children.extend(self.open_stretches(lanes))
@@ -62,7 +62,8 @@ impl Run {
         (segments, state)
     }
 
-    /// From its creation to its own finish, exactly, however many children it has.
+    /// A lane's segments from its creation to its own finish. Unlike `segments`, this reads every child, so
+    /// it is exact but slow for a lane with many.
     pub(crate) fn own_segments(&self, id: LaneId, at: Time) -> Vec<Segment> {
         let groups = self.groups_in(Some(id), at).iter();
         let children: Vec<_> =
@@ -104,7 +105,7 @@ impl Run {
     fn open_stretches(&self, lanes: &[LaneId]) -> impl Iterator<Item = (Time, Time)> {
         lanes.iter().flat_map(|&id| {
             let (lane, is_dependent) = (self.lane(id), self.group_of(id).is_dependent);
-            // In a dependent group a lane that waits leaves its parent free, as it does in the sweep.
+            // In a dependent group, a waiting lane does not block its parent. The sweep has the same rule.
             let waits = lane.notes.iter().filter(|note| {
                 is_dependent && matches!(note.what, Noted::Wait | Noted::Resume(Blocker::Wait))
             });
@@ -135,7 +136,8 @@ impl Run {
                 (to, ConditionChange::Unblock(Blocker::Child)),
             ]);
         }
-        // Holding and releasing at once changes nothing, but cuts the segment there.
+        // Blocking and unblocking at the same instant leaves the state as it was, but splits the segment
+        // there.
         let cut = |t| {
             [
                 (t, ConditionChange::Block(Blocker::Stall)),

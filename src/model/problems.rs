@@ -8,13 +8,13 @@ use super::lane::LaneId;
 use super::state::State;
 use crate::event::Time;
 
-/// How many running lanes, oldest first, a frame examines.
+/// How many running lanes (the oldest) and how many retries (the latest) a frame examines.
 const EXAMINED: usize = 512;
 /// How many of the latest successes stand for a fan-out's usual length.
 const SAMPLE: usize = 101;
-/// Fewer successes than this are no basis for a judgement.
+/// With fewer successes than this, a fan-out has no usual length.
 const LEAST_SAMPLE: usize = 4;
-/// No lane is stuck before this, however quick its siblings were.
+/// An attempt shorter than this never counts as stuck, however quick its siblings were.
 const LEAST_STUCK: Time = Time::from_millis(1000);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl<'a> Problems<'a> {
         }
     }
 
-    /// The lanes that have failed, in that order.
+    /// The lanes that have failed, in the order they failed.
     pub fn failed(&self) -> &'a [LaneId] {
         &self.run.sweep.failed[..self.run.tally(self.at).count(State::Failed) as usize]
     }
@@ -84,7 +84,8 @@ impl<'a> Problems<'a> {
         stuck.chain(retrying).collect()
     }
 
-    /// When the fan-out will end, by a forecast or else if what is left takes as long as the latest successes did.
+    /// How long the fan-out still needs. This is the run's forecast if it has one. Otherwise the remaining
+    /// branches are assumed to take as long as the latest successes did.
     pub fn time_left(&self, id: GroupId) -> Option<Time> {
         if self.run.limits_of(id, self.at).last().is_some_and(|(_, limit)| limit.held) {
             return None;
@@ -94,7 +95,8 @@ impl<'a> Problems<'a> {
         let (usual, tally) = (self.usual(id)?, self.run.group(id).tally(self.at));
         let queued = tally.count(State::Queued);
         let running = tally.unfinished() - queued;
-        // With nothing queued, the finished ones are simply the quick ones and say little.
+        // With nothing queued there is no estimate: the branches that have finished are just the quick ones,
+        // and say little about those still running.
         if queued == 0
             || running == 0
             || tally.finished() < running
@@ -116,7 +118,8 @@ impl<'a> Problems<'a> {
             }
             lengths.sort_unstable();
             let (median, slow) = (lengths[lengths.len() / 2], lengths[lengths.len() * 9 / 10]);
-            // While most still run, the quick ones are all that has been seen.
+            // While most started branches are still running, only the quick ones have finished, so none is
+            // called stuck.
             let judged = tally.finished() >= tally.unfinished() - tally.count(State::Queued);
             Some(Usual {
                 median,

@@ -93,7 +93,8 @@ impl Run {
         self.progress_from(self.subtotal(id, at, &FxHashMap::default()), id, at)
     }
 
-    /// Each group's progress at its join. Inner ones join first, and are not added up again.
+    /// Each group's progress at its join. Inner groups join first, so their subtotals are reused for outer
+    /// ones.
     pub(crate) fn progress_at_joins(&self, joins: &[(Time, GroupId)]) -> Vec<Progress> {
         let (mut known, latest) =
             (FxHashMap::default(), joins.last().map_or(Time::MIN, |join| join.0));
@@ -137,7 +138,7 @@ impl Run {
         groups.map(|((id, _), subtotal)| self.progress_from(subtotal, id, at)).collect()
     }
 
-    /// In one pass, however deeply the groups nest.
+    /// Every group's subtotal, worked out in one pass however deeply the groups nest.
     fn all_subtotals(&self, at: Time) -> Vec<Subtotal> {
         let mut subtotals: Vec<_> = self.groups(at).map(|(_, g)| Subtotal::of(g, at)).collect();
         for (id, group) in self.groups(at).rev() {
@@ -150,8 +151,7 @@ impl Run {
         subtotals
     }
 
-    /// Of inferred fan-outs, which may be anywhere in the tree, the one that saved most time,
-    /// if any saved enough to matter.
+    /// The inferred fan-out, at any depth, that saved the most time. `None` if none saved enough to matter.
     pub(crate) fn foremost_fan_out(&self) -> Option<GroupId> {
         let groups = self.groups(self.end()).zip(self.all_subtotals(self.end()));
         let inferred = groups.filter(|((_, group), _)| group.inferred == Some(Grouping::Overlap));

@@ -10,7 +10,7 @@ use crate::event::{Time, is_hand_over};
 /// Deals out items, each with its start and finish, to the lowest slot that is free.
 /// Each slot's items are in time order.
 pub(super) fn fill_slots<T>(mut items: Vec<(Time, Time, T)>) -> Vec<Vec<T>> {
-    // One of no length goes first at its instant, so that it takes no slot of its own.
+    // An item of zero length goes first among those that start with it, so that it needs no extra slot.
     items.sort_by_key(|&(start, finish, _)| (start, finish > start));
     let mut slots: Vec<Vec<T>> = Vec::new();
     let (mut busy, mut free) = (BinaryHeap::new(), BinaryHeap::new());
@@ -29,7 +29,8 @@ pub(super) fn fill_slots<T>(mut items: Vec<(Time, Time, T)>) -> Vec<Vec<T>> {
     slots
 }
 
-/// How many slots these starts and finishes need, where a hand-over that overlaps slightly needs none of its own.
+/// How many slots these starts and finishes need. A span that starts just before another ends is taken to be
+/// a hand-over, and reuses that slot.
 pub(super) fn most_at_once(spans: impl Iterator<Item = (Time, Time)>) -> usize {
     let mut spans: SmallVec<[_; 16]> = spans.filter(|(start, finish)| start <= finish).collect();
     spans.sort_unstable_by_key(|&(start, finish)| (start, finish > start));

@@ -16,7 +16,7 @@ pub(crate) struct Spread {
     pub median: Time,
     /// 95% of the branches took no longer.
     pub usual_most: Time,
-    /// The longest first.
+    /// The longest branches with their lengths, the longest first.
     pub longest: Vec<(Time, LaneId)>,
     /// A branch beyond this is far longer than its siblings.
     pub far_longer: Time,
@@ -28,7 +28,8 @@ pub(crate) struct Spread {
 
 /// The length beyond which a branch is far longer than its siblings, of which there are `count`.
 pub(super) fn far_longer_than(median: Time, upper_quartile: Time, count: usize) -> Time {
-    // Among thousands, a few are long by chance. This is the longest to expect if the lengths are log-normal.
+    // Among thousands of branches, a few are long by chance. `by_chance` is the largest multiple of the
+    // median to expect if the lengths are log-normal.
     let quartiles = if count > 1000 { (2.0 * (count as f64).ln()).sqrt() / 0.675 } else { 0.0 };
     let by_chance = upper_quartile.ratio(median).unwrap_or(1.0).powf(quartiles).min(10.0);
     // Among lengths that are widely spread anyway, a long one is nothing special.

@@ -60,7 +60,7 @@ pub(crate) enum Blocker {
     Child,
 }
 
-/// A change to a lane's [`Condition`]. Each one can be taken back.
+/// A change to a lane's [`Condition`]. Each can be reverted, so that the sweep can rewind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ConditionChange {
     Start,
@@ -73,7 +73,8 @@ pub(super) enum ConditionChange {
 pub(super) struct Condition {
     started: bool,
     finished: Option<Status>,
-    /// By [`Blocker`], but for children, of which there may be millions.
+    /// How many of each [`Blocker`] apply. Children have a wider count of their own, since there may be
+    /// millions.
     blockers: [i16; Blocker::Child as usize],
     children: i32,
 }
@@ -104,7 +105,7 @@ impl Condition {
         }
     }
 
-    /// Where several holds apply, the first one here names the state.
+    /// Where several blockers apply, the first one matched below decides the state.
     pub fn state(&self) -> State {
         let held = |blocker: Blocker| self.blockers[blocker as usize] != 0;
         match self.finished {

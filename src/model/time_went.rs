@@ -1,7 +1,7 @@
 //! The wall time in parts that add up to it.
 //!
-//! At each moment every slot of a fan-out is doing one of these things. A part is the time that the
-//! slots spent on it, divided by their number.
+//! At each moment, every slot of a fan-out is spending its time on one of the parts of [`TimeWent`]. A part
+//! is the time that all slots spent on it, divided by the number of slots.
 
 use serde::Serialize;
 
@@ -21,7 +21,7 @@ pub struct TimeWent {
     pub retries: Time,
     /// Slots stood empty after the last branch had started.
     pub tail: Time,
-    /// Slots stood empty before that.
+    /// Slots stood empty before the last branch had started.
     pub late_starts: Time,
     /// Branches were paused, or their starts were held.
     pub paused: Time,
@@ -47,7 +47,7 @@ impl TimeWent {
         self.shared + self.retries + self.tail + self.late_starts + self.paused + self.outside
     }
 
-    /// The same shares of exactly this much time.
+    /// The parts scaled to add up to exactly `wall`. The largest part absorbs the rounding error.
     fn fitted(&self, wall: Time) -> Self {
         let mut fitted = Self::default();
         fitted.add(self, wall);
@@ -62,7 +62,7 @@ impl TimeWent {
 }
 
 impl Measuring<'_> {
-    /// For the run, and for each group by its index.
+    /// The parts for the whole run, and the parts for each group by its index.
     pub(super) fn time_went(&self) -> (TimeWent, Vec<TimeWent>) {
         let mut groups = vec![TimeWent::default(); self.run.groups(self.at).count()];
         for (id, group) in self.run.groups(self.at).rev() {
@@ -79,11 +79,12 @@ impl Measuring<'_> {
         (whole.fitted(wall), groups)
     }
 
-    /// The parts of the groups in a lane, and how long they take together. Where several run at
-    /// once, the one that began first has that time.
+    /// The summed parts of the groups in a lane, and the time that those groups cover. Time in which several
+    /// groups ran is given to the one that began first.
     fn of_inside(&self, parent: Option<LaneId>, groups: &[TimeWent]) -> (TimeWent, Time) {
         let (mut parts, mut covered, mut until) = (TimeWent::default(), Time::ZERO, Time::MIN);
-        // A main lane's fan-outs stand beside it, and its other time is outside them anyway.
+        // Main lanes are skipped. Their fan-outs are counted here as their siblings, and the rest of their
+        // time is outside any fan-out.
         for (id, progress) in self.inside_of(parent).filter(|&(id, _)| !self.run.group(id).main) {
             let began = self.run.group(id).began;
             let fresh = (began + progress.wall - began.max(until)).max(Time::ZERO);
@@ -93,7 +94,7 @@ impl Measuring<'_> {
         (parts, covered)
     }
 
-    /// For a main lane, or spans that ran in turn.
+    /// The parts for a main lane, or for spans that ran in turn.
     fn of_steps(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
         let mut parts = TimeWent { outside: self.progress(id).wall, ..TimeWent::default() };
         for &lane in self.run.members(id, self.at) {
@@ -104,7 +105,7 @@ impl Measuring<'_> {
         parts
     }
 
-    /// Summed over the slots.
+    /// The parts for a fan-out, summed over its slots.
     fn of_slots(&self, id: GroupId, groups: &[TimeWent]) -> TimeWent {
         let (run, at, group) = (self.run, self.at, self.run.group(id));
         let (lanes, estimate) = (run.members(id, at), self.estimate(id));
@@ -145,7 +146,8 @@ impl Measuring<'_> {
         // After the last finish, a fan-out stays open only to wait for more branches.
         let awaiting = (last_start - group.began)
             + (group.began + self.progress(id).wall - self.last_finish(id)).max(Time::ZERO);
-        // Slots that a changing limit or a budget kept empty were not there to be used.
+        // Slots that a changing limit or a budget kept empty were not available, so the average number in use
+        // is counted instead.
         let is_steered = run.limits_of(id, at).len() > 1
             || matches!(estimate.shared, Some(Shared::Budget { .. }));
         let (by_hand, asked) = run.time_held(id, at);

@@ -15,7 +15,8 @@ pub(super) struct Change {
     pub t: Time,
     pub from: State,
     pub to: State,
-    /// Whether the lane is counted by state here, or only adds its work.
+    /// Whether the lane is counted by state in this timeline. Otherwise it only adds to totals such as the
+    /// work.
     pub member: bool,
 }
 
@@ -49,7 +50,8 @@ impl Timeline {
     }
 
     pub fn at(&self, t: Time) -> Tally {
-        // The checkpoints are few enough to stay in the cache, so they are searched first.
+        // The checkpoints are few enough to stay in the CPU's cache, so they are searched instead of the
+        // changes.
         let first = self.checkpoints.partition_point(|tally| tally.changed <= t) * CHECKPOINT_EVERY;
         let later = self.changes[first..].iter();
         let mut tally = self.after(first + later.take_while(|change| { change.t } <= t).count());
@@ -86,8 +88,8 @@ impl Timeline {
         stretches
     }
 
-    /// The fewest lanes that worked while another waited for something shared, apart from the
-    /// moments in which it changed hands. It goes through every change.
+    /// The fewest lanes that worked while another lane waited for something shared. Counts that were only
+    /// brief, as when a lock changes hands, are ignored. It goes through every change.
     pub fn fewest_beside_waiters(&self, at: Time) -> u32 {
         let (mut tally, mut time_with) = (Tally::default(), BTreeMap::<u32, Time>::new());
         for change in self.changes.iter().take_while(|change| { change.t } <= at) {
@@ -124,11 +126,11 @@ pub(crate) struct Tally {
     pub alone: Time,
     pub stalled: Time,
     pub backoff: Time,
-    /// Summed over the lanes that waited for something shared.
+    /// The time that lanes waited for something shared, summed over the lanes.
     pub contended: Time,
-    /// How long at least one of them did.
+    /// How long at least one lane was waiting for something shared.
     pub saturated: Time,
-    /// The work that was done meanwhile.
+    /// The work that was done during the `saturated` time.
     pub saturated_work: Time,
     pub working: u32,
     pub peak: u32,
@@ -182,7 +184,7 @@ impl Tally {
     }
 
     fn apply(&mut self, &Change { t, from, to, member }: &Change) {
-        // Within one instant the order of changes means nothing, so no peak is taken there.
+        // Changes at one instant come in no meaningful order, so the peak is only updated when time moves on.
         if t > self.changed {
             self.hold_until(t);
             self.changed = t;

@@ -11,11 +11,11 @@ use super::baseline::branches;
 use super::{Run, State};
 use crate::event::{Status, Text, Time};
 
-/// A change is told only if it is this share of the earlier length, and this long.
+/// A change is reported only if it is at least this share of the earlier length, and at least this long.
 const LEAST_STEP: (f64, Time) = (0.1, Time::from_millis(20));
-/// Starting processes varies by this much on a busy machine, so a gate lets it pass.
+/// The time to start processes varies this much on a busy machine, so such a slowdown counts as noise.
 const JITTER: Time = Time::from_millis(100);
-/// A gate compares with so many earlier runs at most.
+/// The latest run is compared with at most this many earlier runs.
 const MOST_COMPARED: usize = 10;
 
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +24,7 @@ pub(crate) struct PastRun {
     pub wall: Time,
     pub branches: u32,
     pub failed: u32,
-    /// It was neither stopped nor cut short.
+    /// Whether the run went on to its end, without being stopped or cut short.
     pub is_whole: bool,
     /// The share of the wall time that its longest branch took.
     #[serde(skip)]
@@ -106,7 +106,8 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     values.sum::<f64>() / count
 }
 
-/// The split that fits the `lengths` best, if the two sides differ by over `sigmas` times what noise would make.
+/// Finds the run at which the `lengths` changed level, as the split in two that fits them best. `None` unless
+/// the change is large enough to report, and over `sigmas` times what noise would cause.
 fn find_step(lengths: &[(usize, Time)], least_noise: f64, sigmas: f64) -> Option<Step> {
     let level = |part: &[(usize, Time)]| mean(part.iter().map(|it| log(it.1)));
     let misfit = |part: &[(usize, Time)]| {
@@ -176,7 +177,7 @@ impl Series {
         self.runs.len()
     }
 
-    /// By how much a branch's length varies from one run to the next, apart from what all branches do together.
+    /// The noise in a branch's length from one run to the next, leaving out changes that all branches share.
     fn branch_noise(&self) -> f64 {
         let mut changes = vec![Vec::new(); self.runs.len()];
         for pair in self.branches.values().flat_map(|records| records.windows(2)) {
@@ -188,11 +189,13 @@ impl Series {
             let common = median(changes.clone()).unwrap_or_default();
             changes.into_iter().map(move |change| (change - common).abs())
         });
-        // For normal noise, this turns the median deviation of a difference into the standard deviation of one length.
+        // For normally distributed noise, the factor 1.05 turns the median deviation of a difference into the
+        // standard deviation of one length.
         median(deviations.collect()).unwrap_or_default() * 1.05
     }
 
-    /// What the branches' noise does to the wall time. It averages out over them, except in the one that ends the run.
+    /// The noise in the wall time that the branches' noise causes. It averages out over many branches, except
+    /// for the noise of the branch that ends the run.
     fn wall_noise(&self, branch_noise: f64) -> f64 {
         self.runs.last().map_or(0.0, |run| {
             branch_noise
@@ -200,7 +203,8 @@ impl Series {
         })
     }
 
-    /// `None` if no earlier run is whole. Runs with failures count only if all have some.
+    /// Compares the latest run with earlier whole runs, or gives `None` if there are none. Runs with failures
+    /// are used only if every whole run has failures.
     pub fn slowdown(&self) -> Option<Slowdown> {
         let whole = || self.runs.iter().rev().skip(1).filter(|run| run.is_whole);
         let has_clean = whole().any(|run| run.failed == 0);
@@ -211,7 +215,8 @@ impl Series {
         } else {
             walls.iter().copied().reduce(f64::max)
         }?;
-        // Differences between neighbours leave out a lasting change, which a plain deviation would take for noise.
+        // Noise is measured between neighbouring runs, because a plain deviation would count a lasting change
+        // as noise.
         let seen = mean(walls.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0)).sqrt();
         let noise = seen.max(self.wall_noise(self.branch_noise()))
             * (1.0 + 1.0 / walls.len() as f64).sqrt();
@@ -225,7 +230,7 @@ impl Series {
         let whole = self.runs.iter().enumerate().filter(|(_, run)| run.is_whole);
         let walls: Vec<_> = whole.map(|(number, run)| (number, run.wall)).collect();
         let wall = find_step(&walls, self.wall_noise(noise), 4.0);
-        // Among many branches some are unlucky, so each must stand out further.
+        // Among many branches, some look slower by chance, so the threshold rises with their number.
         let sigmas =
             (2.0 * ((self.branches.len() * self.runs.len()).max(1) as f64).ln()).sqrt() + 1.0;
         let (mut slower, mut flaky, mut added) = (Vec::new(), Vec::new(), None);
@@ -241,7 +246,7 @@ impl Series {
             }) {
                 added = added.max(Some((records[0].length, label)));
             }
-            // A branch that broke and stayed broken, or was broken and then mended, changes only once.
+            // A branch that broke for good, or was mended for good, flips only once and is not flaky.
             let flips = records.windows(2).filter(|pair| pair[0].failed != pair[1].failed).count();
             let retried = succeeded().filter(|it| it.retried).count();
             if flips > 1 || retried > 1 && retried * 2 >= lengths.len() {

@@ -12,19 +12,20 @@ use super::Verdict;
 use crate::event::{Span, Text};
 
 pub(super) const TOKENS: [&str; 2] = ["input tokens", "output tokens"];
-/// Further attributes share one hash.
+/// How many attributes a span keeps separately. Any further ones are combined into one hash.
 const MOST_KEPT: usize = 24;
 const LONGEST_SHOWN: usize = 200;
 const MOST_KEYS_REMEMBERED: usize = 4096;
 
-/// Words of keys whose values differ between attempts at one call.
+/// A key with one of these words is ignored, because its value differs between attempts at the same call and
+/// would keep them from being matched as retries.
 const VOLATILE: &str = "attempt attempts retry retries resend status error exception result outcome response output completion \
     finish usage count cost duration elapsed latency time timestamp thread pid tid peer port socket span traceparent otel \
     sampler internal code guid uuid";
-/// Words of keys whose values may be private.
+/// A key with one of these words may have a private value, which is not shown.
 const PRIVATE: &str = "prompt prompts input message messages content text body statement query header headers args arguments \
     command instructions email session user";
-/// Last words of keys whose values say what a call was for.
+/// A key that ends in one of these words says what a call was for, so its value may be shown in a label.
 const NAMING: &str = "url full uri target path route file filename filepath detail id index item name table shard page";
 
 #[derive(Clone)]
@@ -32,10 +33,10 @@ pub(crate) enum Role {
     Ignored,
     Label,
     Counter(Text),
-    /// It says how the span ended.
+    /// The attribute says how the span ended.
     Outcome,
     Shown,
-    /// With the key under which its hash is kept.
+    /// Only a hash of the value is kept, under this key.
     Hashed(Text),
 }
 
@@ -67,7 +68,8 @@ impl Attributes {
             Role::Ignored => {}
             Role::Label => verdict.label = decode(value),
             Role::Outcome => verdict.note(key, decode(value)),
-            // A span that gives a count under two conventions has it once.
+            // The amount replaces any earlier one, so a count given under two naming conventions is not
+            // doubled.
             Role::Counter(name) => {
                 let amount = decode(value).parse().ok().filter(|amount: &f64| amount.is_finite());
                 span.counters.extend(amount.map(|amount| (name.clone(), amount)));
@@ -112,7 +114,9 @@ fn role_of(key: &str) -> Role {
         "label" | "otel.name" => Role::Label,
         _ if let Some(name) = counter(key) => Role::Counter(name.into()),
         _ if Verdict::wants(key) => Role::Outcome,
-        // A key is as often that of a stored object. A hash gives away no long key, but it could a password.
+        // A name that ends in `key` often means a stored object, so it is hashed to tell calls apart. A hash
+        // does not reveal a long API key, but a password could be guessed from it, so other secrets are
+        // dropped.
         _ if is_secret(key) => {
             if last == "key" {
                 hashed()
@@ -156,7 +160,8 @@ pub(crate) fn fit_to_show(value: &str) -> Text {
     shown
 }
 
-/// The counter that an attribute adds to. Cached and reasoning tokens are inside the others already.
+/// The counter that an attribute adds to. Cached and reasoning tokens have none, since the input and output
+/// counts already include them.
 pub(super) fn counter(key: &str) -> Option<&str> {
     match key {
         "gen_ai.usage.input_tokens"

@@ -1,4 +1,4 @@
-//! Spans from any source, kept small, each once.
+//! Stores the spans from any source compactly. A span that arrives twice is stored once.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,12 +14,12 @@ pub(crate) struct Node {
     /// Ids are opaque and long, so only a hash of each is kept.
     pub key: u64,
     pub parent: Option<u64>,
-    /// These four are numbers for [`Forest::text`].
+    /// This and the next three fields are interned strings, which [`Forest::text`] looks up.
     pub trace: u32,
     pub category: u32,
     pub worker: u32,
     pub service: u32,
-    /// Its part of [`Forest::attributes`].
+    /// The range of [`Forest::attributes`] that belongs to this span.
     pub attributes: Range<u32>,
     pub name: Text,
     pub start: Time,
@@ -27,29 +27,29 @@ pub(crate) struct Node {
     pub extra: Option<Box<Extra>>,
 }
 
-/// What most spans do not have.
+/// The fields that most spans lack. They are boxed separately to keep a [`Node`] small.
 #[derive(Default, PartialEq)]
 pub(crate) struct Extra {
     pub error: Option<Text>,
     pub details: Text,
-    /// What it is, if its format knows that it is not work.
+    /// A description of the span, if its format knows that it is not work.
     pub not_work: Option<&'static str>,
-    /// It stands for the run itself, and gives the run its start and its end.
+    /// Whether the span stands for the run itself, and so gives the run its start and its end.
     pub is_whole_run: bool,
     pub counters: BTreeMap<Text, f64>,
     pub retries: Vec<SpanRetry>,
     pub part_of: Text,
     pub inside: Option<Id>,
-    /// How it ended, if the file says so outright. Otherwise its error decides.
+    /// How the span ended, if the file says so outright. Otherwise it failed if it has an `error`.
     pub status: Option<Status>,
-    /// For a span that never ended, how long it is known to have been open.
+    /// For a span that never ended, the last time at which it is known to have been open.
     pub open_until: Option<Time>,
     /// Stretches in which it did no work, in time order.
     pub waits: Vec<(Time, Time)>,
 }
 
 impl Node {
-    /// How it ended, with its error if that says anything.
+    /// How the span ended, with its error message unless that is empty.
     pub fn outcome(&self) -> (Status, Option<Text>) {
         let Some(Extra { status, error, .. }) = self.extra.as_deref() else {
             return (Status::Ok, None);
@@ -61,7 +61,7 @@ impl Node {
 
 pub(crate) struct Forest {
     pub(crate) nodes: Vec<Node>,
-    /// Each has the number of its key.
+    /// The attributes of all spans, each as its interned key and its value.
     pub(crate) attributes: Vec<(u32, Text)>,
     texts: Vec<Text>,
     numbers: FxHashMap<Text, u32>,
@@ -69,9 +69,9 @@ pub(crate) struct Forest {
     by_key: FxHashMap<u64, u32>,
     /// How many spans with a start and an end have been seen, repeats included.
     pub complete: usize,
-    /// How many have been forgotten to make room.
+    /// How many spans have been dropped to make room.
     pub forgotten: usize,
-    /// How many were skipped for having no start.
+    /// How many spans were skipped for having no start.
     pub(crate) timeless: usize,
 }
 
@@ -125,7 +125,7 @@ impl Forest {
         first..self.attributes.len() as u32
     }
 
-    /// Whether its spans came with ids.
+    /// Whether the spans came with ids, by which they can name their parents. Chrome's spans do not.
     pub(crate) fn names_parents(&self) -> bool {
         !self.by_key.is_empty()
     }
@@ -144,7 +144,8 @@ impl Forest {
         self.nodes.push(node);
     }
 
-    /// A span that is sent again, or that was open before, takes its own place. Returns that place, unless it brought no news.
+    /// Adds a span, or replaces the stored copy of it if that is still open. Returns the span's position, or
+    /// `None` if it was already stored with its end.
     pub fn add(&mut self, span: Span) -> Option<usize> {
         let Span {
             trace,
@@ -195,7 +196,8 @@ impl Forest {
             extra: (extra != Extra::default()).then(|| extra.into()),
         };
         let first = *self.by_key.entry(node.key).or_insert(self.nodes.len() as u32) as usize;
-        // Ids do repeat between different spans, and those are all kept.
+        // Different spans sometimes share an id, so times and names are compared too, and such spans are all
+        // kept.
         let is_same = |known: &&mut Node| {
             known.start == start
                 && (known.end.is_none()
@@ -219,13 +221,14 @@ impl Forest {
         }
     }
 
-    /// For an importer, which gives `None` for a span with no start.
+    /// Adds a span from an importer. `None` stands for a span with no start, which is only counted.
     pub fn add_if_timed(&mut self, span: Option<Span>) {
         self.timeless += usize::from(span.is_none());
         span.map(|span| self.add(span));
     }
 
-    /// Beyond `most` spans, forgets the older half of those that have ended.
+    /// If there are more than `most` spans, keeps the newest `most / 2` and a bounded number of older open
+    /// ones.
     pub fn keep_within(&mut self, most: usize) {
         if self.nodes.len() <= most {
             return;

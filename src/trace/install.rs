@@ -1,7 +1,7 @@
-//! Gives a program that has no subscriber one with the span layer.
+//! Installs a subscriber with the span layer, for a program that has no subscriber.
 //!
-//! That waits for the program's first span, since it may yet set up a subscriber of its own, and
-//! that would panic if there were one already.
+//! Installation waits for the program's first span. Until then the program may still set up a subscriber of
+//! its own, which would panic if fanview's were already in place.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +18,8 @@ pub(super) static HAS_LAYER: AtomicBool = AtomicBool::new(false);
 /// The subscriber to install, and the one that listens for the first span.
 static WAITING: Mutex<Option<(Dispatch, Dispatch)>> = Mutex::new(None);
 
-/// While two subscribers exist, `tracing` tells both of each new place in the code, whether or not they are in use.
+/// A layer that notices the program's first span without being installed. This works because, while two
+/// subscribers exist, `tracing` tells both about each new callsite, whether or not they are in use.
 struct FirstSpan;
 
 impl<S: Subscriber> Layer<S> for FirstSpan {

@@ -16,13 +16,13 @@ use super::attributes::{counter, is_secret};
 use super::install::HAS_LAYER;
 use crate::event::{self, Format, Kind, Sink, Span, SpanRetry, Text, Time};
 
-/// Of a first field that stands in for a label, this many bytes are used.
+/// When a span has no label, at most this many bytes of its first field are added to its name.
 const LONGEST_DETAIL: usize = 80;
 
 /// Spawned tasks belong to no branch, so their spans go to the watch that began first.
 static WATCHING: RwLock<Option<Sink>> = RwLock::new(None);
 
-/// Makes a sink the one for spans, unless there is one, until this is dropped.
+/// While this guard lives, spans outside any branch go to the sink that was claimed. Only one can exist.
 pub(crate) struct SpanSink(());
 
 impl SpanSink {
@@ -89,7 +89,7 @@ impl Open {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        // `tracing` reuses its ids.
+        // Spans get ids from this counter, because `tracing` reuses its own ids.
         static NEXT: AtomicU64 = AtomicU64::new(1);
 
         let branch = crate::branch::current();
@@ -97,7 +97,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
             branch.as_ref().map(|branch| branch.sink().clone()).or_else(|| WATCHING.read().clone());
         let (Some(sink), Some(current)) = (sink, context.span(id)) else { return };
         let inside = branch.and_then(|branch| branch.id());
-        // A branch that lies between two spans is the nearer parent.
+        // If a branch began between the parent span and this span, the branch is the parent instead.
         let parent = current.parent().and_then(|parent| {
             let extensions = parent.extensions();
             extensions
@@ -130,14 +130,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
             && let Some(open) = span.extensions_mut().get_mut::<Open>()
         {
             values.record(&mut Fields::new(&mut open.span));
-            // Only the event that opens a span has the time of its start.
+            // An event at exactly the span's start marks its opening, so an update must be at least 1 µs
+            // later.
             open.send(open.sink.now().max(open.span.start + Time::from_micros(1)));
         }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let Some(span) = context.event_span(event) else { return };
-        // Formatting a field may run code that uses this span, so its lock is not held meanwhile.
+        // Formatting a field may run code that uses this span, so the span is locked only afterwards, to
+        // avoid a deadlock.
         let mut said = Span::default();
         let mut fields = Fields::new(&mut said);
         event.record(&mut fields);
@@ -176,7 +178,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLanes {
 struct Fields<'a> {
     span: &'a mut Span,
     wants_detail: bool,
-    /// A step of swiftide-tasks, whose `branch` gives its lane.
+    /// Whether the span is a step of swiftide-tasks, whose `branch` field says which lane it belongs to.
     is_step: bool,
     message: Text,
     retry: Option<Text>,

@@ -19,7 +19,7 @@ pub(crate) struct Selection {
 pub(super) enum Choice {
     Kept,
     Unwanted,
-    /// With what to call it.
+    /// The span is not work. The text describes it for the report.
     NotWork(&'static str),
 }
 

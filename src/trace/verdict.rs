@@ -7,13 +7,14 @@ use crate::event::{Span, Text};
 const LONGEST_REASON: usize = 1 << 10;
 const LONGEST_DETAILS: usize = 16 << 10;
 
-/// What has been read of a span, that counts only once all of it has.
+/// Collects what a span's status, attributes and events say. They can come in any order, so `apply` is called
+/// only once the whole span has been read.
 #[derive(Default)]
 pub(crate) struct Verdict {
     pub failed: bool,
-    /// That of its status, which goes before an exception's.
+    /// The message of the span's status, which is preferred to an exception's message.
     pub message: Text,
-    /// What it asks to be called.
+    /// The label that an attribute gives the span in place of its name.
     pub label: Text,
     exception: Text,
     /// The type of the error.
@@ -34,14 +35,15 @@ impl Verdict {
             b"error" => self.failed |= value == "true",
             b"otel.status_code" => self.failed |= value == "ERROR",
             _ => {
-                // The conventions let a span have this attribute only if it failed.
+                // OpenTelemetry's conventions allow `error.type` only on a span that failed.
                 self.failed |= key == b"error.type" && !value.is_empty();
                 self.note_event(key, value);
             }
         }
     }
 
-    /// Takes an attribute of one of its events. An exception alone is no failure, since it may have been handled.
+    /// Takes an attribute of one of the span's events. An exception alone does not fail the span, since it
+    /// may have been handled.
     pub fn note_event(&mut self, key: &[u8], value: Text) {
         if let Some(field) = self.field(key).filter(|_| !value.is_empty()) {
             *field = value;

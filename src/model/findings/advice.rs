@@ -1,4 +1,4 @@
-//! What to change about a fan-out: at most one limit, and then the order.
+//! Advice for a fan-out: at most one new limit, and then whether to start the longest branches first.
 
 use super::fan_outs::Family;
 use super::{Advice, FindingKind};
@@ -7,13 +7,15 @@ use crate::event::{Reason, Time};
 use crate::model::simulate::Change;
 use crate::model::{Basis, Shared, State, Tuned};
 
-/// Beyond what the evidence speaks for, advice goes at most this many times as far.
+/// An advised limit is at most this many times the highest one that was used or that the evidence supports.
 const BOLDEST_STEP: usize = 8;
-/// A limit is advised only if it is this close to the best, so that following it costs nothing.
+/// A limit is advised only if its wall time is within this share of the best, so that following the advice
+/// costs next to nothing.
 const CLOSE_TO_BEST: f64 = 0.01;
-/// With fewer than this for each core, real cores stand idle now and then while jobs start and end.
+/// Advice does not lower a limit below this many jobs per core. With fewer, real cores stand idle now and
+/// then while jobs start and end.
 const JOBS_PER_CORE: usize = 4;
-/// This much longer still counts as no slower.
+/// A wall time of up to this multiple of the real one still counts as no slower.
 const NO_SLOWER: f64 = 1.025;
 
 impl Family<'_> {
@@ -30,7 +32,8 @@ impl Family<'_> {
         };
         let widest = self.workloads.iter().map(|it| it.0.branches).max().unwrap_or(0);
         let best = workload.best_limit(Change::default(), most, CLOSE_TO_BEST);
-        // Another fan-out of the family may have more branches than the one that was searched.
+        // Only the longest fan-out was searched. If running all its branches at once is best, the limit must
+        // also cover the widest fan-out of the family.
         let best =
             best.map(
                 |best| {
@@ -45,7 +48,8 @@ impl Family<'_> {
         };
         let best = best.map(|best| best.max(fewest.min(slots)));
 
-        // A budget or an automatic limit has the say, unless that was stopped by its own upper bound.
+        // No limit is advised where a budget or an automatic limit is in control, unless the automatic limit
+        // stopped at its own upper bound.
         let is_free =
             |tuned: Tuned| tuned.reason == Reason::Most && best > Some(tuned.limit as usize);
         let tuned = self.measuring.run.tuned(first.group, self.measuring.at);
@@ -59,7 +63,8 @@ impl Family<'_> {
             let wall = self.wall_with(|_| Change { limit: Some(best), ..Change::default() });
             let change = if first.took_turns { Advice::Parallel } else { Advice::Limit(best) };
             let advice = FindingKind::Advice { change, wall, basis: basis_at(best) };
-            // A lower limit that is no slower spares whatever is shared, and one that loses no item is worth waiting for.
+            // A lower limit is advised even if it saves no time, in two cases: it relieves the shared
+            // resource without being slower, or refusals are making branches fail.
             let spares = shared.is_some()
                 && (refuses || 2 * best <= slots)
                 && estimate.basis != Basis::Assumed;
@@ -80,7 +85,7 @@ impl Family<'_> {
         if reached - wall >= self.least && !refuses && !loses_items {
             let basis = basis_at(limit.unwrap_or(slots));
             let advice = FindingKind::Advice { change: Advice::LongestFirst, wall, basis };
-            // It builds on the limit, so it comes after that.
+            // This advice assumes the advised limit, so its worth is capped to rank it after that advice.
             let worth = (reached - wall)
                 .min(limit.map_or(Time::MAX, |_| (self.wall - reached).max(self.least)));
             self.found.push((advice, worth));
@@ -103,7 +108,7 @@ impl Family<'_> {
         }
     }
 
-    /// Whether a refusal was the end of any branch.
+    /// Whether any branch failed for good because a server refused it.
     fn loses_items(&self) -> bool {
         let (run, at) = (self.measuring.run, self.measuring.at);
         let with_failures = self

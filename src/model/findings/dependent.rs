@@ -10,11 +10,12 @@ use crate::event::Time;
 use crate::model::measure::Measuring;
 use crate::model::{Figures, Phase};
 
-/// A number at once looks like a limit if the run spent this share of its time there, and next to none above.
+/// A concurrency looks like a limit if the run spent at least the first share of its wall time at that
+/// concurrency, and at most the second share above it.
 const AT_LIMIT: (f64, f64) = (0.4, 0.1);
 
 impl Measuring<'_> {
-    /// `least` is the time that is worth telling.
+    /// The findings about a dependent run. `least` is the shortest time that is worth reporting.
     pub(super) fn about_dependent(&self, figures: &Figures, least: Time) -> Vec<Finding> {
         let time_with = self.run.time_by_concurrency(self.at);
         let mut findings = Vec::new();
@@ -40,7 +41,7 @@ impl Measuring<'_> {
         findings
     }
 
-    /// Those that worked for a time worth telling while nothing else did, the longest first.
+    /// The branches that worked for at least `least` while nothing else did, the longest first.
     fn ran_alone(&self, figures: &Figures, least: Time) -> Vec<LongBranch> {
         let (run, at) = (self.run, self.at);
         let long = run.lanes().filter(|(_, lane)| lane.elapsed(at) >= Some(least));

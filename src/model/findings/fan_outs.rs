@@ -20,9 +20,9 @@ const CLOSE_TO_REAL: f64 = 0.85;
 /// The fan-outs that one line of a program opened, such as the tool calls of every agent.
 pub(super) struct Family<'a> {
     pub measuring: &'a Measuring<'a>,
-    /// Longest first.
+    /// The fan-outs, the longest first.
     pub members: Vec<&'a FanOutFigures>,
-    /// Those that can be simulated, each with its wall time when nothing is changed.
+    /// The members that can be simulated, each with its simulated wall time when nothing is changed.
     pub workloads: Vec<(&'a FanOutFigures, Workload, Time)>,
     pub wall: Time,
     pub least: Time,
@@ -76,7 +76,8 @@ impl<'a> Family<'a> {
 
     fn examine(mut self) -> Vec<(FindingKind, Time)> {
         let (run, first) = (self.measuring.run, self.members[0]);
-        // Inside a fan-out that something shared holds back, more at once would only join the same queue.
+        // If an enclosing fan-out is held back by a shared resource, a higher limit here would only lengthen
+        // the queue for that resource. So no limit is advised.
         let mut around = run.lanes_around(first.group).take(16).map(|lane| run.place(lane).0);
         let is_held_back = around.any(|id| self.measuring.estimate(id).shared.is_some());
         let shared = if is_held_back { None } else { self.sharing() };
@@ -86,7 +87,8 @@ impl<'a> Family<'a> {
         if run.group(first.group).is_dependent {
             let long = self.long_branches().map(|(mut branches, median)| {
                 let excess = (branches[0].length - median).min(self.wall);
-                // In a build, lengths differ as a matter of course, so only those that weigh on the whole are told.
+                // Lengths in a build always differ widely, so only branches that matter to the whole run are
+                // reported.
                 branches.retain(|branch| branch.length >= self.least);
                 (FindingKind::LongBranches { branches, median, wall: self.wall }, excess)
             });
@@ -110,15 +112,17 @@ impl<'a> Family<'a> {
     /// The run's wall time with this change to each of the fan-outs.
     pub(super) fn wall_with(&self, change: impl Fn(&Workload) -> Change) -> Time {
         let saving = |(fan_out, workload, unchanged): &(&FanOutFigures, Workload, Time)| {
-            // How long refusals drag on depends on a backoff that the simulator only guesses at.
+            // The simulator only guesses at the backoff after refusals, so the real wall time is the better
+            // baseline for a new limit or rate.
             let refuses = workload.estimate.shared.is_some_and(Shared::refuses);
             let change = change(workload);
             let is_tuned = change.limit.is_some() || change.rate.is_some();
             let before = if refuses && is_tuned { fan_out.wall } else { *unchanged };
             let after =
                 if change == Change::default() { before } else { workload.play(change).wall };
-            // A simulation that is slower than the real run would promise more than there is to save,
-            // and hide that another limit is slower still.
+            // If the simulation is slower than the real run, its saving is scaled down, or it would promise
+            // more than there is to save. If it is far slower, a new limit or rate is compared with the real
+            // wall time, or a change that is slower than the real run could look like a gain.
             let share = fan_out.wall.ratio(before).unwrap_or(1.0).min(1.0);
             let saving = if is_tuned && share < CLOSE_TO_REAL {
                 fan_out.wall - after
@@ -162,7 +166,7 @@ impl<'a> Family<'a> {
                 let saturated = self.measuring.tally(first.group).saturated;
                 self.found.push((FindingKind::Shared { shared, refused, paced: None }, saturated));
             }
-            // The automatic limit has told of these.
+            // The `Tuned` finding above covers these already.
             Some(Shared::Refusing { .. } | Shared::Rate { .. } | Shared::Slowing { .. })
                 if tuned.is_some() => {}
             Some(shared) if shared.refuses() || waited >= self.least => {
@@ -184,7 +188,8 @@ impl<'a> Family<'a> {
         shared
     }
 
-    /// Among four branches or more, by those that succeeded: the length that is far longer than most, and the median.
+    /// The length beyond which a branch counts as far longer than its siblings, and the median length. Both
+    /// come from the branches that succeeded. `None` with fewer than four branches or three successes.
     fn far_longer(&self, workload: &Workload) -> Option<(Time, Time)> {
         let (run, at) = (self.measuring.run, self.measuring.at);
         let all = run.members(workload.group, at).iter().zip(workload.lengths());
@@ -199,7 +204,8 @@ impl<'a> Family<'a> {
         Some((far_longer_than(median, upper_quartile, lengths.len()).max(noticeable), median))
     }
 
-    /// The longest first, with the median of their siblings.
+    /// The branches that are far longer than their siblings, the longest first, and the siblings' median
+    /// length.
     fn long_branches(&self) -> Option<(Vec<LongBranch>, Time)> {
         let (run, at) = (self.measuring.run, self.measuring.at);
         let (mut branches, mut median) = (Vec::new(), None);
@@ -224,7 +230,8 @@ impl<'a> Family<'a> {
                 (self.wall - wall).max(Time::ZERO),
             ));
         }
-        // With one slot every branch runs alone, and one that was held was not running.
+        // Running alone means nothing with one slot, where every branch does. Nor is a straggler reported if
+        // pauses or waits for something shared may explain its time alone.
         let first = self.members[0];
         let straggler = first.straggler.as_ref().filter(|straggler| {
             straggler.alone >= self.least.max((first.time_went.paused + first.time_went.shared) * 2)
@@ -250,7 +257,7 @@ impl<'a> Family<'a> {
     fn late_starts(&mut self) {
         let first = self.members[0];
         if self.workloads.iter().any(|it| it.1.has_late_starts()) {
-            // With no limit given, late starts are also all that kept it from running at once.
+            // If the fan-out had no limit, only the late starts kept its branches from all running at once.
             let limit = Some(first.limit.map_or(usize::MAX, |limit| limit as usize));
             let wall = self.wall_with(|_| Change { limit, on_time: true, ..Change::default() });
             let by_limit_alone = self.wall_with(|_| Change { limit, ..Change::default() });
@@ -263,7 +270,8 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// The simulator leaves out pauses and waits for a turn, so they are what it cannot account for.
+    /// Reports the wall time lost to pauses and to waits for a turn. The simulator leaves those out, so their
+    /// cost is how much longer the real fan-out took than the simulated one.
     fn holds(&mut self) {
         let (first, unchanged) = (self.workloads[0].0, self.workloads[0].2);
         let waits = if first.took_turns { Time::ZERO } else { first.turn_wait };

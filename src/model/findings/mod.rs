@@ -1,4 +1,4 @@
-//! Why a run took as long as it did, and what to change, as values. `report` words them.
+//! Why a run took as long as it did, and what to change. Findings are data, which `report` puts into words.
 
 mod advice;
 mod dependent;
@@ -13,7 +13,7 @@ use super::measure::Measuring;
 use super::{Basis, Figures, LaneId, Shared, Tuned};
 use crate::event::{Text, Time};
 
-/// What is worth less than this share of the run's wall time is not told.
+/// Most findings are reported only if at least this share of the run's wall time is at stake.
 const WORTH_TELLING: f64 = 0.03;
 
 /// One thing that shaped a run's wall time, or would shorten it.
@@ -27,7 +27,7 @@ pub struct Finding {
     pub at_stake: Time,
     /// The position in [`Figures::fan_outs`] of the fan-out that it is about.
     pub fan_out: Option<usize>,
-    /// How many fan-outs it is about. They have one name, and that is the longest.
+    /// How many fan-outs the finding is about. They share a name, and `fan_out` is the longest of them.
     pub fan_outs: usize,
 }
 
@@ -37,22 +37,23 @@ pub struct Finding {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum FindingKind {
-    /// So many branches failed.
+    /// This many branches failed.
     Failed { branches: u32 },
-    /// So many had not finished.
+    /// This many branches had not finished.
     Unfinished { branches: u32 },
-    /// So many were cancelled.
+    /// This many branches were cancelled.
     Cancelled { branches: u32 },
     /// The branches competed for something.
     Shared {
         #[serde(flatten)]
         shared: Shared,
-        /// How many attempts it turned away.
+        /// How many attempts were refused.
         refused: usize,
-        /// For a rate: the `wall` with the starts spaced to keep under it.
+        /// For a rate limit: the simulated wall time with the starts spaced out to stay under the rate.
         paced: Option<Time>,
     },
-    /// An automatic limit settled, having caused so many `refused` attempts.
+    /// An automatic limit settled on a value. `refused` is how many attempts were refused while it was in
+    /// use.
     Tuned {
         #[serde(flatten)]
         tuned: Tuned,
@@ -60,37 +61,43 @@ pub enum FindingKind {
     },
     /// New starts were held for this `time`, `by_hand` or else because a server asked for it.
     StartsHeld { by_hand: bool, time: Time },
-    /// Something to change. With an assumed `basis`, the `wall` is the best that can happen.
+    /// A change to make. If the `basis` is assumed, `wall` is a best case.
     Advice { change: Advice, wall: Time, basis: Basis },
-    /// Attempts were refused, but not as a limit or a rate would refuse them.
+    /// Attempts were refused, but in no pattern that a concurrency limit or a rate limit explains.
     Refused { attempts: usize },
-    /// These were far longer than the `median` of their siblings. The `wall` has them as short as that.
+    /// These `branches` were far longer than the `median` of their siblings. `wall` is simulated with them
+    /// shortened to the median.
     LongBranches { branches: Vec<LongBranch>, median: Time, wall: Time },
     /// The last branch ran by itself for a time.
     Straggler { label: Text, alone: Time },
-    /// Retries cost this much branch time, or `at_most` that. The `wall` has none.
+    /// Retries took `cost` of branch time, which is an upper bound if `at_most` is set. `wall` is simulated
+    /// without retries.
     Retries { cost: Time, at_most: bool, wall: Time },
-    /// Slots stood empty for want of branches. The `wall` has all of them ready at the start.
+    /// Slots stood empty because branches arrived late. `wall` is simulated with all of them ready at the
+    /// start.
     LateStarts { last: Time, wall: Time },
-    /// Branches that had started were `paused`, or else waited, for this `time` in all.
+    /// Started branches were held up for this `time` in all: by pauses if `paused`, or else by waits for a
+    /// turn.
     Held { paused: bool, time: Time },
     /// Branches were ready for this `time` in all while another held their thread.
     Stalls { time: Time },
-    /// Steps outside any fan-out, of which this one took `longest`.
+    /// Much time went to steps outside any fan-out. The longest step is `label`, which took `longest`.
     Steps { label: Text, longest: Time },
-    /// One span that belongs to no fan-out.
+    /// Much time went to one span that belongs to no fan-out.
     LongSpan { label: Text },
-    /// What a branch had handed on waited, as in a queue, `after` that branch had ended.
+    /// The branch named by `after` handed on work that started only well after it had ended, as in a queue.
     Queueing { after: Text },
-    /// Only one branch worked. These did so for longest, each with that time.
+    /// For much of the run only one branch worked. `branches` has those that worked alone longest, each with
+    /// its time alone.
     Alone { branches: Vec<LongBranch> },
-    /// So many worked at once, and hardly ever more, which looks like a limit.
+    /// For much of the run `at_once` branches worked, and hardly ever more, which looks like a limit.
     AtLimit { at_once: usize },
-    /// On average it `used` so many of the `cores`.
+    /// On average the run kept `used` of its `cores` busy.
     CoreUse { used: f64, cores: u32 },
-    /// No branch worked.
+    /// For much of the run no branch worked.
     Idle,
-    /// No limit would make it shorter than this `floor`, or with none, it ran all at once already.
+    /// A higher limit would gain little. `floor` is the fan-out's wall time with no limit, or `None` if all
+    /// its branches already ran at once.
     NoGain { floor: Option<Time> },
 }
 
@@ -124,7 +131,7 @@ impl Finding {
         Self { kind, at_stake, fan_out: None, fan_outs: 0 }
     }
 
-    /// What went wrong comes first, then what held the run back, what to change, and the rest.
+    /// The sort key. What went wrong comes first, then what held the run back, what to change, and the rest.
     fn rank(&self) -> (u8, Reverse<Time>) {
         let rank = match self.kind {
             FindingKind::Failed { .. }
@@ -150,7 +157,8 @@ impl Measuring<'_> {
             findings.extend(self.about_dependent(figures, least));
         }
         findings.sort_by_key(Finding::rank);
-        // A pace or a hold is the reason that no branch worked, and has been told as that.
+        // Idle time that paced or held starts explain has its own finding, so it is not reported again as
+        // `Idle`.
         let holds_starts = |it: &&Finding| match it.kind {
             FindingKind::Tuned { tuned, .. } => tuned.per_second.is_some(),
             FindingKind::Shared { shared: Shared::Budget { .. }, .. }
@@ -159,7 +167,7 @@ impl Measuring<'_> {
         };
         let held: Time = findings.iter().filter(holds_starts).map(|it| it.at_stake).sum();
         findings.retain(|it| it.kind != FindingKind::Idle || it.at_stake >= held + least);
-        // That there is nothing to gain is worth saying once, and only where no advice says otherwise.
+        // `NoGain` is reported at most once, and not at all if there is advice, which would contradict it.
         let mut said = findings.iter().any(|it| matches!(it.kind, FindingKind::Advice { .. }));
         findings.retain(|it| {
             !matches!(it.kind, FindingKind::NoGain { .. }) || !std::mem::replace(&mut said, true)

@@ -6,7 +6,8 @@ use crate::model::Figures;
 use crate::model::measure::Measuring;
 
 impl Measuring<'_> {
-    /// `least` is the time that is worth telling. What cannot be acted on must be three times that.
+    /// The findings about the run as a whole. `least` is the shortest time that is worth reporting. A finding
+    /// that the user cannot act on needs three times as much.
     pub(super) fn about_run(&self, figures: &Figures, least: Time) -> Vec<Finding> {
         let (run, counts) = (self.run, figures.branches);
         let mut findings = Vec::new();
@@ -20,7 +21,7 @@ impl Measuring<'_> {
                 tell(kind, Time::ZERO);
             }
         }
-        // Branches stall side by side, so the sum says little of the wall time.
+        // Branches stall at the same time, so the sum is divided by the slots to estimate the wall time lost.
         let slots = figures.fan_outs.iter().map(|fan_out| fan_out.slots).fold(1, usize::max);
         let stalled = figures.stalled.scaled(1.0 / slots as f64);
         if figures.stalled > figures.work.scaled(0.1) && stalled >= least {

@@ -1,14 +1,16 @@
-//! A fan-out's attempts, as whatever they share saw them.
+//! A fan-out's attempts, as a server or another shared resource would have seen them.
 
 use crate::event::refusal::is_refusal;
 use crate::event::{Status, Time};
 use crate::model::{GroupId, LaneId, Run, State, Tally};
 
-/// How many of a fan-out's first branches inference reads, unless its waves are too wide for that.
+/// Inference reads this many of a fan-out's first branches, or more if needed to cover `WAVES_IN_WINDOW`
+/// waves. A wave is as many branches as ran at once.
 const USUAL_WINDOW: usize = 1024;
 const WAVES_IN_WINDOW: usize = 4;
 const WIDEST_WAVE: usize = 2048;
-/// Among this many fan-outs, a small one's own timing says little and reading them all takes long.
+/// In a run with more groups than this, fan-outs below `SMALL` branches are not examined. Their timing says
+/// little, and reading them all would be slow.
 const MANY_GROUPS: usize = 1000;
 const SMALL: usize = 64;
 /// Fewer branches than this cannot show a queue.
@@ -26,7 +28,7 @@ pub(in crate::model) enum Ended {
 /// Times are in seconds.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::model) struct Attempt {
-    /// Its branch's position among those that were asked about.
+    /// The position of the attempt's branch among the lanes given to `attempts_of`.
     pub branch: usize,
     pub from: f64,
     pub to: f64,
@@ -42,13 +44,14 @@ impl Attempt {
         self.to - self.from
     }
 
-    /// With the backoff after it.
+    /// The attempt's length plus the backoff after it.
     pub fn cost(&self) -> f64 {
         self.length() + self.backoff.unwrap_or(0.0)
     }
 }
 
-/// In the order that they began. Each one's pauses and waits are taken off its beginning.
+/// The attempts of these lanes, in the order they began. An attempt's start is moved later by its pauses and
+/// waits, so that its length leaves them out.
 pub(in crate::model) fn attempts_of(run: &Run, lanes: &[LaneId], at: Time) -> Vec<Attempt> {
     let mut attempts = Vec::with_capacity(lanes.len());
     let seconds = |t: Time| (t - run.start()).secs();
@@ -61,7 +64,7 @@ pub(in crate::model) fn attempts_of(run: &Run, lanes: &[LaneId], at: Time) -> Ve
             Some((_, Status::Failed)) => failure(lane.error(at).unwrap_or_default()),
             _ => Ended::Not,
         };
-        // A branch with a great many retries would make the reading of its notes quadratic.
+        // Each attempt reads the lane's notes again, so retries are capped to avoid quadratic time.
         let retries =
             lane.retries(at).take(64).map(|(t, it)| (t, failure(&it.reason), Some(it.backoff)));
         let mut usages = lane.usages(at).peekable();
@@ -88,9 +91,10 @@ pub(in crate::model) fn attempts_of(run: &Run, lanes: &[LaneId], at: Time) -> Ve
 /// The first branches of a fan-out, which stand for all of it.
 pub(super) struct Window<'a> {
     lanes: &'a [LaneId],
-    /// When the first branch beyond it started. Later attempts ran beside others that are not in it.
+    /// When the first branch outside the window started. Attempts that began later are left out, because they
+    /// ran beside branches that the window does not have.
     cutoff: Time,
-    /// When the last of them finished, or the moment asked about.
+    /// When the window's last branch finished, or the moment asked about if one is still running.
     pub end: Time,
     /// The most branches that the fan-out could have run at once.
     pub limit: usize,
@@ -138,7 +142,8 @@ impl<'a> Window<'a> {
 
 /// How many attempts were under way at each moment.
 pub(super) struct Crowd {
-    /// Each change, with the attempt-seconds before it and the number under way after it.
+    /// For each change: its time, the attempt-seconds up to then, and the number of attempts under way after
+    /// it.
     changes: Vec<(f64, f64, f64)>,
     pub peak: usize,
 }
@@ -158,13 +163,13 @@ impl Crowd {
         Self { changes: steps.into_iter().map(change).collect(), peak: peak as usize }
     }
 
-    /// How many were under way as this one began, itself included.
+    /// How many attempts were under way when `attempt` began, itself included.
     pub fn at_start(&self, attempt: &Attempt) -> f64 {
         let passed = self.changes.partition_point(|change| change.0 <= attempt.from);
         self.changes[..passed].last().map_or(1.0, |change| change.2)
     }
 
-    /// How many were under way on average during this one, itself included.
+    /// How many attempts were under way on average during `attempt`, itself included.
     pub fn during(&self, attempt: &Attempt) -> f64 {
         let total = |t: f64| {
             let passed = &self.changes[..self.changes.partition_point(|change| change.0 <= t)];

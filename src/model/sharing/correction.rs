@@ -1,4 +1,4 @@
-//! Adds up what each fan-out's evidence takes off the work of a run, or of a fan-out around it.
+//! Corrects the serial time of a run or a fan-out for what the fan-outs inside it lost to shared resources.
 
 use rustc_hash::FxHashMap;
 
@@ -6,10 +6,10 @@ use super::Basis;
 use crate::event::Time;
 use crate::model::{GroupId, Run};
 
-/// How many groups side by side are examined. Of more than this, a sample stands for the rest.
+/// How many sibling groups are examined. If there are more, a sample stands for the rest.
 const MOST_EXAMINED: usize = 8;
 const MOST_LEVELS: u32 = 12;
-/// Among more groups than this, not even the largest is looked for.
+/// A sample also includes the largest group, unless finding it would mean searching more groups than this.
 const MOST_SEARCHED: usize = 2048;
 
 #[derive(Clone, Copy, Default)]
@@ -20,7 +20,8 @@ struct Correction {
 }
 
 impl Run {
-    /// What to add to the work and the backoff, for the time one at a time, and how that is known.
+    /// What to add to the work and the backoff to get the serial time, and how that is known. `group` is
+    /// `None` for the whole run.
     pub(in crate::model) fn correction(&self, group: Option<GroupId>, at: Time) -> (Time, Basis) {
         let found = group.map_or_else(
             || {
@@ -57,12 +58,12 @@ impl Run {
             || group.limit == Some(1)
             || tally.total() < 2
             || tally.peak < 2 && begun == 0;
-        // Sharing that was found inside says more than the lack of any sign of it here.
+        // If sharing was found in nested groups, their basis is used: it says more than finding no sign here.
         let own = Some(estimate.basis).filter(|_| !is_in_turn && inside.change >= Time::ZERO);
         Correction { basis: own.max(inside.basis), ..inside }
     }
 
-    /// For groups that stand side by side in this much `wall` time.
+    /// The summed correction of sibling groups that lie within this much `wall` time.
     fn correct_each(
         &self,
         groups: &[GroupId],

@@ -5,17 +5,17 @@ use super::{Basis, Estimate, Shared, mean};
 use crate::event::{Reason, Time};
 use crate::model::{GroupId, Run, Tally, Tuned};
 
-/// A budget has set the pace if a branch waited for it for this share of the time.
+/// A budget counts as setting the pace if some branch was waiting for it for over this share of the time.
 const MOSTLY: f64 = 0.5;
-/// So many attempts must have run well below a knee, to show how long one takes alone.
+/// At least this many of the least crowded attempts are averaged to estimate how long an attempt takes alone.
 const LEAST_UNCROWDED: usize = 8;
 
-/// What the attempts of a window add up to, for the evidence of an automatic limit.
+/// A summary of a window's attempts, used to interpret what an automatic limit found.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Summary {
-    /// The share of their cost that was not spent on refusals.
+    /// The share of the attempts' cost that was not spent on refusals.
     admitted: f64,
-    /// The mean length of the least crowded successes, as a share of that of all.
+    /// The mean length of the least crowded successes, as a share of the mean length of all successes.
     alone: f64,
     at_once: f64,
 }
@@ -27,7 +27,8 @@ impl Summary {
         let succeeded = attempts.iter().filter(|it| it.ended == Ended::Ok && it.length() > 0.0);
         let usual = mean(succeeded.clone().map(Attempt::length));
         let at_once = mean(succeeded.clone().map(|it| crowd.during(it) * it.length())) / usual;
-        // In a queue it is the crowd at the start that makes an attempt wait, even if that thins out later.
+        // In a queue, an attempt's wait depends on the crowd when it started, even if the crowd thins out
+        // later.
         let crowded = |it: &Attempt| (crowd.during(it).max(crowd.at_start(it)), it.length());
         let mut by_crowd: Vec<_> = succeeded.map(crowded).collect();
         by_crowd.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -38,7 +39,8 @@ impl Summary {
 }
 
 impl Run {
-    /// `None` unless the fan-out's limit was automatic and has met something, or has climbed far enough to show that there is nothing.
+    /// What an automatic limit revealed. `None` unless the limit ran into refusals or a slowdown, or climbed
+    /// to its upper bound without meeting either.
     pub(super) fn found_by_tuning(
         &self,
         id: GroupId,
@@ -52,7 +54,7 @@ impl Run {
         let summary = summary.or((reason == Reason::Refused).then_some(unhindered))?;
         let (shared, needed) = match (reason, per_second) {
             (Reason::Refused, Some(per_second)) => {
-                // One at a time, a rate would still be a rate.
+                // A rate limit also applies to branches that run one at a time, so it bounds the serial time.
                 let least =
                     f64::from(tally.finished()) / per_second / (tally.work + tally.backoff).secs();
                 (Shared::Rate { per_second, burst: 1.0 }, summary.admitted.max(least))
@@ -85,7 +87,8 @@ impl Run {
         let rate = self.budget_limits(id, at).last().and_then(|(_, limit)| limit.per_second);
         let per_second = rate.filter(|rate| starts > rate * MOSTLY);
         let least = tally.saturated.ratio(tally.work + tally.backoff).unwrap_or(1.0);
-        // Fan-outs side by side wait for each other, which one at a time they would not.
+        // Only an outermost fan-out's rate bounds its serial time. Nested fan-outs also wait for each other,
+        // which they would not do one at a time.
         let needed =
             if self.group(id).depth == 0 && per_second.is_some() { least.max(1.0) } else { 1.0 };
         Some(Estimate::of(Shared::Budget { at_once, per_second }, Basis::Measured, needed))

@@ -14,7 +14,8 @@ impl Run {
         if self.cpu.cores == 0 && tally.contended == Time::ZERO {
             return None;
         }
-        // Only an outermost timeline has the work of the descendants too. Otherwise theirs decide.
+        // Only an outermost group's timeline includes its descendants' work. An inner group with nested
+        // groups therefore gives no estimate, and leaves that to those groups.
         if group.root != id && !group.nested.is_empty()
             || tally.work + tally.contended <= Time::ZERO
         {
@@ -24,7 +25,8 @@ impl Run {
         let used = self.cpu.of_group(group, wall);
         let is_noticeable = |wait: Time| wait > tally.work.scaled(NOTICEABLE);
         let cores = Shared::Cores { cores: self.cpu.cores, others: self.other_threads(at) };
-        // A branch that ran alone would wait for other programs just as much in a rerun.
+        // If branches never overlapped, any wait for a core was due to other programs, and a serial run would
+        // have it too.
         let is_starved = is_noticeable(used.starved) && self.tally(at).peak > 1;
         let starved = if is_starved {
             (used.starved.secs() - used.cpu.secs() * (cores.slowdown(1.0) - 1.0))
@@ -36,11 +38,12 @@ impl Run {
 
         if is_noticeable(tally.contended) && tally.contended > used.starved {
             let at_once = tally.saturated_work.ratio(tally.saturated).unwrap_or(1.0).max(1e-3);
-            // What keeps less than one branch working, such as a slow rate, holds up a lone one too.
-            // Inside other branches, the cause is as likely the fan-outs beside this one.
+            // A resource that keeps less than one branch working, such as a slow rate, would hold up a serial
+            // run too. That is not assumed for a nested fan-out, whose waits may be caused by its neighbours.
             let least =
                 if group.root == id { tally.saturated.secs() / spent.max(1e-6) } else { 0.0 };
-            // Until it is full most of the time, how much it can serve is only roughly known.
+            // Unless the resource was full most of the time, its capacity is only roughly known, so the
+            // estimate is not trusted above the peak that was seen.
             let most =
                 if tally.saturated >= wall.scaled(0.6) { usize::MAX } else { tally.peak as usize };
             let lock = Estimate::of(Shared::Lock { at_once }, Basis::Measured, needed.max(least));
@@ -50,7 +53,8 @@ impl Run {
             used.cpu + used.starved + used.slept >= tally.work.scaled(1.0 - AGREEMENT);
         let is_mostly_starved = used.starved >= tally.work.scaled(0.5);
         if is_starved && (is_all_seen || is_mostly_starved) {
-            // What the jobs get beside other programs depends on where the system puts them.
+            // When other programs compete, the jobs' share of the cores depends on the system's scheduler, so
+            // the figure is only an estimate.
             let (basis, most) = match cores.slowdown(1.0) {
                 ..=1.1 => (Basis::Measured, usize::MAX),
                 _ => (Basis::Estimated, tally.peak as usize),
@@ -62,7 +66,8 @@ impl Run {
                 ..Estimate::of(cores, Basis::Assumed, needed)
             })
         } else {
-            // One branch at a time would not have met a lock that stops two.
+            // A run with one branch at a time could not have revealed a lock, so it says nothing of higher
+            // limits.
             let up_to = if tally.peak > 1 { usize::MAX } else { 1 };
             is_all_seen.then(|| Estimate::independent(Basis::Measured, up_to))
         }
@@ -70,8 +75,9 @@ impl Run {
 
     /// How many threads of other programs competed for the cores.
     ///
-    /// Every thread that wanted a core was slowed alike, by the ratio that was measured for the run's
-    /// own. So each guess at that number implies how much CPU time the others got, and one guess fits.
+    /// Every thread that wanted a core is assumed to be slowed by the ratio that was measured for the run's
+    /// own threads. A guess at the number of other threads then implies how much CPU time they got. Bisection
+    /// finds the guess that matches the CPU time which other programs really used.
     pub(in crate::model) fn other_threads(&self, at: Time) -> f64 {
         let Amounts { cpu, starved, busy, .. } = self.cpu.all(at);
         let (cores, wall) = (f64::from(self.cpu.cores), (at - self.start()).secs());
@@ -97,11 +103,12 @@ impl Run {
 }
 
 impl Shared {
-    /// How many times as long each of this many threads or branches takes, where all are slowed alike.
+    /// The factor by which each thread or branch is slowed when `count` of them run at once.
     pub(in crate::model) fn slowdown(self, count: f64) -> f64 {
         match self {
             Self::Cores { cores, others } => {
-                // Threads are whole, so cores are loaded unevenly, and a lone new one gets a lighter one.
+                // A thread cannot be split between cores, so the load is uneven, and a single new thread gets
+                // one of the less loaded cores.
                 let cores = f64::from(cores.max(1));
                 let luck = if count <= 1.0 { (cores - 1.0) / 2.0 } else { 0.0 };
                 ((count + others - luck) / cores).max(1.0)

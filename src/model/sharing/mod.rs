@@ -1,7 +1,7 @@
 //! What a fan-out's branches share, and so how long they would take one at a time.
 //!
-//! Each file is one kind of evidence. Every frame asks for this, so it reads running totals and a
-//! bounded window of attempts, never every lane.
+//! Each submodule handles one kind of evidence. Every frame asks for an estimate, so the code reads only
+//! running totals and a bounded window of attempts, never every lane.
 
 mod attempts;
 mod correction;
@@ -24,10 +24,10 @@ use super::{GroupId, Run, Tally};
 use crate::event::Time;
 use attempts::Window;
 
-/// Two estimates that differ by less than this share tell the same story.
+/// Two estimates that differ by less than this share are taken to agree.
 const AGREEMENT: f64 = 0.15;
 
-/// How a speedup is known, from the surest.
+/// How a speedup is known. The variants go from the most certain to the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
@@ -35,7 +35,7 @@ pub enum Basis {
     Measured,
     /// It is inferred from the run's timing, its refusals or a run at another concurrency.
     Estimated,
-    /// Nothing shows what load does to a branch, so it is taken to do nothing.
+    /// Nothing shows how load affects a branch, so it is assumed to have no effect.
     Assumed,
 }
 
@@ -48,16 +48,19 @@ pub enum Shared {
     /// This many `cores`, for which `others` threads of other programs compete too.
     #[non_exhaustive]
     Cores { cores: u32, others: f64 },
-    /// A lock or a pool that they were seen to wait for. It keeps `at_once` of them working.
+    /// A lock or a pool that branches were seen to wait for. It keeps `at_once` of them working.
     #[non_exhaustive]
     Lock { at_once: f64 },
-    /// A [`Budget`](crate::Budget) that kept `at_once` of them working, or let so many start `per_second`.
+    /// A [`Budget`](crate::Budget) that kept `at_once` branches working, or let `per_second` start each
+    /// second.
     #[non_exhaustive]
     Budget { at_once: f64, per_second: Option<f64> },
-    /// A server that queues what it cannot serve `at_once`. A branch also spends `overhead` away from it.
+    /// A server that serves `at_once` requests and queues the rest. Each branch also spends `overhead`
+    /// outside the server.
     #[non_exhaustive]
     Queue { at_once: u32, overhead: Time },
-    /// Something that slows them all beyond `at_once`. A `steepness` over 1 makes it do less in all.
+    /// Something that slows all branches when more than `at_once` run. With a `steepness` over 1, running
+    /// more at once lowers the total throughput.
     #[non_exhaustive]
     Slowing { at_once: f64, steepness: f64 },
     /// A server that refuses more than `at_once`.
@@ -79,10 +82,10 @@ impl Shared {
 pub(super) struct Estimate {
     pub shared: Option<Shared>,
     pub basis: Basis,
-    /// The time one at a time, as a share of the work and the backoff.
+    /// The serial time, as a share of the work plus the backoff.
     pub needed: f64,
-    /// The limits that the evidence speaks for. Below them it may be slower than the model says,
-    /// and above them branches may be refused or meet something that has not shown yet.
+    /// The limits that the evidence supports. Below this range the fan-out may be slower than the model says.
+    /// Above it, branches may be refused or meet a bottleneck that has not shown yet.
     pub trusted: RangeInclusive<usize>,
 }
 
@@ -95,7 +98,8 @@ impl Estimate {
         Self { shared: Some(shared), basis, needed, trusted: 1..=usize::MAX }
     }
 
-    /// The stronger evidence stands, unless the weaker has found a wait that it could not see.
+    /// Keeps this estimate, unless the `weaker` evidence has found a wait that this one missed. An estimate
+    /// that is only assumed also gives way to a weaker one that roughly agrees.
     fn or_weaker(self, weaker: Option<Self>) -> Self {
         let adds_to_it = |weaker: &Self| {
             weaker.needed < self.needed * (1.0 - AGREEMENT)
@@ -115,8 +119,8 @@ struct Inferred {
     summary: Option<limits::Summary>,
 }
 
-/// The latest inference for each large fan-out, with the end and the work of its window. It saves
-/// time and changes no result, so copies of a run do without it.
+/// The latest inference for each large fan-out, valid while its window has the same end and the same work.
+/// The cache changes no result, so a clone starts empty and comparisons ignore it.
 #[derive(Debug, Default)]
 pub(super) struct Cache(Mutex<FxHashMap<GroupId, ([Time; 2], Inferred)>>);
 
@@ -137,7 +141,7 @@ impl Run {
         self.estimate_from(id, &self.group(id).tally(at), at)
     }
 
-    /// `tally` is the group's at that moment.
+    /// The estimate from all kinds of evidence together. `tally` must be the group's tally at `at`.
     pub(super) fn estimate_from(&self, id: GroupId, tally: &Tally, at: Time) -> Estimate {
         let measured = self.measured(id, tally, at);
         let Inferred { compared, queue, refusals, trial, summary } = self.inferred(id, tally, at);
@@ -152,7 +156,7 @@ impl Run {
             Some(found)
                 if by_cores.is_none() && (self.has_budget(id, at) || measured.is_none()) =>
             {
-                // A queue that shows in the timing tells more exactly where the knee is.
+                // If the timing also shows a queue, that gives the server's capacity more exactly.
                 return queue.filter(|_| found.shared.is_some()).unwrap_or(found);
             }
             _ => {}
@@ -165,7 +169,8 @@ impl Run {
             let slowed = measured.map_or(1.0, |measured| measured.needed.min(1.0));
             return Estimate { needed: refusals.needed * slowed, ..refusals };
         }
-        // Timing would find these waits again, in lengths that the work no longer includes.
+        // Measured lock waits and stalls are already left out of the work. Inference from timing would find
+        // the same waits and subtract them twice, so it is skipped.
         let is_lock = |it: &&Estimate| matches!(it.shared, Some(Shared::Lock { .. }));
         let nothing = || Estimate::independent(Basis::Assumed, tally.peak as usize);
         if let Some(lock) = measured.as_ref().filter(is_lock) {
@@ -181,7 +186,8 @@ impl Run {
         // Where all the time was seen to go to computing and sleeping, there is no hidden wait to find.
         let is_all_seen = measured.as_ref().is_some_and(|it| it.shared.is_none());
         let (queue, compared) = if is_all_seen { (None, None) } else { (queue, compared) };
-        // A real run one at a time leaves nothing to infer, but a queue still tells where it fills up.
+        // An earlier serial run settles the serial time. A queue that agrees with it is still kept, because
+        // it tells the server's capacity.
         let queue = queue.filter(|queue| {
             let settled = earlier.as_ref().filter(|earlier| earlier.basis == Basis::Measured);
             settled.is_none_or(|settled| (queue.needed / settled.needed - 1.0).abs() < AGREEMENT)
@@ -223,13 +229,13 @@ impl Run {
     }
 }
 
-/// The value that this share of them lie below. It reorders them, and there must be some.
+/// The value below which this share of the `values` lie. It reorders them, and panics if there are none.
 pub(super) fn quantile(values: &mut [f64], share: f64) -> f64 {
     let position = ((values.len() as f64 * share) as usize).min(values.len() - 1);
     *values.select_nth_unstable_by(position, f64::total_cmp).1
 }
 
-/// Zero if there are none.
+/// The mean, or zero if there are no values.
 pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) = values.into_iter().fold((0.0, 0), |(sum, count), it| (sum + it, count + 1));
     sum / f64::from(count.max(1))

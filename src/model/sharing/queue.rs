@@ -1,25 +1,26 @@
 //! A queue that shows only in the run's own timing.
 //!
-//! If a server takes `c` at once in the order that they came, an attempt's service begins no sooner
-//! than the finish that freed one of the `c` places. Each `c` so implies a list of service times.
-//! Under the true `c` those look alike, and under any other they are a mixture that is hard to predict.
+//! Suppose a server serves `c` attempts at once, in order of arrival. Then an attempt's service begins no
+//! sooner than the finish that freed one of the `c` places, so each guess at `c` implies a list of service
+//! times. With the true `c` those times look alike. With any other, they mix waiting with service and are
+//! hard to predict.
 
 use super::attempts::{Attempt, Ended, LEAST_TIMED};
 use super::{Basis, Estimate, Shared, mean, quantile};
 use crate::event::Time;
 
-/// How much likelier than independent work a queue must be, as a logarithm: in all, and for each attempt.
+/// The log-likelihood by which a queue must beat independent work: a fixed part, and a part per attempt.
 const CONVINCING: (f64, f64) = (10.0, 0.06);
-/// How much of the window is scored, in attempts and in waves.
+/// How many attempts are scored: the first number, or the second number of waves if that is more.
 const SCORED: (usize, usize) = (256, 5);
-/// Attempts of fewer seconds than this are timed by their runtime's ticks rather than by any server.
+/// For attempts shorter than this many seconds, the length reflects the runtime's timer ticks, not a server.
 const SHORTEST: f64 = 0.002;
 /// How many of the latest lengths [`Drift::Sizes`] chooses from.
 const SIZES: usize = 5;
 /// The logarithm of the density that is granted to an attempt which fits no pattern.
 const OUTLIER: f64 = -5.5;
 
-/// How the next length may follow from those before it. The data choose.
+/// How an attempt's length may be predicted from those before it. The model that fits best is used.
 #[derive(Clone, Copy)]
 enum Drift {
     None,
@@ -27,16 +28,16 @@ enum Drift {
     Level(f64),
     /// The step from the last but one to the last comes again, as where items are sorted by size.
     Trend,
-    /// Each is as long as the one so many before it.
+    /// Each length repeats the one that is this many attempts before it.
     Period(usize),
-    /// Each is as long as one of the last few, as where items come in a few sizes.
+    /// Each length repeats one of the last few, as when items come in a few sizes.
     Sizes,
 }
 
 /// The attempts that reached the server, in the order that they did.
 struct Arrivals<'a> {
     attempts: Vec<&'a Attempt>,
-    /// Sorted.
+    /// The attempts' finish times, sorted.
     finishes: Vec<f64>,
 }
 
@@ -46,7 +47,7 @@ impl<'a> Arrivals<'a> {
             attempts.iter().filter(|it| it.ended != Ended::Refused).collect();
         let mut finishes: Vec<_> = attempts.iter().map(|attempt| attempt.to).collect();
         finishes.sort_unstable_by(f64::total_cmp);
-        // The first wave starts all but together, so only its finishes tell the order.
+        // The first wave starts almost at once, so its order of arrival is taken from its finishes.
         let first_wave = attempts.partition_point(|attempt| attempt.from < finishes[0]);
         attempts[..first_wave].sort_by(|a, b| a.to.total_cmp(&b.to));
         Self { attempts, finishes }
@@ -59,7 +60,7 @@ impl<'a> Arrivals<'a> {
         })
     }
 
-    /// The services of the first `count` that have ended.
+    /// The service times of the first `count` attempts that have ended, if the server has this many `places`.
     fn ended(&self, places: usize, count: usize) -> Vec<f64> {
         let ended = self.services(places).filter(|(attempt, _)| attempt.ended != Ended::Not);
         ended.map(|(_, service)| service).take(count).collect()
@@ -75,12 +76,13 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     {
         return None;
     }
-    // No clock is trusted to less than this, or exact lengths would be infinitely likely.
+    // No clock is trusted to be more precise than this. Otherwise identical lengths would be infinitely
+    // likely.
     let precision = (quantile(&mut lengths.clone(), 0.5) * 1e-3).max(1e-6);
     let score = |places: usize| {
         let services = arrivals.ended(places, lengths.len());
-        // A service cannot end before it begins, and one of next to no time only says that two
-        // independent attempts happened to end together.
+        // A guess is rejected if it implies many service times that are negative or nearly zero. The first is
+        // impossible, and the second only means that two independent attempts happened to end together.
         let least = 0.03 * mean(services.iter().copied());
         let is_possible =
             8 * services.iter().filter(|&&service| service <= least).count() <= services.len();
@@ -102,7 +104,8 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let (likeliest, places) =
         (near - last_finishes..=most.min(near + last_finishes)).map(score).reduce(best)?;
     let independent = || {
-        // Items may be in any pattern, which sorting the first wave would break up.
+        // Patterns are looked for in start order, because sorting the first wave by finish would break them
+        // up.
         let as_started = attempts.iter().filter(|it| matches!(it.ended, Ended::Ok | Ended::Failed));
         let as_started: Vec<_> = as_started.map(Attempt::length).take(lengths.len()).collect();
         let patterns: Vec<_> = (2..=8).map(Drift::Period).chain([Drift::Sizes]).collect();
@@ -120,7 +123,7 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let spent: f64 = attempts.iter().map(Attempt::cost).sum();
     let waited = arrivals.attempts.iter().map(|attempt| attempt.length()).sum::<f64>() - alone;
     let shared = Shared::Queue { at_once: places as u32, overhead: Time::from_secs(overhead) };
-    // Among many places, the count may be one or two too low.
+    // With many places, the inferred count may be slightly too low, so the trusted range starts above it.
     let trusted = if is_clear { places + places / 8 } else { peak }..=usize::MAX;
     Some(Estimate { trusted, ..Estimate::of(shared, Basis::Estimated, 1.0 - waited / spent) })
 }
@@ -137,9 +140,9 @@ pub(in crate::model) fn lengths_alone(
     Arrivals::new(attempts).services(places).map(alone).collect::<Vec<_>>().into_iter()
 }
 
-/// The time that a branch spends away from the server. The queue hides it in all but the first
-/// attempts, which did not wait. An excess longer than a service may as well be the server's cold
-/// start, and then the second value is false.
+/// The time that a branch spends outside the server, and whether that figure is reliable. It shows only as
+/// the extra length of the first attempts, which did not queue. If that extra is longer than a usual service,
+/// it could be the server's cold start instead, so the figure is not reliable.
 fn overhead(arrivals: &Arrivals<'_>, places: usize) -> (f64, bool) {
     let services = arrivals.ended(places, usize::MAX);
     let later = &services[places..];
@@ -163,7 +166,8 @@ fn likelihood(lengths: &[f64], drifts: &[Drift], precision: f64) -> f64 {
         let choice = if matches!(drift, Drift::Sizes) { (SIZES as f64).ln() } else { 0.0 };
         misses.iter().map(|miss| (peak - choice - miss / scale).max(OUTLIER)).sum::<f64>()
     };
-    // A logarithm's density becomes a length's by dividing by that length. Tiny ones get no bonus for it.
+    // Dividing by the length turns the density of a logarithm into that of a length. The divisor is bounded,
+    // or tiny lengths would make a guess look far too likely.
     let of_scale = |(&length, &log): (&f64, &f64)| {
         if length > precision { log.max(median - 3.0) } else { median.max(log) + 2.0 }
     };

@@ -6,9 +6,10 @@ use std::collections::BinaryHeap;
 use super::attempts::{Attempt, Ended};
 use super::{Basis, Estimate, Shared, mean, quantile};
 
-/// How much likelier than chance the refusals must be under a limit, as a logarithm.
+/// The log-likelihood by which a limit must explain the refusals better than chance does.
 const CONVINCING: f64 = 8.0;
-/// Starts are never evenly spread, so where a refusal loses its item, advice stays this share below a rate.
+/// Starts are never evenly spread. So if refused attempts are not retried, advice stays this share below the
+/// rate.
 const MARGIN: f64 = 0.2;
 
 /// Beyond a real limit, at least this share of the attempts are refused.
@@ -16,7 +17,8 @@ const LIKELY: f64 = 0.4;
 /// The seconds over which quotas are usually counted.
 const WINDOWS: [f64; 3] = [1.0, 10.0, 60.0];
 
-/// `None` unless load explains which attempts were refused. Otherwise they would fail alone too.
+/// The limit or rate that explains the refusals. `None` if load does not explain them, since the attempts
+/// would then be refused in a serial run too.
 pub(super) fn infer(attempts: &[Attempt], limit: usize) -> Option<Estimate> {
     let refused = attempts.iter().filter(|attempt| attempt.ended == Ended::Refused);
     let successes = || attempts.iter().filter(|attempt| attempt.ended == Ended::Ok);
@@ -48,7 +50,7 @@ pub(super) fn infer(attempts: &[Attempt], limit: usize) -> Option<Estimate> {
     Some(Estimate { trusted, ..Estimate::of(shared, basis, alone / spent.max(1e-6)) })
 }
 
-/// The ways in which servers limit their callers, each fitted to the attempts, with how well it does.
+/// Each way in which a server may limit its callers, fitted to the attempts, with its `separation` score.
 fn hypotheses(attempts: &[Attempt]) -> impl Iterator<Item = (f64, Shared)> {
     let fitted = |loads: Vec<f64>, share: f64| {
         (
@@ -68,7 +70,8 @@ fn hypotheses(attempts: &[Attempt]) -> impl Iterator<Item = (f64, Shared)> {
     [by_count].into_iter().chain(by_window).chain([(likelier, Shared::Rate { per_second, burst })])
 }
 
-/// How many admitted attempts counted as each began, if one counts `until` this time.
+/// For each attempt, how many admitted attempts still counted against the limit when it began. `until` gives
+/// the time at which an admitted attempt stops counting.
 fn admitted_until(attempts: &[Attempt], until: impl Fn(&Attempt) -> f64) -> Vec<f64> {
     let mut ends = BinaryHeap::new();
     let count = |attempt: &Attempt| {
@@ -83,7 +86,8 @@ fn admitted_until(attempts: &[Attempt], until: impl Fn(&Attempt) -> f64) -> Vec<
     attempts.iter().map(count).collect()
 }
 
-/// How full a bucket was as each attempt began, if each admitted one adds 1 and it leaks at this rate.
+/// How full a leaky bucket was as each attempt began. Each admitted attempt adds 1, and `per_second` leaks
+/// out.
 fn levels(attempts: &[Attempt], per_second: f64) -> Vec<f64> {
     let (mut level, mut last) = (0.0_f64, 0.0);
     let fill = |attempt: &Attempt| {
@@ -118,8 +122,8 @@ fn at_refusals(attempts: &[Attempt], loads: &[f64]) -> Vec<f64> {
     refused.map(|(_, &load)| load).collect()
 }
 
-/// How much likelier the refusals are if those above some load are refused more often than those
-/// below it, than if all have the same chance. It is a logarithm.
+/// How well load explains the refusals, as a log-likelihood ratio. It compares the best split into a lower
+/// load with few refusals and a higher load with many, against one chance of refusal for all attempts.
 fn separation(attempts: &[Attempt], loads: &[f64]) -> f64 {
     let mut sorted: Vec<_> =
         loads.iter().zip(attempts).map(|(&load, it)| (load, it.ended == Ended::Refused)).collect();

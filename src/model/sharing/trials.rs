@@ -7,12 +7,12 @@ use super::{AGREEMENT, Basis, Estimate, Shared, mean, quantile};
 use crate::event::{Text, Time, Trial};
 use crate::model::{GroupId, Run};
 
-/// One concurrency must be this many times another for their difference to tell anything.
+/// Two trials are compared only if one's concurrency is at least this many times the other's.
 const APART: f64 = 1.5;
 /// How many attempts a run needs at each concurrency to be compared with itself.
 const LEAST_EACH: usize = 5;
 
-/// Of those that succeeded.
+/// Sums up the successful attempts as a trial. `None` if there are none, or if they took no time.
 pub(super) fn of<'a>(attempts: impl Iterator<Item = &'a Attempt>, crowd: &Crowd) -> Option<Trial> {
     let succeeded: Vec<_> =
         attempts.filter(|it| it.ended == Ended::Ok && it.length() > 0.0).collect();
@@ -28,7 +28,7 @@ pub(super) fn of<'a>(attempts: impl Iterator<Item = &'a Attempt>, crowd: &Crowd)
 
 /// Compares a run's least crowded attempts with its most crowded.
 ///
-/// The two are different items, so this counts only where each side's lengths are much alike.
+/// The two sides are different items, so they are compared only if the lengths within each side are alike.
 pub(super) fn within(attempts: &[Attempt], crowd: &Crowd) -> Option<Estimate> {
     let succeeded = attempts.iter().filter(|it| it.ended == Ended::Ok && it.length() > 0.0);
     let mut by_crowd: Vec<_> = succeeded.map(|attempt| (crowd.during(attempt), attempt)).collect();
@@ -45,7 +45,8 @@ pub(super) fn within(attempts: &[Attempt], crowd: &Crowd) -> Option<Estimate> {
     };
     let (low, high) = (side(least)?, side(most)?);
     let estimate = compare(Trial { slots: crowd.peak as u32, ..high }, &[low])?;
-    // A last, smaller wave of smaller items looks just like a server that has less to do.
+    // If only the last wave was uncrowded, its items may simply have been smaller. That looks the same as a
+    // server under less load, so it is no evidence.
     let is_last = |it: &&(f64, &Attempt)| {
         it.1.from >= attempts[attempts.len() - low.slots.min(attempts.len() as u32) as usize].from
     };
@@ -54,7 +55,7 @@ pub(super) fn within(attempts: &[Attempt], crowd: &Crowd) -> Option<Estimate> {
     if estimate.shared.is_some() && only_at_the_end {
         return None;
     }
-    // Those that ran less crowded were slowed less.
+    // Each attempt is corrected by the slowdown for its own crowd, since less crowded ones were slowed less.
     let slowdown = |crowded: f64| estimate.shared.map_or(1.0, |shared| shared.slowdown(crowded));
     let alone: f64 = attempts
         .iter()
@@ -90,18 +91,19 @@ pub(super) fn compare(here: Trial, earlier: &[Trial]) -> Option<Estimate> {
     if slowed(&high) <= 1.0 + AGREEMENT {
         return Some(Estimate::independent(basis, high.slots as usize));
     }
-    // How many branches' worth of work each trial got done at once, taking the least crowded as unhindered.
+    // A trial's throughput, in branches' worth of work at once. The least crowded trial counts as not slowed.
     let pace = |trial: &Trial| trial.at_once / slowed(trial);
     let best = all.iter().map(pace).fold(0.0, f64::max);
     let fastest = all.iter().find(|trial| pace(trial) >= 0.97 * best)?;
-    // If even that one got no more done than the others, it was hindered too, and by how much is unknown.
+    // If no trial had clearly more throughput than the least crowded one, then that trial was slowed too, by
+    // an unknown amount, unless it ran one at a time.
     let is_free = low.slots == 1 || best > low.at_once * (1.0 + AGREEMENT);
     let serves = earlier
         .iter()
         .find_map(|trial| trial.serves)
         .filter(|&serves| !is_free && serves < best * (1.0 + AGREEMENT));
     let steepness = (slowed(&high) - 1.0) / (high.at_once / best - 1.0).max(AGREEMENT);
-    // Where more at once got less done, fewer than any trial had may well get more done.
+    // If more concurrency lowered the throughput, the best concurrency may be below that of every trial.
     let thrashes = !is_free && serves.is_none() && steepness > 1.0 + AGREEMENT;
     let (at_once, hindered, fewest) = match serves {
         Some(serves) => (serves.min(best), (best / serves).max(1.0), fastest.slots),
@@ -145,7 +147,8 @@ impl Run {
         self.revision += 1;
     }
 
-    /// How the branches with these labels went in the outermost fan-out of this name, if it had most of them.
+    /// A trial of the branches with these `labels`, from the outermost fan-out called `name`. Their lengths
+    /// are used only if that fan-out had most of the labels.
     pub(crate) fn trial_of(&self, name: Option<&str>, labels: &FxHashSet<&str>) -> Option<Trial> {
         let at = self.end();
         let is_it = |id: &&GroupId| self.group_name(**id) == name && self.group(**id).is_fan_out();
@@ -160,7 +163,8 @@ impl Run {
             same().map(label).collect::<FxHashSet<_>>().len() * 5 >= labels.len() * 4;
         let trial = match of(same(), &Crowd::new(&attempts)).filter(|_| is_same_work) {
             Some(trial) => trial,
-            // Where refusals begin holds for any items. With no length, nothing else is compared.
+            // The level at which a server refuses holds for any items. This trial has no length, so only that
+            // level is used.
             None if found.is_some_and(Shared::refuses) => {
                 Trial { slots: 1, at_once: 1.0, ..Trial::default() }
             }

@@ -10,9 +10,9 @@ use crate::model::Shared;
 pub(super) struct Job {
     /// When it can start at the earliest.
     pub ready: f64,
-    /// How long it needs the shared thing.
+    /// How long the job needs the shared resource.
     pub service: f64,
-    /// How long it takes besides.
+    /// How long the job takes apart from that.
     pub free: f64,
 }
 
@@ -22,16 +22,17 @@ impl Job {
     }
 }
 
-/// How the shared thing treats those that want it.
+/// How the shared resource treats the jobs that want it.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Discipline {
-    /// So many are served, and the others wait in order.
+    /// Up to `places` jobs are served at once, and the others wait in order.
     Queue { places: usize },
-    /// All are served and all are slowed. Each branch weighs as much as this many of what `shared` counts.
+    /// All jobs are served at once, and all are slowed. Each job counts as `weight` threads or branches.
     Slow { shared: Shared, weight: f64 },
-    /// One beyond so many is refused, and tries again after a backoff that grows.
+    /// A job that finds all `places` taken is refused, and tries again after a backoff that grows.
     Refuse { places: usize, backoff: f64 },
-    /// Likewise one that would overfill a bucket, which leaks this much each microsecond.
+    /// A leaky bucket of this `size`, which loses `leak` each microsecond. A job that would overfill it is
+    /// refused, and tries again after a backoff that grows.
     Bucket { leak: f64, size: f64, backoff: f64 },
 }
 
@@ -49,7 +50,8 @@ enum Step {
     TryAgain { job: u32, tries: u8 },
 }
 
-/// Soonest first. The bits of a time that is not negative sort as the time does.
+/// A queue by time, soonest first. A time is kept as the bits of its `f64`, which sort correctly as long as
+/// it is not negative.
 type Agenda<T> = BinaryHeap<Reverse<(u64, T)>>;
 
 struct Engine<'a> {
@@ -57,10 +59,10 @@ struct Engine<'a> {
     discipline: Discipline,
     now: f64,
     agenda: Agenda<Step>,
-    /// How many the shared thing is serving, or for a bucket how full it is.
+    /// How many jobs the shared resource is serving or, for a bucket, how full it is.
     load: f64,
     waiting: VecDeque<u32>,
-    /// Those that are being slowed, each by the `progress` at which it is served.
+    /// The jobs that are being slowed, each with the value of `progress` at which its service is complete.
     slowed: Agenda<u32>,
     progress: f64,
     refusals: usize,
@@ -161,7 +163,7 @@ impl Engine<'_> {
         }
     }
 
-    /// A job asks for the shared thing, having been refused so many times.
+    /// A job asks for the shared resource. `tries` is how many times it has been refused before.
     fn ask(&mut self, job: u32, tries: u8) {
         let Job { service, free, .. } = self.jobs[job as usize];
         let backoff = match self.discipline {
@@ -183,7 +185,7 @@ impl Engine<'_> {
             Discipline::Refuse { backoff, .. } | Discipline::Bucket { backoff, .. } => backoff,
         };
         self.refusals += 1;
-        // Without jitter, those that were refused together would always come back together.
+        // Without jitter, jobs that were refused together would always come back together.
         let jitter =
             1.0 - f64::from(job.wrapping_mul(40_503).wrapping_add(tries.into()) % 64) / 256.0;
         let wait = backoff * 1.5_f64.powi(tries.into()) * jitter;

@@ -18,7 +18,7 @@ use crate::event::Time;
 const MOST_PLAYED: usize = 4096;
 /// A sample is played at a limit of at most about this, with whatever is shared scaled down to match.
 const WIDEST_PLAYED: usize = 256;
-/// Refusals up to this share of the branches can come of rounding alone.
+/// Refusals of up to this share of the branches are ignored, since rounding alone can cause them.
 const FEW_REFUSALS: f64 = 0.01;
 
 /// How a fan-out is played, where that differs from how it ran.
@@ -29,7 +29,7 @@ pub(super) struct Change {
     pub rate: Option<f64>,
     pub longest_first: bool,
     pub no_retries: bool,
-    /// Branches that are longer than the first take only as long as the second.
+    /// Branches longer than the first time are shortened to the second time.
     pub shortened: Option<(Time, Time)>,
     /// Every branch is ready at the start.
     pub on_time: bool,
@@ -55,7 +55,8 @@ impl Workload {
                 .zip((0..count).step_by(stride))
                 .for_each(|(job, at)| job.ready = changed(at).ready);
         }
-        // A sample stands for the whole partly by being narrower, and partly by being shorter.
+        // A sample is scaled up in two ways: each job stands for `narrower` jobs side by side, and the
+        // sample's time is multiplied by `shorter`.
         let places = match self.discipline {
             Discipline::Queue { places } | Discipline::Refuse { places, .. }
                 if self.estimate.shared.is_some() =>
@@ -64,7 +65,7 @@ impl Workload {
             }
             _ => usize::MAX,
         };
-        // Whole places are played, so the sample keeps at least eight.
+        // Places are rounded to whole numbers, so narrowing leaves at least eight to keep the error small.
         let narrowed =
             limit.div_ceil(limit.div_ceil(WIDEST_PLAYED).min(stride).min((places / 8).max(1)));
         let narrower = limit as f64 / narrowed as f64;
@@ -82,7 +83,8 @@ impl Workload {
         let gap = rate.map_or(0.0, |rate| 1e6 / rate * narrower);
         let played = play(&jobs, narrowed, gap, self.discipline.narrowed(narrower));
         let starts = played.last_start * shorter;
-        // A limit wider than the sample leaves more to do after the last start than the sample has.
+        // If the limit is wider than the sample, the real fan-out has more work left after its last start
+        // than the sample has, so that part is scaled up.
         let rest = played.wall - played.last_start;
         let queued = (narrowed.min(jobs.len()) as f64 * narrower / limit as f64).min(1.0);
         let mut wall = starts + rest / queued;
@@ -158,7 +160,8 @@ impl Workload {
     }
 }
 
-/// The first number after `low` and up to `high` that passes, if those after it pass too.
+/// Finds by bisection the first number above `low` and up to `high` that passes. All numbers after one that
+/// passes must pass too.
 fn first_where(mut low: usize, mut high: usize, passes: impl Fn(usize) -> bool) -> usize {
     while high - low > 1 {
         let middle = usize::midpoint(low, high);
@@ -168,7 +171,7 @@ fn first_where(mut low: usize, mut high: usize, passes: impl Fn(usize) -> bool) 
 }
 
 impl Discipline {
-    /// The same for a sample in which each branch stands for this many side by side.
+    /// This discipline scaled down for a sample in which each job stands for `by` jobs side by side.
     fn narrowed(self, by: f64) -> Self {
         let fewer = |places: usize| ((places as f64 / by).round() as usize).max(1);
         match self {

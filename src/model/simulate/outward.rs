@@ -11,12 +11,13 @@ use crate::model::measure::Measuring;
 use crate::model::{GroupId, LaneId};
 
 impl Measuring<'_> {
-    /// The run's wall time if each of these groups took so much less.
+    /// The run's wall time if each of these groups were shorter by the time given with it.
     pub(in crate::model) fn wall_with(&self, savings: &[(GroupId, Time)]) -> Time {
         let run = self.run;
         let mut saved: FxHashMap<_, _> =
             savings.iter().copied().filter(|it| it.1 != Time::ZERO).collect();
-        // Groups are numbered from the outside in, so the last has nothing unsettled inside it.
+        // Groups are numbered from the outside in, so taking the last one first handles inner groups before
+        // outer.
         let mut affected = BTreeMap::<GroupId, Vec<LaneId>>::new();
         let note_parent = |affected: &mut BTreeMap<_, Vec<_>>, id| {
             if let Some(parent) = run.group(id).parent {
@@ -50,8 +51,8 @@ impl Measuring<'_> {
         (wall - self.saving(None, &saved) - in_main_lanes).max(least)
     }
 
-    /// How much sooner the last of the groups in a lane ends. Each is taken to wait for all that
-    /// had ended when it began.
+    /// How much sooner the last group inside `parent` would end, given the time `saved` in each group. A
+    /// group is assumed to wait for all the groups that had ended when it began.
     fn saving(&self, parent: Option<LaneId>, saved: &FxHashMap<GroupId, Time>) -> Time {
         // A main lane only waits while its fan-outs run beside it.
         let groups = self.inside_of(parent).filter(|&(id, _)| !self.run.group(id).main);

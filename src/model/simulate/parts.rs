@@ -1,4 +1,4 @@
-//! What each kind of shared thing means for a branch's time alone.
+//! Works out how long each branch would take alone, for each kind of shared resource.
 
 use super::engine::{Discipline, Job};
 use super::workload::micros;
@@ -8,7 +8,7 @@ use crate::model::measure::Measuring;
 use crate::model::sharing::{Attempt, Ended, attempts_of, lengths_alone, mean, quantile};
 use crate::model::{GroupId, LaneId, Noted, Shared};
 
-/// Splits each job into what needs the shared thing and what does not, and takes its waits off.
+/// Splits each job into the time that needs the shared resource and the rest, and removes its waits.
 pub(super) struct Parts<'a> {
     pub measuring: &'a Measuring<'a>,
     pub id: GroupId,
@@ -17,7 +17,8 @@ pub(super) struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    /// With no `shared`, no wait for a core was seen, but a higher limit may still bring one.
+    /// Splits the jobs by their CPU time. `shared` is `None` if no wait for a core was seen. The cores are
+    /// simulated even then, since a higher limit may cause such waits.
     pub fn on_cores(self, shared: Option<Shared>) -> Discipline {
         let Measuring { run, at, .. } = self.measuring;
         if run.cpu.cores == 0 {
@@ -34,7 +35,8 @@ impl Parts<'_> {
         let (mut cpu, mut computing) = (0.0, 0.0);
         for (&lane, job) in self.lanes.iter().zip(self.jobs) {
             let used = used(lane);
-            // The waits of branches inside it ran side by side, so they lengthened it by less than their sum.
+            // Nested branches waited at the same time, so they lengthened this lane by less than the sum of
+            // their waits.
             let width = (self.measuring.work_of(lane, job.free) / job.free.max(1.0)).max(1.0);
             let starved = if shared.is_some() { micros(used.starved) / width } else { 0.0 };
             let alone =
@@ -47,7 +49,7 @@ impl Parts<'_> {
         Discipline::Slow { shared, weight: cpu / computing.max(1.0) }
     }
 
-    /// Returns how many can hold it at once.
+    /// Splits the jobs by the time that they hold a lock or a pool, and returns how many can hold it at once.
     pub fn behind_lock(self, at_once: f64) -> usize {
         let Measuring { run, at, .. } = self.measuring;
         let mut works = Vec::with_capacity(self.jobs.len());
@@ -65,8 +67,8 @@ impl Parts<'_> {
             works.iter().sum::<f64>() / self.jobs.iter().map(|job| job.free).sum::<f64>().max(1.0);
         let holders = f64::from(run.group(self.id).timeline.fewest_beside_waiters(*at));
         let places = (holders.min(at_once + 0.1) / width.max(1.0)).floor().max(1.0);
-        // Each branch that waited had its turn while it was full, which bounds how long a turn is.
-        // That tells more where the rest of the work came before the queue, as in a single wave.
+        // Every branch that waited held the lock while others were waiting, which bounds how long one turn
+        // is. That bound is the better guide if the other work came before the queue, as in a single wave.
         let has_waited =
             |lane: &&LaneId| run.lane(**lane).held_for(&Noted::Contend, *at) > Time::ZERO;
         let turn = micros(self.measuring.tally(self.id).saturated)
@@ -100,7 +102,7 @@ impl Parts<'_> {
         Discipline::Slow { shared, weight: 1.0 }
     }
 
-    /// Takes the refused attempts off, and returns what one usually cost.
+    /// Removes the refused attempts from the jobs, and returns the usual cost of a refusal in microseconds.
     pub fn admitted(self) -> f64 {
         let attempts = attempts_of(self.measuring.run, self.lanes, self.measuring.at);
         let of = |ended| attempts.iter().filter(move |attempt| attempt.ended == ended);

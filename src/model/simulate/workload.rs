@@ -7,11 +7,13 @@ use crate::model::measure::Measuring;
 use crate::model::sharing::{Estimate, mean};
 use crate::model::{GroupId, LaneId, Shared};
 
-/// A start this soon after a slot came free is a hand-over: a share of the usual length, and at least a time.
+/// A start that comes soon after a slot is freed is a hand-over, not a late start. The allowed delay is this
+/// share of the usual length, or this time if that is longer.
 const HAND_OVER: (f64, Time) = (0.05, Time::from_millis(1));
 
 const MOST_LOOKED_AT: usize = 1024;
-/// Behind a queue this long, a branch is queued when the list is read on, not when it arrives.
+/// Behind a queue this long, a branch's queue event shows when the runtime read it from the list, not when it
+/// arrived.
 const READ_AHEAD: usize = 1000;
 
 pub(in crate::model) struct Workload {
@@ -19,7 +21,7 @@ pub(in crate::model) struct Workload {
     pub estimate: Estimate,
     /// The branches, in creation order.
     pub(super) jobs: Vec<Job>,
-    /// The share of each job that retries took, if any had one.
+    /// The share of each job's length that went to retries. Empty if there are no retries to account for.
     pub(super) retried: Vec<f64>,
     /// The sum of the jobs' lengths.
     pub(super) total: f64,
@@ -28,11 +30,13 @@ pub(in crate::model) struct Workload {
     pub(super) discipline: Discipline,
     /// The concurrency that the fan-out had.
     pub slots: usize,
-    /// The most that its budget lets run at once, and start in a second, under any limit.
+    /// How many branches the budget lets run at once, and how many it lets start per second, whatever the
+    /// limit.
     pub(super) budget: (usize, Option<f64>),
-    /// No change gets the program's own CPU time done sooner.
+    /// The time that all cores together need for the fan-out's CPU time. No change can make it faster than
+    /// this.
     pub(super) least_wall: Time,
-    /// When it was known that no more branches would come, if that was after the last had finished.
+    /// When the list of branches ended, if that was well after the last branch finished. Otherwise zero.
     pub(super) list_ended: Time,
 }
 
@@ -63,13 +67,14 @@ impl Workload {
             .filter(|it| !it.auto)
             .unwrap_or_default();
         let mut most = budget.at_once.map_or(usize::MAX, |most| most.max(1) as usize);
-        // An automatic limit would find its pace again, whatever its bound.
+        // An automatic limit would find the same pace again under any upper bound, so its pace is kept.
         let pace = budget.per_second.or_else(|| run.tuned(id, *at)?.per_second);
         let discipline = match estimate.shared {
             None | Some(Shared::Cores { .. }) => parts.on_cores(estimate.shared),
             Some(Shared::Lock { at_once }) => {
                 let places = parts.behind_lock(at_once);
-                // There may be several locks, and then fewer branches at once might all want the same one.
+                // There may be several locks. A lower limit could then pick branches that all want the same
+                // lock, so the estimate is not trusted below the slots that were used.
                 if places > 1 && run.is_of_commands() || unhindered(measuring, id) > places {
                     estimate.trusted = slots..=*estimate.trusted.end();
                 }
@@ -93,7 +98,8 @@ impl Workload {
         let least_wall =
             run.cpu(Some(run.group(id)), wall).map_or(Time::ZERO, |cpu| cpu.least_wall().min(wall));
         let total = jobs.iter().map(|job| job.length()).sum();
-        // One for each stretch of the list, since a long job counts for more the later it starts.
+        // The longest job of each stretch of the list is kept, since a long job delays the end more the later
+        // it starts.
         let stretch = jobs.len().div_ceil(64).max(64);
         let longest_in = |(index, jobs): (usize, &[Job])| {
             let longest =
@@ -148,8 +154,8 @@ impl Job {
     }
 }
 
-/// A branch could not have started sooner if it came only after a slot had been free for a while,
-/// or if the log says when it was queued.
+/// Sets `ready` for the branches that could not have started sooner: those that appeared only after a slot
+/// had been free for a while, and those whose queue event shows a late arrival.
 fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: &mut [Job]) {
     let Measuring { run, at, last_finishes, .. } = measuring;
     let (group, lanes) = (run.group(id), run.members(id, *at));
@@ -175,7 +181,7 @@ fn note_late_starts(measuring: &Measuring<'_>, id: GroupId, slots: usize, jobs: 
     }
 }
 
-/// How many branches never waited, though others did for most of their time.
+/// How many branches never waited, although other branches were waiting for most of the time that they ran.
 fn unhindered(measuring: &Measuring<'_>, id: GroupId) -> usize {
     let Measuring { run, at, .. } = measuring;
     let saturated = |t| run.group(id).tally(t).saturated;

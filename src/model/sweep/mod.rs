@@ -24,9 +24,9 @@ pub(super) enum Action {
     Queue(LaneId),
     Change(LaneId, ConditionChange),
     Retry(LaneId),
-    /// By position in `openings`.
+    /// A fan-out opens. The number is its position in `openings`.
     Open(u32),
-    /// By key.
+    /// A fan-out joins. The number is its key.
     Join(u32),
 }
 
@@ -61,17 +61,17 @@ pub(super) struct Sweep {
     pub groups: Vec<Group>,
     pub children: FxHashMap<Option<LaneId>, SmallVec<[GroupId; 4]>>,
     pub timeline: Timeline,
-    /// In the order they failed, main lanes aside.
+    /// The lanes that failed, in the order they did. Main lanes are left out.
     pub failed: Vec<LaneId>,
     pub retries: Vec<(Time, LaneId)>,
     pub joins: Vec<(Time, GroupId)>,
     actions: Vec<TimedAction>,
     /// How many actions are sorted and applied.
     swept: usize,
-    /// Marks later than this must be swept again.
+    /// Actions later than this must be swept again.
     stale_after: Option<Time>,
     places: Vec<Place>,
-    /// The key and limit of each announced fan-out.
+    /// The key, the limit and any inferred grouping of each announced fan-out.
     openings: Vec<(u32, Option<u32>, Option<Grouping>)>,
     /// The latest fan-out of each key.
     latest: Vec<Option<GroupId>>,
@@ -143,7 +143,8 @@ impl Sweep {
         (place.group, place.position as usize)
     }
 
-    /// Latest first, looking back only as far as a frame can afford.
+    /// What happened to lanes up to `at`, latest first. It looks back over a bounded number of actions, to
+    /// keep frames fast.
     pub fn happenings_before(&self, at: Time) -> impl Iterator<Item = (Time, LaneId, Happened)> {
         let actions =
             &self.actions[..self.actions[..self.swept].partition_point(|timed| timed.t <= at)];

@@ -8,7 +8,7 @@ use crate::model::lane::{Lane, LaneId};
 use crate::model::state::{Blocker, ConditionChange, State};
 use crate::model::timeline::{Change, Timeline};
 
-/// Applies one mark, or takes it back.
+/// Applies one of the sweep's actions, or takes it back.
 pub(super) struct Pass<'a> {
     sweep: &'a mut Sweep,
     lanes: &'a [Lane],
@@ -83,7 +83,8 @@ impl<'a> Pass<'a> {
         self.sweep.places[lane.index()].state != State::Absent
     }
 
-    /// A parent that has had no event leaves its children at the top.
+    /// The parent lane for this key. A parent that has had no event is ignored, so its children go at the
+    /// top.
     fn parent(&self, key: u32) -> Option<LaneId> {
         self.keys[key as usize].parent.filter(|parent| self.lanes[parent.index()].seen())
     }
@@ -93,7 +94,8 @@ impl<'a> Pass<'a> {
             .filter(|group| self.sweep.groups[group.index()].join.is_none())
     }
 
-    /// Clocks differ between machines, so a child can seem to come before its parent.
+    /// Puts a lane into its group, after any ancestors that are not placed yet. Clocks differ between
+    /// machines, so a child can seem to come before its parent.
     fn place_with_ancestors(&mut self, mut next: Option<LaneId>) {
         let mut unplaced = SmallVec::<[LaneId; 4]>::new();
         while let Some(lane) = next.filter(|&lane| !self.is_placed(lane)) {

@@ -1,4 +1,4 @@
-//! Tells like-named siblings apart by the attribute in which they differ.
+//! Tells apart siblings of the same name, by the attribute in which they differ.
 
 use compact_str::format_compact;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,10 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::event::Text;
 use crate::trace::Forest;
 
-/// The attribute is chosen by this many of the siblings.
+/// How many of the siblings are read to choose the attribute.
 const SAMPLE: usize = 64;
 
-/// The labels of those among these `siblings` whose name alone would not do.
+/// New labels for the `siblings` that share a name: the name, followed by a value that tells them apart.
 pub(super) fn told_apart(
     forest: &Forest,
     siblings: impl Iterator<Item = usize>,
@@ -33,7 +33,8 @@ pub(super) fn told_apart(
     labels
 }
 
-/// Of the keys that may be shown, the one with most values. A path says more than an id.
+/// Among the keys whose values may be shown, the one with the most distinct values. Paths count double, since
+/// a path tells the reader more than an id.
 fn telling_key(forest: &Forest, spans: &[usize]) -> Option<u32> {
     let mut values = FxHashMap::<u32, FxHashSet<&str>>::default();
     for (key, value) in spans.iter().take(SAMPLE).flat_map(|&span| forest.attributes_of(span)) {
@@ -48,7 +49,7 @@ fn telling_key(forest: &Forest, spans: &[usize]) -> Option<u32> {
     values.iter().filter(|(_, values)| values.len() > 1).max_by_key(worth).map(|(key, _)| *key)
 }
 
-/// How many bytes of whole folders all the values begin with.
+/// The length in bytes of the leading folders that all the values share.
 fn shared_folders<'a>(mut values: impl Iterator<Item = &'a str>) -> usize {
     let first = values.next().unwrap_or_default().as_bytes();
     let alike = |most: usize, value: &str| {

@@ -1,4 +1,4 @@
-//! The one path from spans to events.
+//! Turns spans into events, whatever their source.
 //!
 //! A span is a branch. Siblings that overlap, directly or through others, are a fan-out, and
 //! the others run in turn.
@@ -19,7 +19,7 @@ use crate::event::{Branch, Counters, Event, Grouping, Id, Kind, Text, Time, is_h
 pub(crate) use sketch::Sketcher;
 use tree::Tree;
 
-/// Far from the numbers that the runtime gives to its own branches.
+/// The first lane id for spans. It is large so that it cannot clash with the ids of the runtime's branches.
 const FIRST_ID: u64 = 1 << 40;
 
 /// One lane's spans in time order: attempts, or steps.
@@ -35,7 +35,8 @@ pub(crate) struct Remarks {
 }
 
 impl Forest {
-    /// The ids that [`infer`](Self::infer) gives, which stay the same as spans arrive and old ones are forgotten.
+    /// The range of lane ids that [`infer`](Self::infer) uses. A span keeps its id as new spans arrive, and
+    /// the newest spans keep theirs when old ones are forgotten.
     pub fn ids(&self) -> std::ops::Range<u64> {
         let first = FIRST_ID + self.forgotten as u64;
         first..first + self.len() as u64
@@ -45,7 +46,8 @@ impl Forest {
         Id::Number(self.ids().start + span as u64)
     }
 
-    /// Each lane's events are in order, but the lanes are not.
+    /// Calls `each` with the events for the selected spans. Each lane's events come in time order, but events
+    /// of different lanes do not.
     pub fn infer(&self, selection: &Selection, each: impl FnMut(Event)) -> Remarks {
         let tree = Tree::new(self, selection);
         let mut writer = Writer {
@@ -60,7 +62,8 @@ impl Forest {
             writer.emit(run.start, Kind::Begin);
             match (run.end, run.extra.as_ref().and_then(|extra| extra.open_until)) {
                 (Some(end), _) => writer.emit(end, Kind::End { status, error }),
-                // No other event may come this late, and this one changes nothing but the wall time.
+                // The run never ended, and may have no other event this late. A second `Begin` extends the
+                // wall time to `last_seen` and changes nothing else.
                 (None, Some(last_seen)) => writer.emit(last_seen, Kind::Begin),
                 (None, None) => {}
             }
@@ -82,7 +85,7 @@ struct Writer<'a, F> {
     each: F,
     /// Lanes whose children are still to be written.
     pending: Vec<LaneSpans>,
-    /// For those of the siblings being written that do not go by their name.
+    /// The labels of the siblings being written, for those that need more than their name.
     labels: FxHashMap<usize, Text>,
 }
 
@@ -122,7 +125,7 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         self.labels = labels::told_apart(self.forest, lanes.iter().map(|lane| lane[0]));
         let (mut in_turn, mut rest) = (Vec::<LaneSpans>::new(), &lanes[..]);
         while let Some(first) = rest.first() {
-            // When the lane that reaches furthest ends, and how long it is.
+            // For a lane: when it ends, descendants included, and how long it is.
             let extent =
                 |lane: &LaneSpans| (self.reach(lane), self.reach(lane) - self.tree.begin[lane[0]]);
             let mut furthest = extent(first);
@@ -151,7 +154,8 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         lane.iter().map(|&span| self.tree.reach[span]).max().unwrap_or(Time::MIN)
     }
 
-    /// The attempts at one call share a lane, and so do siblings that say they are part of the same thing.
+    /// Groups sibling spans into lanes. The attempts at one call share a lane, as do spans with the same
+    /// `part_of`.
     fn gather(&self, spans: Vec<usize>) -> Vec<LaneSpans> {
         let repeated = retries::repeated(self.forest, self.tree, &spans);
         let (mut lanes, mut by_whole, mut by_failure) =
@@ -186,7 +190,8 @@ impl<'a, F: FnMut(Event)> Writer<'a, F> {
         let alike = grouping == Grouping::Overlap
             && lanes.iter().all(|lane| self.node(lane[0]).name == first.name);
         let group = alike.then(|| first.name.clone());
-        // Each is opened by name, so none needs a join to tell it from the next.
+        // Every group is opened by an event of its own, so it needs no join to separate it from the next
+        // group.
         self.emit(
             self.tree.begin[lanes[0][0]],
             Kind::FanOut {

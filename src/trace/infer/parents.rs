@@ -6,7 +6,8 @@ use crate::event::{Time, is_hand_over};
 use crate::trace::attributes::TOKENS;
 use crate::trace::{Forest, Node};
 
-/// How many names of spans without a parent are followed down to the innermost span around them.
+/// Adopted spans go under the innermost span around them only if they have at most this many kinds of name.
+/// Otherwise they all go under the outermost, which bounds the search.
 const MOST_NAMES: usize = 8;
 const MOST_LEVELS: usize = 64;
 
@@ -14,19 +15,21 @@ fn end(node: &Node) -> Time {
     node.end.unwrap_or(Time::MAX)
 }
 
-/// Without what tells it from its siblings, as the `7` in `job 7` does.
+/// The first word of a span's name. That leaves out what tells it from its siblings, such as the `7` in `job
+/// 7`.
 fn kind(node: &Node) -> &str {
     node.name.split(' ').next().unwrap_or_default()
 }
 
-/// Tasks and thread pools often do not pass a span on. A span of another name that encloses all the
-/// others at the top is then their parent. Returns what was corrected.
+/// Finds a parent for spans that lost theirs, as happens when a task or a thread pool does not pass on the
+/// current span. If one root span encloses all the other roots and has a different name, they are put inside
+/// it. Returns a note on what was corrected.
 pub(super) fn adopt_lost(
     forest: &Forest,
     kept: &[bool],
     parents: &mut [Option<usize>],
 ) -> Option<String> {
-    // A profile of threads names no parents in the first place, and there each thread is at work.
+    // A profile of threads never names parents, so nothing was lost: each thread's root span is real work.
     let nodes = Some(&forest.nodes).filter(|_| forest.names_parents())?;
     let is_root = |&span: &usize| {
         let node = &nodes[span];
@@ -45,7 +48,8 @@ pub(super) fn adopt_lost(
         }
         by_kind.entry(kind(node)).or_default().push(span);
     }
-    // Different calls that were started together are no fan-out that has lost its parent.
+    // A fan-out that lost its parent has several spans of one kind. Without any, these are just different
+    // calls that were started together, and they stay at the top.
     by_kind.values().find(|spans| spans.len() > 1)?;
     let mut children = FxHashMap::<usize, Vec<usize>>::default();
     for (span, parent) in

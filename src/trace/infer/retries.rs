@@ -1,8 +1,8 @@
 //! Which spans are further attempts at the same call.
 //!
-//! They must have one name, trace and service, and all the attributes that the failed one had. That
-//! must also single them out: where the same holds for a span beside them or after a success, such
-//! spans are different items that look alike, and a failure stays a failure.
+//! A retry has the same name, trace and service as the failed span, and the same value for each of that
+//! span's attributes. Every span that matches in this way must follow a failure. If a matching span overlaps
+//! another or follows a success, they are different items that look alike, and the failure stays a failure.
 
 use std::hash::BuildHasher;
 
@@ -12,10 +12,11 @@ use super::tree::Tree;
 use crate::event::is_hand_over;
 use crate::trace::Forest;
 
-/// Failed siblings of one name with more sets of keys than this are not all looked into.
+/// Among failed siblings of one name, only this many different sets of attribute keys are examined.
 const MOST_KEY_SETS: usize = 4;
 
-/// For each span among these `siblings` that repeats a failed one, that one. They are in the order they began.
+/// Maps each retry among the `siblings` to the failed span that it repeats. The `siblings` must be in the
+/// order they began.
 pub(super) fn repeated(
     forest: &Forest,
     tree: &Tree,

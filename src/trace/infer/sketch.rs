@@ -12,12 +12,14 @@ use crate::trace::{Forest, Selection};
 
 #[derive(Default)]
 pub(crate) struct Sketcher {
-    /// The keys of spans that were named as parents before they came. Their lanes go by their keys.
+    /// The keys of spans that were named as parents before they arrived. Such a span has no position yet, so
+    /// its lane gets an id made from its key, and keeps that id.
     awaited: FxHashSet<u64>,
 }
 
 impl Sketcher {
-    /// The run turns away whichever of these events it has had already.
+    /// Emits the start of a span, and its finish if it has one. A span is sketched again when it changes,
+    /// which is safe because the run skips a second start or finish.
     pub fn sketch(
         &mut self,
         forest: &Forest,
@@ -48,7 +50,8 @@ impl Sketcher {
             }),
         });
         if let Some(end) = node.end {
-            // Tokens are left out, since they may be those of the spans inside it over again.
+            // Tokens are left out, since a span may repeat the counts of its children, which would count
+            // twice.
             let (status, error) = node.outcome();
             each(Event { t: end.max(node.start), kind: Kind::finish(id, status, error) });
         }

@@ -1,4 +1,4 @@
-//! The spans that are shown, as a tree, whatever is missing, circular or left out.
+//! Arranges the selected spans as a tree, even where parents are missing, circular or left out.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub(super) struct Tree {
     pub roots: Vec<usize>,
     /// Each span's own or its last descendant's end; `Time::MAX` if one never ends.
     pub reach: Vec<Time>,
-    /// Its own or its first descendant's start, which is earlier where clocks differ.
+    /// Each span's own or its first descendant's start. A descendant can start earlier where clocks differ.
     pub begin: Vec<Time>,
     /// The span that stands for the run itself.
     pub whole_run: Option<usize>,
@@ -38,7 +38,8 @@ impl Tree {
                     .as_ref()
                     .is_some_and(|it| it.is_whole_run)
                     .then_some(span));
-                // An export's own slice for the run needs no mention.
+                // The slice for the whole run in fanview's own export has an empty description, and is not
+                // reported.
                 if !what.is_empty() {
                     *not_work.entry(what).or_insert(0) += 1;
                 }
@@ -128,7 +129,8 @@ impl Tree {
         }
     }
 
-    /// A span often repeats the tokens of those inside it, so only what it adds to them counts.
+    /// A span's counters. A span often repeats the token counts of its descendants, so only its excess is
+    /// kept.
     pub fn own_counters<'a>(
         &self,
         forest: &'a Forest,
@@ -144,7 +146,8 @@ impl Tree {
     }
 }
 
-/// Every span after its parent. A circle is cut where it closes.
+/// Orders the spans so that each comes after its parent. A cycle is broken by removing the link that closes
+/// it.
 fn parents_first(parents: &mut [Option<usize>]) -> Vec<usize> {
     #[derive(Clone, Copy, PartialEq)]
     enum Visit {
