@@ -22,12 +22,12 @@ pub(crate) async fn run(demo: Demo) -> anyhow::Result<()> {
         Task::<(), usize>::new().with_default_concurrency_model(ConcurrencyModel::Parallel);
     let mut step = |label: &str, share: f64| {
         let demo = demo.clone();
-        let node = task.register_node_async_fn(move |&site: &Site| {
+        let node = task.register_node_async(move |site: Site| {
             let work = demo.simulate(site.1 * share);
-            Box::pin(async move {
+            async move {
                 work.await;
-                Ok::<_, NodeError>(site)
-            })
+                anyhow::Ok(site)
+            }
         });
         task.label_node(node, label);
         node

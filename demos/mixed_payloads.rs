@@ -18,11 +18,9 @@ fn slow<T: fanview::NodeArg + Clone>(
     (label, seconds): (&'static str, std::time::Duration),
     analyse: fn(&str) -> T,
 ) -> NodeId<impl TaskNode<Input = String, Output = T> + use<T>> {
-    let node = task.register_node_async_fn(move |text: &String| {
-        Box::pin(async move {
-            tokio::time::sleep(seconds).await;
-            Ok::<_, NodeError>(analyse(text))
-        })
+    let node = task.register_node_async(move |text: String| async move {
+        tokio::time::sleep(seconds).await;
+        anyhow::Ok(analyse(&text))
     });
     task.label_node(node, label);
     task.label_branches(node, move |_| label);

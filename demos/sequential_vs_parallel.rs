@@ -19,12 +19,12 @@ fn crawler(
     let mut task = Task::new().with_name("crawl").with_default_concurrency_model(model);
     let mut step = |label: &str, share: f64| {
         let demo = demo.clone();
-        let node = task.register_node_async_fn(move |&page: &Page| {
+        let node = task.register_node_async(move |page: Page| {
             let work = demo.simulate(page.1 * share);
-            Box::pin(async move {
+            async move {
                 work.await;
-                Ok::<_, NodeError>(page)
-            })
+                anyhow::Ok(page)
+            }
         });
         task.label_node(node, label);
         node

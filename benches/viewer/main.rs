@@ -163,8 +163,7 @@ fn what_if(_: &Path) {
     let predicted =
         programs::naps(16).figures_with_limits(&[2, 4, 8]).fan_outs.remove(0).what_if.unwrap();
     for what_if in predicted {
-        let (predicted, real) =
-            (what_if.wall.secs(), programs::naps(what_if.limit).wall().as_secs_f64());
+        let (predicted, real) = (what_if.wall.secs(), programs::naps(what_if.limit).wall().secs());
         println!(
             "  limit {}: predicted {predicted:.3}s, took {real:.3}s; off by {:.2}%",
             what_if.limit,

@@ -8,8 +8,8 @@ pub fn open(bytes: &[u8]) {
     std::fs::write(&file, bytes).unwrap();
     if let Ok((run, _)) = Run::open(&file) {
         assert!(run.figures().work.micros() >= 0);
-        let keys = ["", "j j Enter", "w", "v End k", "s s n + Left"][bytes.len() % 5];
-        look(Snapshot::new(&run).at(run.wall() / (1 + bytes.len() as u32 % 2)).keys(keys));
+        let keys = ["", "j j Enter", "w", "v End k", "s s n + Left", "v v j Enter", "w j Enter"][bytes.len() % 7];
+        look(Snapshot::new(&run).at(run.wall().scaled(1.0 / (1 + bytes.len() % 2) as f64)).keys(keys));
     }
 }
 

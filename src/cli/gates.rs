@@ -82,7 +82,7 @@ impl Gates {
             (Some(_), None) => missed.push("the run took no time, so it has no speedup".into()),
             _ => {}
         }
-        if let Some(most) = self.max_wall.filter(|&most| run.wall() > most) {
+        if let Some(most) = self.max_wall.filter(|&most| run.wall() > most.into()) {
             missed.push(format!(
                 "the wall time is {}s, above the maximum of {}s",
                 progress.wall.secs(),

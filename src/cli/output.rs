@@ -39,9 +39,11 @@ pub(super) fn run(args: &Args) -> Outcome {
     if args.file.is_none() && is_recording(args.label.as_ref()) {
         return Err(Failure::Input(format!("give a branch's label after {}", args.label)));
     }
-    let file = args.file.clone().map_or_else(|| latest_with(&args.label), Ok)?;
+    // A job of `fanview run` is asked for by its item, which is its label but for any secret in it.
+    let label = crate::shell::without_secrets(&args.label);
+    let file = args.file.clone().map_or_else(|| latest_with(&label), Ok)?;
     let run = open(&file, &Selection::default())?;
-    let lane = choose(run, &args.label)?;
+    let lane = choose(run, &args.label).or_else(|_| choose(run, &label))?;
     let coloured = io::stdout().is_terminal() && Theme::from_environment(false).colour;
     let (mut out, mut written) = (BufWriter::new(io::stdout()), Ok(()));
     let write = |entry: Entry| {

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use super::failure::{Failure, print};
 use super::recordings;
 use super::stage::Stage;
-use crate::event::Time;
 use crate::log::{Line, Reader, Source, parse};
 use crate::model::{Branches, Run};
 use crate::report::{counts, duration, printable, still_running};
@@ -60,7 +59,7 @@ fn describe(path: &Path) -> Choice {
             name: printable(run.name(), 40),
             about: format!(
                 "{age:<12}{:>6}  {}{}",
-                duration(Time::from(run.wall())),
+                duration(run.wall()),
                 counts(Branches::from(&run.tally(run.end()))),
                 if run.is_going_on() {
                     format!("; {}", still_running(&run, run.end()))

@@ -81,10 +81,10 @@ pub(super) fn run(args: Args) -> Outcome {
     let mut snapshot =
         Snapshot::new(run).size(args.size.0, args.size.1).pressing(args.keys).ascii(args.ascii);
     if let Some(at) = args.at {
-        if at > run.wall() {
+        if run.wall() < at.into() {
             tell(
                 "warning",
-                &format!("the run ends after {}, so its end is shown", duration(run.wall().into())),
+                &format!("the run ends after {}, so its end is shown", duration(run.wall())),
             );
         }
         snapshot = snapshot.at(at);

@@ -4,7 +4,7 @@ use super::Text;
 
 /// Names a branch within its run.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "dashboard", derive(serde::Deserialize), serde(untagged))]
+#[cfg_attr(feature = "dashboard", derive(serde::Serialize, serde::Deserialize), serde(untagged))]
 pub enum Id {
     /// A number, as the runtime gives.
     Number(u64),

@@ -1,6 +1,6 @@
 //! What happened in a run: the one type that every source makes and every view reads.
 //!
-//! With the feature `dashboard`, an [`Event`] displays as its line in the event log.
+//! With the feature `dashboard`, an [`Event`] displays as its line in the event log, and parses from one.
 
 #[cfg(feature = "dashboard")]
 mod decimal;
@@ -48,6 +48,7 @@ pub enum Kind {
     /// The run begins.
     Begin,
     /// A fan-out opens, with at most `limit` branches running at once.
+    #[non_exhaustive]
     FanOut {
         group: Option<Text>,
         parent: Option<Id>,
@@ -55,14 +56,17 @@ pub enum Kind {
         inferred: Option<Grouping>,
     },
     /// The limit of a fan-out, or of a budget, changes.
+    #[non_exhaustive]
     Limit { group: Option<Text>, parent: Option<Id>, limit: Box<Limit> },
     /// A branch exists and waits for a slot.
     Queue(Branch),
     /// A branch begins to work.
     Start(Branch),
     /// A branch enters a node, which also ends a pause or a wait.
+    #[non_exhaustive]
     Step { branch: Id, node: Text },
     /// An attempt failed, and work goes on after `backoff`.
+    #[non_exhaustive]
     Retry {
         branch: Id,
         reason: Option<Text>,
@@ -71,20 +75,28 @@ pub enum Kind {
         partial: bool,
     },
     /// A branch stops until the run is resumed.
+    #[non_exhaustive]
     Pause { branch: Id },
     /// A branch waits for its turn, or a main lane for its fan-out.
+    #[non_exhaustive]
     Wait { branch: Id },
     /// A branch waits for something that it shares with others, such as a lock or a pool.
+    #[non_exhaustive]
     Contend { branch: Id },
     /// A pause or a wait ends.
+    #[non_exhaustive]
     Resume { branch: Id },
     /// For the `length` before this event the branch was ready, but another held its thread.
+    #[non_exhaustive]
     Stall { branch: Id, length: Time },
     /// A branch gets a new label.
+    #[non_exhaustive]
     Label { branch: Id, label: Text },
     /// Adds to a branch's counters.
+    #[non_exhaustive]
     Count { branch: Id, counters: Counters },
     /// Text that a branch, or the program itself, printed. Lines end in `\n`.
+    #[non_exhaustive]
     Output {
         branch: Option<Id>,
         text: String,
@@ -92,8 +104,10 @@ pub enum Kind {
         omitted: u64,
     },
     /// What an attempt of a command used or, with no branch, the program since its last such event.
+    #[non_exhaustive]
     Usage { branch: Option<Id>, usage: Usage },
     /// A branch ends.
+    #[non_exhaustive]
     Finish {
         branch: Id,
         status: Status,
@@ -105,12 +119,16 @@ pub enum Kind {
     /// A span of another program has opened, changed or ended.
     Span(Box<Span>),
     /// How the work of the outermost fan-out of this name went in an earlier run.
+    #[non_exhaustive]
     Earlier { group: Option<Text>, trial: Box<Trial> },
     /// By earlier runs of the same work, the run has this much time `left`.
+    #[non_exhaustive]
     Forecast { left: Time },
     /// A fan-out is complete.
+    #[non_exhaustive]
     Join { group: Option<Text>, parent: Option<Id> },
     /// The run is over.
+    #[non_exhaustive]
     End { status: Status, error: Option<Text> },
 }
 

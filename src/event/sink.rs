@@ -105,7 +105,7 @@ impl Sink {
     }
 
     /// Reserves `count` consecutive branch numbers and returns the first.
-    pub fn reserve_ids(&self, count: u64) -> u64 {
+    pub(crate) fn reserve_ids(&self, count: u64) -> u64 {
         self.0.next_id.fetch_add(count, Ordering::Relaxed)
     }
 
@@ -121,7 +121,7 @@ impl Sink {
     }
 
     /// Sends printed text. Unlike other events, it is shortened if the reader falls far behind.
-    pub fn output(&self, branch: Option<&Id>, mut text: &str) {
+    pub(crate) fn output(&self, branch: Option<&Id>, mut text: &str) {
         let t = self.now();
         self.send(|queue| {
             while !text.is_empty() && queue.output_bytes < OUTPUT_BACKLOG {
@@ -166,7 +166,7 @@ pub struct Events {
 impl Events {
     /// Replaces `batch` with all events that have arrived, waiting for at least one.
     /// Returns `false` at the end of the stream.
-    pub async fn next_batch(&mut self, batch: &mut Vec<Event>) -> bool {
+    pub(crate) async fn next_batch(&mut self, batch: &mut Vec<Event>) -> bool {
         batch.clear();
         batch.extend(self.taken.drain(..));
         !batch.is_empty() || std::future::poll_fn(|cx| self.poll_batch(cx, batch)).await
@@ -174,7 +174,7 @@ impl Events {
 
     /// Blocks this thread for `length`, or until `enough` events are waiting or the stream ends.
     /// A reader that does this between batches spares the run a wake-up for each event.
-    pub fn gather(&self, length: Duration, enough: usize) {
+    pub(crate) fn gather(&self, length: Duration, enough: usize) {
         struct Unpark(Thread);
 
         impl Wake for Unpark {

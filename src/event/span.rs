@@ -6,48 +6,67 @@ use super::{Id, Text, Time};
 ///
 /// A span may be reported while it is open, and again when it has ended.
 #[derive(Debug, Clone, Default, PartialEq)]
-#[cfg_attr(feature = "dashboard", derive(serde::Deserialize), serde(default))]
+#[cfg_attr(feature = "dashboard", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct Span {
-    /// Where it came from. See [`Span::origin`].
+    /// Where it came from, if its log says.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub from: Option<Format>,
     /// Its trace, if its source has traces.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub trace: Text,
     /// Unique in its trace.
     pub id: Text,
     /// The id of the span around it, or empty.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub parent: Text,
     /// Its lane's label.
     pub name: Text,
     /// The process that it ran in.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub worker: Text,
     /// The program, of which that process may be one of many.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub service: Text,
     /// What tells it from other calls of its name. A value that must not be shown is a hash, under a key that ends in `#`.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub attributes: BTreeMap<Text, Text>,
     /// When it began.
     pub start: Time,
     /// `None` while it is open.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub end: Option<Time>,
     /// Present if it failed.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub error: Option<Text>,
     /// It was stopped from outside.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub cancelled: bool,
     /// More about its error, such as a traceback.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub details: Text,
     /// Amounts such as tokens.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub counters: BTreeMap<Text, f64>,
     /// Retries that it reported itself.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub retries: Vec<SpanRetry>,
     /// Siblings that name the same thing here are the steps of one lane.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub part_of: Text,
     /// The branch of the runtime in which it began.
+    #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub inside: Option<Id>,
+}
+
+#[cfg(feature = "dashboard")]
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Span {
     /// Moves all its times.
-    pub fn shift(&mut self, by: Time) {
+    pub(crate) fn shift(&mut self, by: Time) {
         for t in [&mut self.start]
             .into_iter()
             .chain(&mut self.end)
@@ -58,7 +77,7 @@ impl Span {
     }
 
     /// Where it came from.
-    pub fn origin(&self) -> Format {
+    pub(crate) fn origin(&self) -> Format {
         // A span that does not say is from a log of the first release, or was written by hand.
         self.from.unwrap_or(if self.trace.is_empty() { Format::Tracing } else { Format::Otlp })
     }
@@ -66,7 +85,7 @@ impl Span {
 
 /// A failed attempt within a [`Span`].
 #[derive(Debug, Clone, Default, PartialEq)]
-#[cfg_attr(feature = "dashboard", derive(serde::Deserialize), serde(default))]
+#[cfg_attr(feature = "dashboard", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct SpanRetry {
     /// When it failed.
@@ -79,6 +98,11 @@ pub struct SpanRetry {
 
 /// What a group of branches is, where it is not simply a fan-out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "dashboard",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Grouping {
     /// They overlap, so they count as a fan-out.
@@ -118,12 +142,12 @@ pub enum Format {
 
 impl Format {
     /// Whether it gives spans, from which fan-outs and retries have to be inferred.
-    pub fn has_spans(self) -> bool {
+    pub(crate) fn has_spans(self) -> bool {
         matches!(self, Self::Otlp | Self::Jaeger | Self::Chrome) || self.is_on_run_clock()
     }
 
     /// Whether its spans are on the clock of their run's events. Any others are on Unix time.
-    pub fn is_on_run_clock(self) -> bool {
+    pub(crate) fn is_on_run_clock(self) -> bool {
         matches!(self, Self::Tracing | Self::Inside)
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 /// A moment or a length of time, to the microsecond. It serialises as seconds.
 ///
+/// Every time that fanview reports is one of these. It converts to and from a `Duration`.
 /// Arithmetic saturates, so no log can make it overflow.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(i64);

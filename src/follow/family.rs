@@ -274,6 +274,7 @@ impl Family {
         } else if around != self.main && outer.name.role == Role::Other {
             lane.origin = Origin::Program;
         }
+        lane.status_from = Some(pid);
         self.lanes.insert(id, lane);
         self.join(pid, id, t, None);
     }
@@ -302,8 +303,8 @@ impl Family {
             parent.children.retain(|&child| child != pid);
         }
         let Some(lane) = process.lane.and_then(|id| self.lanes.get_mut(&id)) else { return };
-        if lane.members.first() == Some(&pid) {
-            lane.exit = lane.exit.or_else(|| process.handle.as_ref()?.status(pid));
+        if lane.status_from.take_if(|first| *first == pid).is_some() {
+            lane.exit = process.handle.as_ref().and_then(|handle| handle.status(pid));
         }
         lane.members.retain(|&member| member != pid);
         lane.offer_name(&process.name, t - process.since, &mut self.events);

@@ -59,6 +59,8 @@ pub(super) struct ProcessLane {
     /// Whether a group for its children's lanes has been opened.
     pub has_group: bool,
     pub origin: Origin,
+    /// The process whose exit status is the lane's, until it exits. No other member's may stand in for it.
+    pub status_from: Option<i32>,
     /// The exit status of the lane's first process, once it has exited and if the status could be read.
     pub exit: Option<ExitStatus>,
     /// The time of the lane's latest event. Later events are never dated before it, so that they stay in
@@ -84,6 +86,7 @@ impl ProcessLane {
             activity,
             has_group,
             origin: Origin::Launcher,
+            status_from: None,
             exit,
             latest: started,
             step,

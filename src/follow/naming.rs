@@ -231,15 +231,21 @@ impl CommandLine<'_> {
 
 /// A URL's host and path, without its password, its query, or any part long enough to be a token.
 fn place_in(url: &str) -> String {
-    let url = url
-        .rsplit('@')
-        .next()
-        .unwrap_or_default()
-        .split(['?', '#', ';'])
-        .next()
-        .unwrap_or_default();
+    let (url, query) = url.split_at(url.find(['?', '#', ';']).unwrap_or(url.len()));
+    // With no path yet, an `@` further on means that what looks like a query is part of a password.
+    if query.contains('@') && !url.contains('/') {
+        return "…".into();
+    }
+    // A password may itself contain a slash, so an `@` ends it unless that begins a part of the path.
+    let password_end = url.rmatch_indices('@').find(|&(at, _)| !url[..at].ends_with('/'));
+    let url = password_end.map_or(url, |(at, _)| &url[at + 1..]);
+    let may_be_token = |word: &str| {
+        let is_plain = word.bytes().all(|it| it.is_ascii_lowercase())
+            || word.bytes().all(|it| it.is_ascii_digit());
+        word.len() > 12 || word.len() >= 8 && !is_plain
+    };
     let shown = |(position, part): (usize, &'_ str)| {
-        let has_long_word = part.split(['.', '-', '_']).any(|word| word.len() > 12);
+        let has_long_word = part.split(['.', '-', '_']).any(may_be_token);
         if position > 0 && (part.len() > 24 || has_long_word) {
             "…".to_owned()
         } else {

@@ -1,10 +1,14 @@
-//! One line of a log, as an event.
+//! One line of a log, to and from an event.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
 
-use super::fields::{Decoded, Faulty, Field, Fields, is_cut_off, unquoted};
+use super::fields::{Fields, is_cut_off, unquoted};
 use super::mend_surrogates;
-use crate::event::{Event, Grouping, Id, Kind, Limit, Reason, Text, Time, Trial, Usage};
+use super::schema::{self, Decoded, Faulty, optional, required};
+use super::values::{Moment, Value};
+use crate::event::{Event, Id, Text, Time};
 
 pub(crate) enum Line {
     Event(Event),
@@ -30,21 +34,19 @@ pub(crate) fn parse(line: &str) -> Line {
 
 /// For a line from inside a command, which needs no time. Returns its `pid` and its `parent` too, whatever else it is.
 pub(crate) fn parse_from_inside(line: &str) -> (Option<i32>, Option<Id>, Line) {
-    let mut fields = Fields::new(line);
-    fields.locate().ok();
-    let (pid, parent) = (
-        fields.count(Field::Pid).unwrap_or_default(),
-        fields.id(Field::Parent).unwrap_or_default(),
-    );
+    let mut fields = Fields::default();
+    fields.find_in(line).ok();
+    let (pid, parent) =
+        (fields.get("pid").and_then(i32::read), fields.get("parent").and_then(Id::read));
     (pid, parent, parse_with(line, Some(UNTIMED)))
 }
 
 #[inline]
 fn parse_with(line: &str, untimed: Option<Time>) -> Line {
-    let mut fields = Fields::new(line);
-    match fields.locate() {
+    let mut fields = Fields::default();
+    match fields.find_in(line) {
         Ok(()) => {
-            to_line(&fields, untimed).unwrap_or_else(|faulty| Line::Bad(fields.explain(faulty)))
+            to_line(&fields, untimed).unwrap_or_else(|faulty| Line::Bad(explain(&fields, &faulty)))
         }
         Err(_) if !line.starts_with('{') => Line::Bad("it is not a JSON object".into()),
         Err(_) if let Cow::Owned(mended) = mend_surrogates(line) => parse_with(&mended, untimed),
@@ -55,124 +57,59 @@ fn parse_with(line: &str, untimed: Option<Time>) -> Line {
 
 #[inline]
 fn to_line(fields: &Fields<'_>, untimed: Option<Time>) -> Decoded<Line> {
-    let Some(name) = fields.json(Field::Event) else {
-        let version = fields.count(Field::Fanview)?.ok_or(Faulty(Field::Event))?;
-        let started = fields.length(Field::Started).unwrap_or_default();
-        return Ok(Line::Header { version, name: fields.text(Field::Name), started });
+    let no_event = || Faulty { field: "event", expected: "a bare name in lower case" };
+    let Some(name) = fields.get("event").map(unquoted) else {
+        let version = optional::read(fields, "fanview")?.ok_or_else(no_event)?;
+        let started = fields.get("started").and_then(Time::read);
+        return Ok(Line::Header { version, name: optional::read(fields, "name")?, started });
     };
-    let kind = match unquoted(name) {
-        "queue" => Kind::Queue(fields.new_branch()?),
-        "start" => Kind::Start(fields.new_branch()?),
-        "finish" => Kind::Finish {
-            branch: fields.branch()?,
-            status: fields.status()?,
-            error: fields.text(Field::Error),
-            counters: fields.counters(),
-            abandoned: fields.flag(Field::Abandoned),
-        },
-        "retry" => Kind::Retry {
-            branch: fields.branch()?,
-            reason: fields.text(Field::Reason),
-            backoff: fields.length(Field::Backoff)?.unwrap_or_default(),
-            partial: fields.flag(Field::Partial),
-        },
-        "join" => {
-            Kind::Join { group: fields.text(Field::Group), parent: fields.id(Field::Parent)? }
-        }
-        "fan_out" => Kind::FanOut {
-            group: fields.text(Field::Group),
-            parent: fields.id(Field::Parent)?,
-            limit: fields.count(Field::Limit)?,
-            inferred: fields.json(Field::Inferred).map(|json| match unquoted(json) {
-                "in_turn" => Grouping::InTurn,
-                "dependent" => Grouping::Dependent,
-                _ => Grouping::Overlap,
-            }),
-        },
-        "limit" => Kind::Limit {
-            group: fields.text(Field::Group),
-            parent: fields.id(Field::Parent)?,
-            limit: limit(fields)?.into(),
-        },
-        "step" => Kind::Step {
-            branch: fields.branch()?,
-            node: fields.text(Field::Node).ok_or(Faulty(Field::Node))?,
-        },
-        "pause" => Kind::Pause { branch: fields.branch()? },
-        "wait" if fields.flag(Field::Shared) => Kind::Contend { branch: fields.branch()? },
-        "wait" => Kind::Wait { branch: fields.branch()? },
-        "resume" => Kind::Resume { branch: fields.branch()? },
-        "stall" => Kind::Stall {
-            branch: fields.branch()?,
-            length: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))?,
-        },
-        "label" => Kind::Label {
-            branch: fields.branch()?,
-            label: fields.text(Field::Label).ok_or(Faulty(Field::Label))?,
-        },
-        "count" => Kind::Count { branch: fields.branch()?, counters: fields.counters() },
-        "output" => Kind::Output {
-            branch: fields.id(Field::Branch)?,
-            text: fields.text(Field::Text).unwrap_or_default().into(),
-            omitted: fields.count(Field::Omitted)?.unwrap_or(0),
-        },
-        "usage" => Kind::Usage {
-            branch: fields.id(Field::Branch)?,
-            usage: Usage {
-                cpu: fields.length(Field::Cpu)?.unwrap_or_default(),
-                slept: fields.length(Field::Slept)?.unwrap_or_default(),
-                busy: fields.length(Field::Busy)?.unwrap_or_default(),
-                starved: fields.length(Field::Starved)?.unwrap_or_default(),
-                cores: fields.count(Field::Cores)?.unwrap_or(0),
-                exit: fields.count(Field::Exit)?,
-                peak_memory: fields.count(Field::PeakMemory)?,
-                memory_at_most: fields.flag(Field::MemoryAtMost),
-                interim: fields.flag(Field::Interim),
-            },
-        },
-        "forecast" => {
-            Kind::Forecast { left: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))? }
-        }
-        "earlier" => {
-            Kind::Earlier { group: fields.text(Field::Group), trial: trial(fields)?.into() }
-        }
-        "span" => Kind::Span(
-            fields
-                .json(Field::Span)
-                .and_then(|json| serde_json::from_str(json).ok())
-                .ok_or(Faulty(Field::Span))?,
-        ),
-        "begin" => Kind::Begin,
-        "end" => Kind::End { status: fields.status()?, error: fields.text(Field::Error) },
-        unknown if is_misspelt(unknown) => return Err(Faulty(Field::Event)),
-        _ => return Ok(Line::Unknown),
+    let Some(kind) = schema::read(name, fields)? else {
+        return if is_misspelt(name) { Err(no_event()) } else { Ok(Line::Unknown) };
     };
-    let t =
-        untimed.filter(|_| fields.json(Field::T).is_none()).map_or_else(|| fields.moment(), Ok)?;
+    let t = match untimed.filter(|_| fields.get("t").is_none()) {
+        Some(t) => t,
+        None => required::read::<Moment>(fields, "t")?.0,
+    };
     Ok(Line::Event(Event { t, kind }))
 }
 
-fn limit(fields: &Fields<'_>) -> Decoded<Limit> {
-    Ok(Limit {
-        at_once: fields.count(Field::Limit)?,
-        per_second: fields.positive(Field::PerSecond)?,
-        auto: fields.flag(Field::Auto),
-        held: fields.flag(Field::Held),
-        backoff: fields.length(Field::Backoff)?.unwrap_or_default(),
-        budget: fields.count(Field::Budget)?,
-        reason: Reason::from_word(fields.json(Field::Reason).map_or("", unquoted)),
-    })
+#[cold]
+fn explain(fields: &Fields<'_>, Faulty { field, expected }: &Faulty) -> String {
+    match fields.get(field) {
+        None => format!("it has no `{field}`"),
+        Some(json) => format!("`{field}` is {json:.40}, but must be {expected}"),
+    }
 }
 
-fn trial(fields: &Fields<'_>) -> Decoded<Trial> {
-    Ok(Trial {
-        slots: fields.count(Field::Slots)?.ok_or(Faulty(Field::Slots))?,
-        at_once: fields.positive(Field::AtOnce)?.ok_or(Faulty(Field::AtOnce))?,
-        length: fields.length(Field::Length)?.ok_or(Faulty(Field::Length))?,
-        cpu: fields.length(Field::Cpu)?.unwrap_or_default(),
-        serves: fields.positive(Field::Serves)?,
-        admits: fields.count(Field::Admits)?,
-    })
+/// Adds the event's line, without the newline.
+pub(super) fn write(event: &Event, out: &mut Vec<u8>) {
+    out.extend_from_slice(b"{\"t\":");
+    Moment(event.t).write(out);
+    schema::write(&event.kind, out);
+    out.push(b'}');
+}
+
+/// The event's line in a log, without the newline.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = Vec::new();
+        write(self, &mut line);
+        f.write_str(&String::from_utf8_lossy(&line))
+    }
+}
+
+/// Reads a line of a log. The error says why it is no event.
+impl FromStr for Event {
+    type Err = String;
+
+    fn from_str(line: &str) -> Result<Self, String> {
+        match parse(line.trim()) {
+            Line::Event(event) => Ok(event),
+            Line::Header { .. } => Err("it is a log's header".into()),
+            Line::Unknown => Err("it is an event of an unknown kind".into()),
+            Line::Bad(why) => Err(why),
+        }
+    }
 }
 
 /// No later release will have an event called `Start`, so that one is not skipped in silence.

@@ -1,12 +1,13 @@
 //! Reading and writing event logs.
 
-mod encode;
 mod error;
 mod fields;
 mod line;
 mod read;
+mod schema;
 mod source;
 mod surrogates;
+mod values;
 mod write;
 
 pub(crate) use error::Fault;

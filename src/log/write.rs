@@ -6,7 +6,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::encode::Json;
+use super::line;
+use super::values::Value;
 use crate::event::{Event, Kind, Time};
 
 /// Large enough to make writes cheap, and small enough to stay in the cache.
@@ -42,7 +43,7 @@ pub(crate) struct Recorder {
 /// The first line of a log. `started` is in Unix time.
 pub(crate) fn header(name: &str, started: Option<Time>) -> Vec<u8> {
     let mut line = format!("{{\"fanview\":{},\"name\":", super::VERSION).into_bytes();
-    name.write(&mut line);
+    name.to_owned().write(&mut line);
     if let Some(started) = started {
         line.extend(b",\"started\":");
         started.write(&mut line);
@@ -100,7 +101,7 @@ impl Recorder {
     /// Hands the events to the system, so that they outlive the process.
     pub fn record(&mut self, events: &[Event]) {
         for event in events.iter().filter(|event| !matches!(event.kind, Kind::Begin)) {
-            event.write(&mut self.buffer);
+            line::write(event, &mut self.buffer);
             self.buffer.push(b'\n');
             if self.buffer.len() >= WRITE_SIZE {
                 self.flush();

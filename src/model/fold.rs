@@ -66,7 +66,7 @@ impl Run {
                 let lane = self.running(&branch, t)?;
                 self.note(lane, t, Noted::Stall(length.min(t - self.lane(lane).started)));
             }
-            Kind::Label { branch, label } => self.relabel(self.known(&branch)?, Some(label)),
+            Kind::Label { branch, label } => self.relabel(self.known(&branch)?, label),
             Kind::Count { branch, counters } => self.count(self.known(&branch)?, t, &counters),
             Kind::Output { branch, text, omitted } => {
                 let lane = branch.map(|branch| self.known(&branch)).transpose()?;
@@ -97,7 +97,7 @@ impl Run {
                 self.activity.finish(lane.index(), record.started(t), t, status);
                 self.sweep.add(t, Action::Change(lane, ConditionChange::Finish(status)));
             }
-            // Only all of them together say anything.
+            // Spans are skipped here: lanes are inferred from the whole tree, in `trace::infer`.
             Kind::Span(_) => return Ok(()),
             Kind::Join { group, parent } => {
                 let key = self.key(group, parent, t);
@@ -126,11 +126,11 @@ impl Run {
 
     #[inline]
     pub(crate) fn find(&self, id: &Id) -> Option<LaneId> {
-        self.ids.get(id, &self.lanes).filter(|&lane| self.lane(lane).seen())
+        self.ids.get(id).filter(|&lane| self.lane(lane).seen())
     }
 
     pub(crate) fn id_of(&self, lane: LaneId) -> Id {
-        self.ids.of(lane, &self.lanes)
+        self.ids.of(lane)
     }
 
     /// Says that the run is inferred from spans. Their lanes are made at once, for the `ids`.
@@ -149,7 +149,7 @@ impl Run {
 
     #[inline]
     fn create(&mut self, t: Time, branch: Branch, starts: bool) -> Result<(), Impossible> {
-        let lane = match self.ids.get(&branch.id, &self.lanes) {
+        let lane = match self.ids.get(&branch.id) {
             Some(lane) if self.lane(lane).seen() => {
                 let fault = match (starts, self.lane(lane).started(Time::MAX)) {
                     (true, None) => None,
@@ -194,9 +194,9 @@ impl Run {
         if is_own_parent || named_as_parent.is_some_and(closes_circle) {
             return Err(Impossible::new(&id, "runs inside itself"));
         }
-        let label = label.or_else(|| match id {
-            Id::Number(number) => Some(number.to_compact_string()),
-            Id::Name(_) => None,
+        let label = label.unwrap_or_else(|| match &id {
+            Id::Number(number) => number.to_compact_string(),
+            Id::Name(name) => name.clone(),
         });
         if let Some(lane) = named_as_parent {
             self.sweep.parent_arrived(lane);
@@ -229,8 +229,7 @@ impl Run {
     #[inline]
     fn key(&mut self, name: Option<Text>, parent: Option<Id>, t: Time) -> u32 {
         let parent = parent.map(|id| {
-            let lane =
-                self.ids.get(&id, &self.lanes).unwrap_or_else(|| self.ids.add(id, &mut self.lanes));
+            let lane = self.ids.get(&id).unwrap_or_else(|| self.ids.add(id, &mut self.lanes));
             if !self.lane(lane).seen() {
                 self.sweep.parent_missing(lane, t);
             }
@@ -265,12 +264,9 @@ impl Run {
     }
 
     #[inline]
-    fn relabel(&mut self, lane: LaneId, label: Option<Text>) {
-        let record = &mut self.lanes[lane.index()];
-        if let Some(label) = label {
-            self.ids.relabel(lane, record, label);
-        }
-        self.longest_label = self.longest_label.max(record.label.len());
+    fn relabel(&mut self, lane: LaneId, label: Text) {
+        self.longest_label = self.longest_label.max(label.len());
+        self.lanes[lane.index()].label = label;
     }
 
     /// Ends the lane's pause or wait, if any, and begins the `next`.

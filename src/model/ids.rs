@@ -9,110 +9,63 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::lane::{Lane, LaneId};
 use crate::event::{Id, Text};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Ids {
-    /// Most logs count their branches, and a list finds those without hashing.
-    counted: Vec<Option<LaneId>>,
-    /// The first number, the first lane and the length of a row of ids that were added at once.
-    row: (u64, usize, u64),
-    numbered: FxHashMap<u64, LaneId>,
-    /// Each with its name's hash. The name itself is the lane's label, unless it is in `hidden`.
-    named: HashTable<(u32, LaneId)>,
-    /// By lane, the names of those that go by another label.
-    hidden: Vec<Option<Text>>,
-}
-
-/// The tables follow from the lanes and their names.
-impl PartialEq for Ids {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.counted, &self.numbered, &self.hidden)
-            == (&other.counted, &other.numbered, &other.hidden)
-    }
-}
-
-fn hash(name: &str) -> u32 {
-    FxBuildHasher.hash_one(name.as_bytes()) as u32
-}
-
-/// The table takes its bucket from the low bits and its tag from the high ones.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+    /// Most logs count their branches. These numbers belong to the lanes from `first_counted` on, and need no table.
+    counted: Range<u64>,
+    first_counted: usize,
+    others: FxHashMap<Id, LaneId>,
 }
 
 impl Ids {
     #[inline]
-    pub fn get(&self, id: &Id, lanes: &[Lane]) -> Option<LaneId> {
-        match id {
-            Id::Number(number) => {
-                let counted = self.counted.get(*number as usize).copied().flatten();
-                let (first, lane, length) = self.row;
-                let in_row = || Some(number.wrapping_sub(first)).filter(|&offset| offset < length);
-                counted
-                    .or_else(|| Some(LaneId::new(lane + in_row()? as usize)))
-                    .or_else(|| self.numbered.get(number).copied())
-            }
-            Id::Name(name) => {
-                let wanted = hash(name);
-                let is_it = |&(hash, lane): &(u32, LaneId)| {
-                    hash == wanted && self.name(lane, lanes) == name
-                };
-                self.named.find(spread(wanted), is_it).map(|&(_, lane)| lane)
-            }
+    pub fn get(&self, id: &Id) -> Option<LaneId> {
+        match id.number().filter(|number| self.counted.contains(number)) {
+            Some(number) => Some(self.counted_lane(number)),
+            None => self.others.get(id).copied(),
         }
     }
 
-    fn name<'a>(&'a self, lane: LaneId, lanes: &'a [Lane]) -> &'a Text {
-        let hidden = self.hidden.get(lane.index()).and_then(Option::as_ref);
-        hidden.unwrap_or(&lanes[lane.index()].label)
+    fn counted_lane(&self, number: u64) -> LaneId {
+        LaneId::new(self.first_counted + (number - self.counted.start) as usize)
     }
 
-    /// Adds a lane that has had no event. Its label is its name, or empty if it has a number.
+    /// Adds a lane that has had no event.
     #[inline]
     pub fn add(&mut self, id: Id, lanes: &mut Vec<Lane>) -> LaneId {
-        let (lane, mut record) = (LaneId::new(lanes.len()), Lane::unseen());
-        match id {
-            Id::Number(number) if number < 2 * lane.index() as u64 + 1024 => {
-                if number as usize >= self.counted.len() {
-                    self.counted.resize(number as usize + 1024, None);
-                }
-                self.counted[number as usize] = Some(lane);
+        let lane = LaneId::new(lanes.len());
+        match id.number().filter(|&number| number < u64::MAX) {
+            Some(number) if self.counted.is_empty() => {
+                (self.counted, self.first_counted) = (number..number + 1, lanes.len())
             }
-            Id::Number(number) => drop(self.numbered.insert(number, lane)),
-            Id::Name(name) => {
-                let hash = hash(&name);
-                self.named.insert_unique(spread(hash), (hash, lane), |&(hash, _)| spread(hash));
-                (record.label, record.label_is_name) = (name, true);
+            Some(number) if number == self.counted.end && self.counted_lane(number) == lane => {
+                self.counted.end += 1
             }
+            _ => drop(self.others.insert(id, lane)),
         }
-        lanes.push(record);
+        lanes.push(Lane::unseen());
         lane
     }
 
     /// Adds a lane for each of some consecutive numbers.
     pub fn add_row(&mut self, numbers: Range<u64>, lanes: &mut Vec<Lane>) {
-        self.row = (numbers.start, lanes.len(), numbers.end - numbers.start);
+        for number in self.counted.clone() {
+            self.others.insert(Id::Number(number), self.counted_lane(number));
+        }
+        (self.counted, self.first_counted) = (numbers.clone(), lanes.len());
         lanes.extend(numbers.map(|_| Lane::unseen()));
     }
 
-    #[inline]
-    pub fn relabel(&mut self, lane: LaneId, record: &mut Lane, label: Text) {
-        let before = std::mem::replace(&mut record.label, label);
-        if std::mem::take(&mut record.label_is_name) {
-            self.hidden.resize(self.hidden.len().max(lane.index() + 1), None);
-            self.hidden[lane.index()] = Some(before);
-        }
-    }
-
-    /// Goes through every id, unless the lane is a span's.
-    pub fn of(&self, wanted: LaneId, lanes: &[Lane]) -> Id {
-        let (first, lane, length) = self.row;
-        let in_row =
-            Some(wanted.index().wrapping_sub(lane) as u64).filter(|&offset| offset < length);
-        let number = in_row
-            .map(|offset| first + offset)
-            .or_else(|| Some(self.counted.iter().position(|&lane| lane == Some(wanted))? as u64))
-            .or_else(|| Some(*self.numbered.iter().find(|&(_, &lane)| lane == wanted)?.0));
-        number.map_or_else(|| Id::Name(self.name(wanted, lanes).clone()), Id::Number)
+    /// It goes through the whole table, unless the lane is a counted one.
+    pub fn of(&self, wanted: LaneId) -> Id {
+        let number = wanted
+            .index()
+            .checked_sub(self.first_counted)
+            .map(|offset| self.counted.start.saturating_add(offset as u64));
+        let counted = number.filter(|number| self.counted.contains(number)).map(Id::Number);
+        let other =
+            || self.others.iter().find(|&(_, &lane)| lane == wanted).map(|(id, _)| id.clone());
+        counted.or_else(other).expect("every lane was added with an id")
     }
 }
 

@@ -32,8 +32,6 @@ pub(crate) struct Lane {
     pub(super) notes: ThinVec<Note>,
     /// Its parent and the name of its fan-out.
     pub(super) key: u32,
-    /// Whether the label is also what the log calls it, which is then not kept twice.
-    pub(super) label_is_name: bool,
     pub(super) status: Status,
     /// The pause or wait that its latest event left it in.
     pub(super) held: Option<Blocker>,
@@ -106,7 +104,6 @@ impl Lane {
             finished: Time::MAX,
             notes: ThinVec::new(),
             key: 0,
-            label_is_name: false,
             status: Status::Ok,
             held: None,
             main: false,

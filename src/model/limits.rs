@@ -11,7 +11,11 @@ const MOST_READ: usize = 256;
 
 /// The limit changes of each owner, in time order.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Limits(FxHashMap<Owner, Vec<(Time, Limit)>>);
+pub(super) struct Limits {
+    changes: FxHashMap<Owner, Vec<(Time, Limit)>>,
+    /// The lowest number of a budget.
+    first_budget: Option<u64>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Owner {
@@ -48,11 +52,14 @@ impl Limits {
             (Some(key), None) => Owner::FanOut(key),
             (None, budget) => Owner::Budget(budget.unwrap_or_default()),
         };
-        insert_in_order(self.0.entry(owner).or_default(), t, limit);
+        if let Owner::Budget(number) = owner {
+            self.first_budget = Some(self.first_budget.map_or(number, |first| first.min(number)));
+        }
+        insert_in_order(self.changes.entry(owner).or_default(), t, limit);
     }
 
     fn between(&self, owner: Owner, from: Time, to: Time) -> &[(Time, Limit)] {
-        let changes = self.0.get(&owner).map_or(&[][..], Vec::as_slice);
+        let changes = self.changes.get(&owner).map_or(&[][..], Vec::as_slice);
         let changes = &changes[..changes.partition_point(|&(t, _)| t <= to)];
         &changes[changes.partition_point(|&(t, _)| t < from)..]
     }
@@ -94,9 +101,7 @@ impl Run {
 
     /// The changes of the run's first budget. It may have no fan-out, if only plain calls draw on it.
     pub(crate) fn first_budget(&self, at: Time) -> &[(Time, Limit)] {
-        let number =
-            |owner: &Owner| if let Owner::Budget(number) = owner { Some(*number) } else { None };
-        let first = self.limits.0.keys().take(MOST_READ).filter_map(number).min();
+        let first = self.limits.first_budget;
         first.map_or(&[], |first| self.limits.between(Owner::Budget(first), Time::MIN, at))
     }
 

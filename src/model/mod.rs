@@ -32,8 +32,6 @@ mod timeline;
 #[cfg(feature = "cli")]
 mod trend;
 
-use std::time::Duration;
-
 use rustc_hash::FxHashMap;
 
 use crate::event::{Event, Format, Status, Text, Time, Trial, WATCHED_COMMAND};
@@ -122,8 +120,8 @@ impl Run {
     }
 
     /// The time from the first event to the last.
-    pub fn wall(&self) -> Duration {
-        (self.end() - self.start()).into()
+    pub fn wall(&self) -> Time {
+        self.end() - self.start()
     }
 
     /// The figures at the end of the run.
@@ -137,7 +135,7 @@ impl Run {
     }
 
     /// The figures as they stood `elapsed` into the run.
-    pub fn figures_at(&self, elapsed: Duration) -> Figures {
+    pub fn figures_at(&self, elapsed: impl Into<Time>) -> Figures {
         self.measure(self.moment(elapsed), &[])
     }
 
@@ -171,7 +169,7 @@ impl Run {
     }
 
     /// The moment `elapsed` into the run, or its end if that comes first.
-    pub(crate) fn moment(&self, elapsed: Duration) -> Time {
+    pub(crate) fn moment(&self, elapsed: impl Into<Time>) -> Time {
         (self.start() + elapsed.into()).min(self.end())
     }
 

@@ -27,7 +27,7 @@ use compact_str::ToCompactString;
 use tokio_util::sync::CancellationToken;
 
 use super::emit::{self, BlockingWork, Contention, LaneEmitter, Scoped};
-use super::schedule::{Attempt, Spawned};
+use super::schedule::{Attempt, owned};
 use crate::event::{Counters, Id, Kind, Sink};
 
 /// The lane of the running code, if anybody watches. Outside a branch it is the program's own,
@@ -167,7 +167,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Some(watched) => watched.run(work),
         None => work(),
     });
-    Spawned(thread).await.expect("the runtime is shutting down")
+    owned(thread).await.expect("the runtime is shutting down")
 }
 
 /// A branch's lane, for use from other tasks and threads. Get it from [`current`].

@@ -13,9 +13,9 @@ pub(crate) use emit::{Remote, Steer, report_steered};
 pub use emit::{observe, report_to};
 pub use error::{Interruption, NodeError, TaskError};
 pub use graph::{
-    AnyJoinInput, AnyJoinTarget, AsyncFn, BlockingFn, ConcurrencyModel, CurrentNodes, DynNodeId,
-    FanOutTransition, JoinInput, JoinTarget, MappedJoinTarget, MarkedTransition, NodeArg, NodeId,
-    SyncFn, Task, TaskNode, TaskRunOutcome, Transition,
+    AnyJoinInput, AnyJoinTarget, AsyncClosure, AsyncFn, BlockingFn, ConcurrencyModel, CurrentNodes,
+    DynNodeId, FanOutTransition, JoinInput, JoinTarget, MappedJoinTarget, MarkedTransition,
+    NodeArg, NodeId, SyncFn, Task, TaskNode, TaskRunOutcome, Transition,
 };
 pub(crate) use schedule::Attempt;
 pub use schedule::Retry;

@@ -1,6 +1,7 @@
 //! The one call that wraps a future in the dashboard.
 
 use std::any::Any;
+use std::error::Error;
 use std::fmt::{self, Debug, Display};
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use super::lifecycle::{Session, Settings};
 use super::options::WatchOptions;
 use crate::event::Status;
 use crate::log::{RecordError, Recorder};
+use crate::{NodeError, TaskError};
 
 /// Shows the tasks and fan-outs inside `future` on the dashboard while it runs, and then leaves
 /// a summary. With no terminal it prints plain lines instead.
@@ -240,4 +242,29 @@ impl<E: Display> Debug for WatchError<E> {
 }
 
 /// `E` need not be an `Error` itself, which `anyhow::Error` and `Box<dyn Error>` are not.
-impl<E: Display> std::error::Error for WatchError<E> {}
+impl<E: Display + 'static> Error for WatchError<E> {
+    /// The message already holds the cause, so the chain goes on with what lies behind that.
+    /// For `Run`, that is known if the error is one of this crate's, an `io::Error` or a boxed error.
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Run(error) => {
+                let error: &dyn Any = error;
+                let boxed =
+                    || Some(&**error.downcast_ref::<Box<dyn Error + Send + Sync>>()? as &dyn Error);
+                as_error::<NodeError>(error)
+                    .or_else(|| as_error::<TaskError>(error))
+                    .or_else(|| as_error::<std::io::Error>(error))
+                    .or_else(|| Some(&**error.downcast_ref::<Box<dyn Error>>()?))
+                    .or_else(boxed)?
+                    .source()
+            }
+            Self::Interrupted { .. } => None,
+            Self::Record { error, .. } => error.source(),
+            Self::Start(error) => error.source(),
+        }
+    }
+}
+
+fn as_error<E: Error + 'static>(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
+    Some(error.downcast_ref::<E>()?)
+}

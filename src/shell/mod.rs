@@ -31,7 +31,7 @@ pub(crate) use delivery::{Buffering, Delivery};
 pub(crate) use forecast::{Forecast, Lengths};
 pub(crate) use guardian::Guardian;
 pub(crate) use headroom::Headroom;
-pub(crate) use items::{Item, Items, Layout, List, Origin};
+pub(crate) use items::{Item, Items, Layout, List, Origin, without_secrets};
 pub(crate) use results::{Repeats, Results};
 pub(crate) use resume::{
     Account, Busy, Claim, Earlier, Heading, Identity, Ledger, Ledgers, checksum,

@@ -3,14 +3,12 @@
 mod ansi;
 mod svg;
 
-use std::time::Duration;
-
 use futures::StreamExt;
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
-use crate::event::{Kind, Status, channel};
+use crate::event::{Kind, Status, Time, channel};
 use crate::load::Builder;
 use crate::model::{Baseline, Run};
 use crate::report::width;
@@ -60,7 +58,7 @@ pub async fn capture<F: Future>(future: F) -> (F::Output, Run) {
 #[must_use]
 pub struct Snapshot<'a> {
     run: &'a Run,
-    elapsed: Option<Duration>,
+    elapsed: Option<Time>,
     area: Rect,
     keys: Vec<Key>,
     theme: Theme,
@@ -81,8 +79,8 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Shows the moment `elapsed` into the run.
-    pub fn at(self, elapsed: Duration) -> Self {
-        Self { elapsed: Some(elapsed), ..self }
+    pub fn at(self, elapsed: impl Into<Time>) -> Self {
+        Self { elapsed: Some(elapsed.into()), ..self }
     }
 
     /// Sets the size of the screen.
@@ -138,18 +136,16 @@ impl<'a> Snapshot<'a> {
     }
 
     /// A picture that plays the whole run in `length`, rests on its end, says why it took so long, and starts over.
-    pub fn animated_svg(&self, length: Duration) -> String {
+    pub fn animated_svg(&self, length: impl Into<Time>) -> String {
         const FRAMES: u32 = 40;
         const SECONDS_AT_END: f64 = 3.0;
         const SECONDS_ON_WHY: f64 = 4.0;
 
-        let seconds = length.as_secs_f64() / f64::from(FRAMES);
-        let speed = Some(self.run.wall().div_duration_f64(length).round())
-            .filter(|speed| speed.is_finite());
+        let (length, wall) = (length.into(), self.run.wall());
+        let (seconds, speed) =
+            (length.secs() / f64::from(FRAMES), wall.ratio(length).map(f64::round));
         let frame = |step: u32| {
-            let moment = self
-                .clone()
-                .at(self.run.wall() / FRAMES * step + Duration::from_micros(step.into()));
+            let moment = self.clone().at(wall.scaled(f64::from(step) / f64::from(FRAMES)));
             (
                 moment.draw_playing(speed, false),
                 if step == FRAMES { SECONDS_AT_END } else { seconds },

@@ -114,7 +114,7 @@ impl Screen {
     /// Ctrl-Z: hands the terminal to the shell, and takes it again on `fg`.
     pub(super) fn suspend(&mut self) -> io::Result<()> {
         restore();
-        super::signals::suspend(0);
+        super::signals::suspend(super::signals::Whom::Group);
         self.enter()
     }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, c_int};
 use parking_lot::Mutex;
+use rustix::process;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Signal {
@@ -28,7 +29,7 @@ struct Registry {
 
 static REGISTRY: Mutex<Registry> =
     Mutex::new(Registry { listeners: Vec::new(), earlier: Vec::new() });
-/// Where the handler writes, since it may do nothing more.
+/// The handler only writes the signal's number to this pipe, since little else is safe in a handler.
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
 /// Calls a listener, on a thread of its own, until this is dropped.
@@ -39,11 +40,13 @@ impl Signals {
         let mut registry = REGISTRY.lock();
         if PIPE.load(Ordering::Relaxed) < 0 {
             let (mut reader, writer) = io::pipe()?;
+            // A handler that waited for room in a full pipe could hang the thread that empties it.
+            rustix::io::ioctl_fionbio(&writer, true)?;
             std::thread::Builder::new().name("fanview-signals".into()).spawn(move || {
                 let mut signal = [0];
                 while reader.read_exact(&mut signal).is_ok() {
                     match signal[0].into() {
-                        SIGTSTP => suspend(rustix::process::getpid().as_raw_pid()),
+                        SIGTSTP => suspend(Whom::Process),
                         signal => tell(Signal::End(signal)),
                     }
                 }
@@ -91,8 +94,15 @@ fn tell(signal: Signal) {
     }
 }
 
-/// Stops this process, or with 0 its whole group as Ctrl-Z does, and returns after `fg`.
-pub(super) fn suspend(target: libc::pid_t) {
+#[derive(Clone, Copy)]
+pub(super) enum Whom {
+    Process,
+    /// This process with the rest of its group, as the terminal does for Ctrl-Z.
+    Group,
+}
+
+/// Stops the process, and returns after `fg`.
+pub(super) fn suspend(target: Whom) {
     tell(Signal::Suspended(true));
     let ours = by_default(SIGTSTP, target);
     // The stop may take a moment to reach this thread.
@@ -103,24 +113,31 @@ pub(super) fn suspend(target: libc::pid_t) {
 
 /// Ends the process as the signal does by default.
 pub(crate) fn die_of(signal: c_int) {
-    by_default(signal, rustix::process::getpid().as_raw_pid());
+    by_default(signal, Whom::Process);
 }
 
 /// Sends a signal with its default action in force, and returns the action that was.
-fn by_default(signal: c_int, target: libc::pid_t) -> libc::sigaction {
+fn by_default(signal: c_int, target: Whom) -> libc::sigaction {
     let mut default = action(signal, None);
     default.sa_sigaction = libc::SIG_DFL;
     let earlier = action(signal, Some(&default));
-    // SAFETY: sending a signal touches no memory.
-    unsafe { libc::kill(target, signal) };
+    if let Some(signal) = process::Signal::from_named_raw(signal) {
+        let sent = match target {
+            Whom::Process => process::kill_process(process::getpid(), signal),
+            Whom::Group => process::kill_current_process_group(signal),
+        };
+        sent.ok();
+    }
     earlier
 }
 
 fn our_handler() -> libc::sighandler_t {
     extern "C" fn handle(signal: c_int) {
-        let byte = signal as u8;
+        // The interrupted code may be about to read `errno`, which a failed write would change.
+        let (byte, errno) = (signal as u8, errno::errno());
         // SAFETY: `write` is safe in a handler, the byte outlives it, and the pipe is never closed.
         unsafe { libc::write(PIPE.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
+        errno::set_errno(errno);
     }
     // Through a static, since a function need not have the same address wherever it is named.
     static HANDLER: extern "C" fn(c_int) = handle;

@@ -140,11 +140,13 @@ pub(crate) fn fit_to_show(value: &str) -> Text {
     if value.len() > LONGEST_SHOWN || value.contains(char::is_control) {
         return Text::default();
     }
-    let value = &value[..memchr::memchr2(b'?', b'#', value.as_bytes()).unwrap_or(value.len())];
+    let value =
+        &value[..memchr::memchr3(b'?', b'#', b';', value.as_bytes()).unwrap_or(value.len())];
     let is_token = |part: &str| {
         let kinds = [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase];
+        // A JSON Web Token has dots, as a file's name does, but always begins with these letters.
         part.len() >= 20
-            && !part.contains('.')
+            && (!part.contains('.') || part.starts_with("eyJ"))
             && kinds.iter().all(|is| part.as_bytes().iter().any(is))
     };
     if !value.contains('@') && !value.split('/').any(is_token) {
@@ -152,7 +154,8 @@ pub(crate) fn fit_to_show(value: &str) -> Text {
     }
     let mut shown = Text::default();
     for (position, part) in value.split('/').enumerate() {
-        let is_host = position == 2 && value.contains("://");
+        let is_host =
+            if value.contains("://") { position == 2 } else { position == 0 && part.contains(':') };
         let part = if is_host { part.rsplit('@').next().unwrap_or_default() } else { part };
         shown.push_str(if position == 0 { "" } else { "/" });
         shown.push_str(if is_token(part) { "…" } else { part });

@@ -1,7 +1,5 @@
 //! The screens that come before a run: a list to choose from, and the progress of loading.
 
-use std::time::Duration;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
@@ -10,6 +8,7 @@ use super::draw::{Pen, hints};
 use super::keys::{Action, Key};
 use super::theme::bold;
 use super::{Lanes, Theme};
+use crate::event::Time;
 use crate::model::Run;
 use crate::report::{Tone, printable, width};
 
@@ -71,7 +70,7 @@ impl Widget for &Picker {
         if let Some((run, note)) = self.preview.as_ref().filter(|_| for_preview > 0) {
             let top = room as u16 + 4;
             Pen::new(buffer, area, top).rule("preview", note);
-            let lanes = Lanes::new(run).at(run.wall() + Duration::from_micros(1));
+            let lanes = Lanes::new(run).at(run.wall() + Time::from_micros(1));
             lanes.render(
                 Rect { y: area.y + top + 1, height: area.height - top - 2, ..area },
                 buffer,

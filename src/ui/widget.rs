@@ -1,11 +1,10 @@
-use std::time::Duration;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
 use super::layout::Board;
 use super::{Feed, Subject, Theme, View, draw};
+use crate::event::Time;
 use crate::model::Run;
 
 /// The lanes of a run with their axis and the concurrency chart, as a widget for another
@@ -20,7 +19,7 @@ use crate::model::Run;
 #[must_use]
 pub struct Lanes<'a> {
     run: &'a Run,
-    elapsed: Option<Duration>,
+    elapsed: Option<Time>,
     theme: Theme,
 }
 
@@ -32,8 +31,8 @@ impl<'a> Lanes<'a> {
 
     /// Shows the moment `elapsed` after the run's first event. In a run that is still going,
     /// that may be after its latest event, and the open bars grow to it.
-    pub fn at(self, elapsed: Duration) -> Self {
-        Self { elapsed: Some(elapsed), ..self }
+    pub fn at(self, elapsed: impl Into<Time>) -> Self {
+        Self { elapsed: Some(elapsed.into()), ..self }
     }
 
     /// Whether to use colour. The default is yes.
@@ -50,7 +49,7 @@ impl<'a> Lanes<'a> {
 impl Widget for Lanes<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
         let (run, area) = (self.run, area.intersection(buffer.area));
-        let at = self.elapsed.map(|elapsed| run.start() + elapsed.into());
+        let at = self.elapsed.map(|elapsed| run.start() + elapsed);
         let going = at.filter(|&at| at > run.end() && run.progress(at).open);
         let subject = Subject {
             feed: going.map_or(Feed::Complete, Feed::Live),

@@ -181,3 +181,12 @@ fn plain_lines_speak_up_about_a_job_that_hangs() {
         child.wait().unwrap();
     }
 }
+
+#[test]
+fn a_label_leaves_out_the_password_and_the_key_of_a_url() {
+    let desk = Desk::new();
+    let item = "'https://me:hunter2@api.test/a?page=3&api_key=hunter3'";
+    let ran = desk.shell(&format!("$F run -- true ::: {item} && $F output {item} >&2"));
+    assert!(ran.code == Some(0) && !ran.err.contains("hunter"), "{}", ran.err);
+    assert_has(&ran.err, &["https://me:…@api.test/a?page=3&api_key=…"]);
+}

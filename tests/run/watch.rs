@@ -80,8 +80,11 @@ fn no_argument_or_variable_that_may_be_a_secret_is_recorded() {
     let desk = Desk::new();
     desk.write("call", "sleep 0.3");
     desk.write("input.csv", "");
-    desk.watch("sh call --password hunter2 hunter3 -p 123 input.csv 424242 & KEY=hunter4 sh call 'https://me:hunter5@api.test/v1/hunter6hunter6hunter6/items?key=hunter7' & wait");
-    assert_has(&desk.lanes(), &["call input.csv", "call api.test/v1/…/items"]);
+    desk.watch("sh call --password hunter2 hunter3 -p 123 input.csv 424242 & KEY=hunter4 sh call 'https://me:hunter5@api.test/v1/hunter6hunter6hunter6/items?key=hunter7' & sh call 'https://hooks.test/send/HUNTERTWO?to=me@x.test&key=hunter8' & wait");
+    assert_has(
+        &desk.lanes(),
+        &["call input.csv", "call api.test/v1/…/items", "call hooks.test/send/… "],
+    );
     assert!(
         !desk.read("log").contains("hunter") && !desk.read("log").contains(" 424242"),
         "{}",

@@ -63,7 +63,7 @@ async fn nothing_is_formatted_with_nobody_watching() {
         anyhow::ensure!(branch::current().is_none());
         Ok(n)
     };
-    assert_eq!(fan_out([1]).label(|_| Untouchable).run(reporting).await.unwrap(), [1]);
+    assert_eq!(fan_out([1]).run(reporting).await.unwrap(), [1]);
 
     let mut graph = Diamond::new();
     let work = graph.last_node("work", reporting);
@@ -137,4 +137,30 @@ async fn a_wait_for_something_shared_is_reported_and_uses_up_no_timeout() {
 
     let nested = fan_out([()]).timeout(ms(30)).run(|()| fan_out([20, 20]).run(call));
     assert!(nested.await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_names_its_branch_by_its_label_with_nobody_watching() {
+    let pages = || fan_out(["a", "b"]).name("fetch").label(|page| format!("page {page}"));
+    let work = async |page| if page == "b" { anyhow::bail!("gone") } else { Ok(()) };
+    let errors =
+        [pages().run(work).await.unwrap_err(), pages().spawned().run(work).await.unwrap_err()];
+    assert_eq!(
+        errors.map(|error| error.to_string()),
+        ["branch `page b` of `fetch` failed: gone"; 2]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_may_be_an_async_closure_with_an_anyhow_error() {
+    let mut task = fanview::Task::<String, u32>::new();
+    let parse = task.register_node_async(async |text: String| {
+        tokio::task::yield_now().await;
+        anyhow::Context::context(text.parse::<u32>(), "no count")
+    });
+    task.label_node(parse, "parse");
+    task.starts_with(parse);
+    task.register_transition(parse, task.transitions_to_finish()).unwrap();
+    assert_eq!(completed(task.run("7").await), 7);
+    assert_eq!(task.run("x").await.unwrap_err().to_string(), "`parse` failed: no count");
 }

@@ -95,7 +95,7 @@ async fn the_speedup_comes_true_and_the_finding_names_what_set_the_pace() {
         let steered = run(server, items, control, budget.map(|it| it())).await;
         let serial = run(server, items, Fixed(1), budget.map(|it| it())).await.wall();
         let (figures, why) = (steered.figures(), why(&steered));
-        let truth = serial.as_secs_f64() / steered.wall().as_secs_f64();
+        let truth = serial.secs() / steered.wall().secs();
         assert!(
             (figures.speedup.unwrap() / truth - 1.0).abs() < 0.15,
             "{:?} for {truth}: {why}",

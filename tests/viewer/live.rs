@@ -137,7 +137,7 @@ proptest! {
         let whole = batched("", events.clone(), usize::MAX);
         let at = events[(events.len() as f64 * share) as usize].t;
         events.retain(|event| event.t <= at);
-        prop_assert_eq!(whole.figures_at(at.into()), batched("", events, 1).figures());
+        prop_assert_eq!(whole.figures_at(at), batched("", events, 1).figures());
     }
 
     #[test]

@@ -110,7 +110,9 @@ fn the_parts_add_up_to_the_wall_time_at_any_moment() {
     for (run, tenths) in
         runs.iter().chain([&queueing().run()]).flat_map(|run| (1..=10).map(move |it| (run, it)))
     {
-        let figures = serde_json::to_value(run.figures_at(run.wall() * tenths / 10)).unwrap();
+        let figures =
+            serde_json::to_value(run.figures_at(run.wall().scaled(f64::from(tenths) / 10.0)))
+                .unwrap();
         for part in figures["fan_outs"].as_array().unwrap().iter().chain([&figures]) {
             let times: Vec<_> = part["time_went"]
                 .as_object()
@@ -384,7 +386,7 @@ fn any_log_gets_figures_that_are_numbers_and_add_up() {
     for seed in 0..rounds {
         let log = senseless(&mut fastrand::Rng::with_seed(seed));
         let run = log.run();
-        for figures in [run.figures(), run.figures_at(run.wall() / 2)] {
+        for figures in [run.figures(), run.figures_at(run.wall().scaled(0.5))] {
             let parts = serde_json::to_value(figures.time_went).unwrap();
             let sum: f64 =
                 parts.as_object().unwrap().values().map(|part| part.as_f64().unwrap()).sum();

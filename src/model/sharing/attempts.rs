@@ -64,16 +64,19 @@ pub(in crate::model) fn attempts_of(run: &Run, lanes: &[LaneId], at: Time) -> Ve
             Some((_, Status::Failed)) => failure(lane.error(at).unwrap_or_default()),
             _ => Ended::Not,
         };
-        // Each attempt reads the lane's notes again, so retries are capped to avoid quadratic time.
-        let retries =
-            lane.retries(at).take(64).map(|(t, it)| (t, failure(&it.reason), Some(it.backoff)));
+        // Finding an attempt's waits reads all of the lane's notes, so a lane that has waited gets a cap
+        // on its attempts, which would otherwise take quadratic time.
+        let has_waited = lane.idle(at) > Time::ZERO;
+        let retries = lane.retries(at).take(if has_waited { 256 } else { usize::MAX });
+        let retries = retries.map(|(t, it)| (t, failure(&it.reason), Some(it.backoff)));
         let mut usages = lane.usages(at).peekable();
         for (to, ended, backoff) in retries.chain([(lane.end(at).min(at), ended, None)]) {
             let usage = std::iter::from_fn(|| usages.next_if(|&(t, _)| t <= to)).last();
             if to >= from {
+                let waited = if has_waited { lane.idle(to) - lane.idle(from) } else { Time::ZERO };
                 attempts.push(Attempt {
                     branch,
-                    from: seconds((from + lane.idle(to) - lane.idle(from)).min(to)),
+                    from: seconds((from + waited).min(to)),
                     to: seconds(to),
                     ended,
                     backoff: backoff.map(|backoff| backoff.min(at - to).secs()),

@@ -100,9 +100,8 @@ pub(super) fn infer(attempts: &[Attempt], peak: usize) -> Option<Estimate> {
     let candidates =
         coarse.take_while(|&places| places <= most).chain([first_batch.clamp(1, most)]);
     let (_, near) = candidates.map(score).reduce(best)?;
-    let last_finishes = (near / 8).min(8);
-    let (likeliest, places) =
-        (near - last_finishes..=most.min(near + last_finishes)).map(score).reduce(best)?;
+    let radius = (near / 8).min(8);
+    let (likeliest, places) = (near - radius..=most.min(near + radius)).map(score).reduce(best)?;
     let independent = || {
         // Patterns are looked for in start order, because sorting the first wave by finish would break them
         // up.

@@ -3,11 +3,13 @@
 use std::any::Any;
 use std::error::Error;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::{DynNodeId, NodeArg, TaskNode};
+use crate::runtime::error::BoxError;
 use crate::runtime::{NodeError, branch};
 
 /// Defines a node type around a closure with the given signature.
@@ -139,5 +141,35 @@ where
 {
     fn from(f: F) -> Self {
         Self::new(f)
+    }
+}
+
+/// A node that calls an async closure with a clone of its input. See [`Task::register_node_async`](crate::Task::register_node_async).
+#[derive(Clone)]
+pub struct AsyncClosure<I, O>(Arc<Erased<I, O>>);
+
+type Erased<I, O> = dyn Fn(I) -> BoxFuture<'static, Result<O, NodeError>> + Send + Sync;
+
+impl<I, O> AsyncClosure<I, O> {
+    pub(super) fn new<Fut, E>(f: impl Fn(I) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<O, E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        Self(Arc::new(move |input| {
+            let work = f(input);
+            Box::pin(async { work.await.map_err(NodeError::other) })
+        }))
+    }
+}
+
+#[async_trait]
+impl<I: NodeArg + Clone, O: NodeArg + Clone> TaskNode for AsyncClosure<I, O> {
+    type Input = I;
+    type Output = O;
+    type Error = NodeError;
+
+    async fn evaluate(&self, _: &DynNodeId<Self>, input: &I) -> Result<O, NodeError> {
+        (self.0)(input.clone()).await
     }
 }

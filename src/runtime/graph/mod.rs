@@ -14,7 +14,7 @@ mod table;
 mod task;
 mod transition;
 
-pub use closure::{AsyncFn, BlockingFn, SyncFn};
+pub use closure::{AsyncClosure, AsyncFn, BlockingFn, SyncFn};
 pub use fan_out::FanOutTransition;
 pub use join::{AnyJoinTarget, JoinTarget, MappedJoinTarget};
 pub use join_input::{AnyJoinInput, JoinInput};

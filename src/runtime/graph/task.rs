@@ -14,7 +14,10 @@ use super::route::{IntoAsyncRoute, IntoRoute};
 use super::step::Direct;
 use super::table::Table;
 use super::transition::Action;
-use super::{AsyncFn, BlockingFn, ConcurrencyModel, NodeArg, NodeId, SyncFn, TaskNode, Transition};
+use super::{
+    AsyncClosure, AsyncFn, BlockingFn, ConcurrencyModel, NodeArg, NodeId, SyncFn, TaskNode,
+    Transition,
+};
 use crate::event::Text;
 use crate::runtime::TaskError;
 use crate::runtime::schedule::Settings;
@@ -130,7 +133,22 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
         self.register_unnamed(SyncFn::new(f), Some(SyncFn::<F, I, O, E>::call_erased))
     }
 
-    /// Adds a closure that returns `Box::pin(async move { .. })`.
+    /// Adds an async closure, such as `async |url: String| fetch(&url).await`. It gets a clone of the input, and
+    /// its error may be anything that converts into a boxed error, such as `anyhow::Error`.
+    ///
+    /// To use something that the closure owns, clone it first: `move |url| { let client = client.clone(); async move { .. } }`.
+    pub fn register_node_async<F, Fut, I, O, E>(&mut self, f: F) -> NodeId<AsyncClosure<I, O>>
+    where
+        F: Fn(I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<O, E>> + Send + 'static,
+        I: NodeArg + Clone,
+        O: NodeArg + Clone,
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
+        self.register_unnamed(AsyncClosure::new(f), None)
+    }
+
+    /// Adds a closure that borrows its input and returns `Box::pin(async move { .. })`, as in swiftide-tasks.
     pub fn register_node_async_fn<F, I, O, E>(&mut self, f: F) -> NodeId<AsyncFn<F, I, O, E>>
     where
         F: for<'a> Fn(&'a I) -> BoxFuture<'a, Result<O, E>> + Send + Sync + Clone + 'static,

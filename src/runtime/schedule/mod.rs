@@ -31,7 +31,7 @@ pub(super) use policy::{Attempted, Policy};
 pub use results::{Collect, Results};
 pub use retry::Retry;
 pub(super) use scheduler::{Describe, Ending, Scheduler};
-pub(super) use spawned::Spawned;
+pub(super) use spawned::owned;
 use stop::Stop;
 
 use super::emit::{LaneEmitter, Outcome, Scoped};
@@ -141,7 +141,7 @@ impl StepLane {
     {
         let work = self.run(work);
         work.mark_ready();
-        Spawned(tokio::spawn(work.in_current_span().with_current_subscriber())).map(|outcome| {
+        owned(tokio::spawn(work.in_current_span().with_current_subscriber())).map(|outcome| {
             outcome
                 .unwrap_or_else(|| StepOutcome::failed(NodeError::other(Interruption::Cancelled)))
         })

@@ -1,26 +1,14 @@
 use std::panic::resume_unwind;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 
+use futures::FutureExt;
 use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
-/// A tokio task that acts like a future of the caller's own: dropping it aborts the task, and
-/// its panic is the caller's. It gives `None` if the runtime shut down first.
-pub struct Spawned<T>(pub JoinHandle<T>);
-
-impl<T> Future for Spawned<T> {
-    type Output = Option<T>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        Poll::Ready(match ready!(Pin::new(&mut self.0).poll(cx)) {
-            Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-            joined => joined.ok(),
-        })
-    }
-}
-
-impl<T> Drop for Spawned<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+/// Makes a tokio task act like a future of the caller's own: dropping the future aborts the task, and the
+/// task's panic becomes the caller's. The output is `None` if the runtime shut down first.
+pub fn owned<T>(task: JoinHandle<T>) -> impl Future<Output = Option<T>> {
+    AbortOnDropHandle::new(task).map(|joined| match joined {
+        Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+        joined => joined.ok(),
+    })
 }

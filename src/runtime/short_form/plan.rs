@@ -80,7 +80,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         Fut: Future<Output = Result<T, E>>,
     {
         let job = self.job(work, saved);
-        let launch = |Launch { index, item, lane }| lane.run(job.branch(index, item));
+        let launch = |Launch { index, item, lane }, label| lane.run(job.branch(index, item, label));
         self.run(&job.policy, &job.saved, results, launch).await
     }
 
@@ -99,9 +99,9 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         Saved: Saves<Item, T> + Send + Sync + 'static,
     {
         let job = Arc::new(self.job(work, saved));
-        let launch = |Launch { index, item, lane }| {
+        let launch = |Launch { index, item, lane }, label| {
             let job = job.clone();
-            lane.spawn(async move { job.branch(index, item).await })
+            lane.spawn(async move { job.branch(index, item, label).await })
         };
         self.run(&job.policy, &job.saved, results, launch).await
     }
@@ -116,7 +116,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         policy: &Policy<E>,
         saved: &Saved,
         results: Collector,
-        launch: impl FnMut(Launch<Item>) -> F,
+        mut launch: impl FnMut(Launch<Item>, Option<Text>) -> F,
     ) -> Over<Item, Collector> {
         let Self { mut items, mut positions, more, about, settings, .. } = self;
         let (given, mut results) = (items.len(), Recalling { saved, results });
@@ -130,6 +130,12 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         let mut scheduler = Scheduler::new(items, results, &settings);
         scheduler.queue.number(positions, given);
         scheduler.report_under(emit::current(), &settings);
+        // The work consumes its item, so the label for an error has to be made beforehand. A lane has one already.
+        let label = about.label.as_ref().filter(|_| scheduler.parent().is_none());
+        let launch = |start: Launch<Item>| {
+            let label = label.map(|label| label(&start.item));
+            launch(start, label)
+        };
         let ending =
             scheduler.run(&settings, policy, pin!(more).as_pin_mut(), &about, launch).await;
         if Saved::KEEPS_RESULTS {
@@ -154,7 +160,12 @@ pub struct Job<Item, E, Work, Saved> {
 }
 
 impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
-    async fn branch<T, Fut>(&self, index: usize, item: Item) -> StepOutcome<T, Item>
+    async fn branch<T, Fut>(
+        &self,
+        index: usize,
+        item: Item,
+        label: Option<Text>,
+    ) -> StepOutcome<T, Item>
     where
         Work: Fn(Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -174,7 +185,7 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
                 }
                 StepOutcome::Done(value)
             }
-            Err(cause) => StepOutcome::failed(self.error(index, cause)),
+            Err(cause) => StepOutcome::failed(self.error(index, label, cause)),
         }
     }
 
@@ -208,9 +219,9 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
     }
 
     #[cold]
-    fn error(&self, index: usize, cause: BoxError) -> NodeError {
-        // The item is gone by now, so only a lane knows its label.
-        let label = emit::current().map_or_else(|| numbered(index), |lane| lane.label());
+    fn error(&self, index: usize, label: Option<Text>, cause: BoxError) -> NodeError {
+        let label =
+            emit::current().map(|lane| lane.label()).or(label).unwrap_or_else(|| numbered(index));
         NodeError::at(Place::branch(&label, &self.name), index, cause)
     }
 }

@@ -22,7 +22,7 @@ use super::plan::Over;
 use crate::event::Text;
 use crate::runtime::NodeError;
 use crate::runtime::emit::{self, Scoped};
-use crate::runtime::schedule::{Attempt, Collect, Spawned};
+use crate::runtime::schedule::{Attempt, Collect, owned};
 
 /// Each item of a fan-out with its result. See [`FanOut::stream`](crate::FanOut::stream).
 #[must_use = "a stream does nothing until it is polled"]
@@ -87,7 +87,7 @@ impl<Item: Clone + Send + 'static, T: Send + 'static> ResultStream<Item, T> {
         let running = async move {
             let run = Attempt::current().unwrap_or_default().scope(run);
             let run = Scoped::new(emit::current(), run).in_current_span().with_current_subscriber();
-            Spawned(tokio::spawn(run)).await;
+            owned(tokio::spawn(run)).await;
         };
         Self {
             running: Some(running.boxed()),

@@ -4,6 +4,7 @@ mod lines;
 mod lists;
 
 use std::io;
+use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
@@ -53,8 +54,23 @@ impl Item {
     }
 
     pub(super) fn label(&self) -> String {
-        String::from_utf8_lossy(&self.spaced()).into()
+        without_secrets(&String::from_utf8_lossy(&self.spaced()))
     }
+}
+
+/// A label shows in CI logs and pictures, so it leaves out a URL's password, a key in its query, and a bearer token.
+pub(crate) fn without_secrets(item: &str) -> String {
+    static SECRET: LazyLock<regex::Regex> = LazyLock::new(|| {
+        let password = r"(://[^/\s:@]*:)[^/\s]+(@)";
+        let in_query = r"([?&][\w.-]*(?:key|token|secret|password|passwd|signature|sig|auth|credential)=)[^&\s]+";
+        regex::Regex::new(&format!(r"{password}|(?i){in_query}|(Bearer )[\w.~+/=-]+"))
+            .expect("the pattern is valid")
+    });
+    // Most items are no URL, and then the pattern is never even compiled.
+    if !item.contains("://") && !item.contains("Bearer ") {
+        return item.into();
+    }
+    SECRET.replace_all(item, "$1$3$4…$2").into()
 }
 
 /// How lists become items.

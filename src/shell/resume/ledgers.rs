@@ -166,6 +166,7 @@ impl Ledgers {
         let successes =
             kept.filter(|success| success.owed.is_none()).map(|success| success.record(None));
         let records = start.into_iter().flatten().chain([Record::Merged]).chain(successes);
+        let records = records.chain(all.learned.map(Record::Learned));
         self.write(&newest.path, &records.map(|record| record.line()).collect::<String>())?;
         older.iter().try_for_each(|ledger| fs::remove_file(&ledger.path))
     }

@@ -97,10 +97,10 @@ fn branch_of(kind: &Kind) -> Option<&Id> {
         Kind::Output { branch, .. } => branch.as_ref(),
         Kind::Step { branch, .. }
         | Kind::Retry { branch, .. }
-        | Kind::Pause { branch }
-        | Kind::Wait { branch }
-        | Kind::Contend { branch }
-        | Kind::Resume { branch }
+        | Kind::Pause { branch, .. }
+        | Kind::Wait { branch, .. }
+        | Kind::Contend { branch, .. }
+        | Kind::Resume { branch, .. }
         | Kind::Stall { branch, .. }
         | Kind::Label { branch, .. }
         | Kind::Count { branch, .. }
@@ -174,7 +174,7 @@ impl Contract {
                 let earlier = self.fan_outs.insert((parent.clone(), group.clone()), fan_out);
                 assert!(earlier.is_none(), "{event:?} reuses a name before its join");
             }
-            Kind::Join { group, parent } => {
+            Kind::Join { group, parent, .. } => {
                 let fan_out = self.fan_outs.remove(&(parent.clone(), group.clone()));
                 assert_eq!(fan_out.map(|it| it.open), Some(0), "{event:?} is early");
             }
