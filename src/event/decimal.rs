@@ -1,6 +1,7 @@
-/// A number as JSON writes it, times ten to the power of `places`, rounded.
+/// Parses a JSON number, multiplies it by ten to the power of `places`, and rounds it to an integer.
 ///
-/// Plain digits stay out of `f64`, which cannot hold nanoseconds since 1970.
+/// A number with no sign or exponent is parsed with integers, because `f64` cannot hold a count of
+/// nanoseconds since 1970 exactly.
 #[inline]
 pub(crate) fn scale_decimal(number: &[u8], places: usize) -> Option<i64> {
     let point = number.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(number.len());

@@ -6,7 +6,7 @@ use super::Text;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "dashboard", derive(serde::Serialize, serde::Deserialize), serde(untagged))]
 pub enum Id {
-    /// A number, as the runtime gives.
+    /// A number. The runtime always uses these.
     Number(u64),
     /// Any other name.
     Name(Text),

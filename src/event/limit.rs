@@ -8,13 +8,14 @@ pub struct Limit {
     pub at_once: Option<u32>,
     /// The most starts in a second, if they are paced.
     pub per_second: Option<f64>,
-    /// The limit finds itself.
+    /// Whether the limit is automatic.
     pub auto: bool,
     /// Nothing starts until the next change.
     pub held: bool,
     /// Nothing starts for this long.
     pub backoff: Time,
-    /// The number of the budget whose limit it is. If the event names a fan-out too, that draws on it.
+    /// The budget's number, if this is a budget's limit. If the event also names a fan-out, that fan-out
+    /// draws on the budget.
     pub budget: Option<u64>,
     /// Why it changed.
     pub reason: Reason,
@@ -29,9 +30,9 @@ pub enum Reason {
     Set,
     /// The user or the program changed it during the run.
     ByHand,
-    /// Nothing has held it back yet.
+    /// An automatic limit is still rising, since nothing has held it back yet.
     Climbing,
-    /// It is as high as it may go.
+    /// An automatic limit has reached its maximum.
     Most,
     /// A server refused more.
     Refused,
@@ -67,7 +68,8 @@ impl Reason {
         Self::WORDS[self as usize].1
     }
 
-    /// A reason that only a later release knows reads as the default.
+    /// Parses a reason from a log. An unknown word, which a later release may have written, gives the
+    /// default.
     pub(crate) fn from_word(word: &str) -> Self {
         Self::WORDS.iter().find(|(_, known)| *known == word).map_or(Self::Set, |(it, _)| *it)
     }

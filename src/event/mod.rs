@@ -24,7 +24,7 @@ pub(crate) use time::is_hand_over;
 /// A string that needs no allocation up to 24 bytes, which covers most labels.
 pub type Text = compact_str::CompactString;
 
-/// Names the file to which a command appends its own events.
+/// The environment variable that names the file to which a command appends its own events.
 #[cfg(feature = "dashboard")]
 pub(crate) const EVENTS_VARIABLE: &str = "FANVIEW_EVENTS";
 /// The group of the main lane that stands for the command of `fanview watch`.
@@ -34,7 +34,7 @@ pub(crate) const WATCHED_COMMAND: &str = "command";
 /// One thing that happened, and when.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
-    /// When it happened, from any origin.
+    /// When it happened. The clock may start from any moment.
     pub t: Time,
     /// What happened.
     pub kind: Kind,
@@ -103,7 +103,8 @@ pub enum Kind {
         /// Bytes left out just before `text`.
         omitted: u64,
     },
-    /// What an attempt of a command used or, with no branch, the program since its last such event.
+    /// The resources that an attempt used. With no branch, those that the program itself has used since its
+    /// previous `Usage` event.
     #[non_exhaustive]
     Usage { branch: Option<Id>, usage: Usage },
     /// A branch ends.
@@ -113,7 +114,7 @@ pub enum Kind {
         status: Status,
         error: Option<Text>,
         counters: Counters,
-        /// It was cancelled, but its blocking work could not be stopped.
+        /// The branch ended, but its blocking work could not be stopped.
         abandoned: bool,
     },
     /// A span of another program has opened, changed or ended.
@@ -121,7 +122,7 @@ pub enum Kind {
     /// How the work of the outermost fan-out of this name went in an earlier run.
     #[non_exhaustive]
     Earlier { group: Option<Text>, trial: Box<Trial> },
-    /// By earlier runs of the same work, the run has this much time `left`.
+    /// An estimate of the time `left` in the run, based on earlier runs of the same work.
     #[non_exhaustive]
     Forecast { left: Time },
     /// A fan-out is complete.
@@ -134,7 +135,7 @@ pub enum Kind {
 
 #[cfg(feature = "dashboard")]
 impl Kind {
-    /// The branch that it is about, if it is about one.
+    /// The id of the branch that the event is about, if any.
     pub(crate) fn branch_mut(&mut self) -> Option<&mut Id> {
         match self {
             Self::Queue(Branch { id: branch, .. })
@@ -154,12 +155,12 @@ impl Kind {
         }
     }
 
-    /// Opens a group whose branches may wait for each other unseen.
+    /// The event that opens a group whose branches may wait for each other in ways that no event shows.
     pub(crate) fn dependent(group: Option<Text>, parent: Option<Id>) -> Self {
         Self::FanOut { group, parent, limit: None, inferred: Some(Grouping::Dependent) }
     }
 
-    /// The end of a branch that has nothing more to tell.
+    /// A `Finish` event with no counters and no abandoned work.
     pub(crate) fn finish(branch: impl Into<Id>, status: Status, error: Option<Text>) -> Self {
         Self::Finish {
             branch: branch.into(),
@@ -171,7 +172,7 @@ impl Kind {
     }
 }
 
-/// A branch as it is queued or started. All but `id` counts on its first event only.
+/// A branch as it is queued or started. Fields other than `id` are read only from the branch's first event.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Branch {
@@ -183,7 +184,7 @@ pub struct Branch {
     pub group: Option<Text>,
     /// The branch inside which it runs.
     pub parent: Option<Id>,
-    /// It is a task's main lane, which holds the steps outside any fan-out.
+    /// Whether this is a task's main lane, which holds the steps outside any fan-out.
     pub main: bool,
 }
 
@@ -204,21 +205,23 @@ pub struct Usage {
     pub starved: Time,
     /// Its longest sleep on a timer, which takes as long under any load.
     pub slept: Time,
-    /// In the program's own report: the CPU time of all programs on its cores.
+    /// The CPU time that all programs used on this program's cores. Set only in the report that has no
+    /// branch.
     pub busy: Time,
     /// How many cores there were.
     pub cores: u32,
-    /// Its exit status, or 128 and the signal that ended it.
+    /// Its exit status, or 128 plus the number of the signal that ended it.
     pub exit: Option<i32>,
-    /// In bytes, of its largest process.
+    /// The peak memory of its largest process, in bytes.
     pub peak_memory: Option<u64>,
-    /// The peak was too small for the system to tell, and is only an upper bound.
+    /// Whether `peak_memory` is only an upper bound, because the peak was too small for the system to
+    /// measure.
     pub memory_at_most: bool,
     /// The attempt is still running, and its next report replaces this one.
     pub interim: bool,
 }
 
-/// How some work went at one concurrency. Two of these show what load does to it.
+/// How some work went at one level of concurrency. Comparing two trials shows how load slows the work.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Trial {
@@ -230,9 +233,9 @@ pub struct Trial {
     pub length: Time,
     /// The mean CPU time of such an attempt.
     pub cpu: Time,
-    /// How many branches something that they shared could keep working, if that run found one.
+    /// How many branches a shared resource could keep working at once, if that run found such a bottleneck.
     pub serves: Option<f64>,
-    /// The highest limit that is safe from refusals, if that run met some.
+    /// The highest limit at which a server refuses no calls, if that run met refusals.
     pub admits: Option<u32>,
 }
 
@@ -247,7 +250,8 @@ pub enum Status {
     Failed,
     /// It was stopped from outside.
     Cancelled,
-    /// It ended, but nothing tells how, as of a process whose exit status only its parent got.
+    /// It ended, but the outcome is not known. An example is a process whose exit status only its parent
+    /// saw.
     Unknown,
 }
 

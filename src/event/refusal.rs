@@ -1,9 +1,10 @@
-//! Reads from an error's words whether a server turned a call away, and how long it asks to wait.
+//! Reads an error message to tell whether a server refused the call, and how long the server asks to wait.
 
 use std::time::Duration;
 
 const STATUSES: [&str; 3] = ["429", "503", "529"];
-/// Words that may stand before a status, and after one. Beside any other it is a count, a line or an id.
+/// Words that may come before an HTTP status, and below, words that may follow one. Next to other words, a
+/// number such as 429 is more likely a count, a line number or an id.
 const BEFORE_STATUS: [&str; 11] = [
     "http",
     "https",
@@ -21,7 +22,8 @@ const AFTER_STATUS: [&str; 11] = [
     "too", "service", "server", "client", "error", "from", "for", "slow", "rate", "retry",
     "resource",
 ];
-/// In lower case, with `_` and `-` as spaces.
+/// Phrases that mark a refusal. The message is first put in lower case, with `_` and `-` turned into
+/// spaces.
 const PHRASES: [&str; 12] = [
     "too many requests",
     "toomanyrequests",
@@ -43,7 +45,7 @@ const ASKING: [&str; 4] = ["retry after", "retryafter", "try again in", "retry i
 pub(crate) fn is_refusal(error: &str) -> bool {
     let error = error[..error.floor_char_boundary(600)].to_ascii_lowercase();
     let is_punctuation = |c: char| !c.is_alphanumeric();
-    // The name of a file or of a test can hold any word.
+    // Names of files and tests are ignored, since one like `test_rate_limit` does not mean a refusal.
     let is_name = |word: &str| {
         word.contains("test") || word.trim_end_matches(is_punctuation).contains(['/', '.'])
     };
@@ -89,7 +91,7 @@ pub(crate) fn asked_delay(error: &str) -> Option<Duration> {
     after_asking.find_map(|text| length_of(text.trim_start_matches([' ', ':', '=', '"', '\''])))
 }
 
-/// The length of time with which `text` begins. It is `None` for a date.
+/// Parses the duration at the start of `text`. Returns `None` if `text` starts with a date.
 fn length_of(text: &str) -> Option<Duration> {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, rest) = text.split_at(digits);

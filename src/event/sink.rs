@@ -13,11 +13,12 @@ use tokio::time::Instant;
 
 use super::{Event, Id, Kind, Time};
 
-/// Output that may wait for a slow reader. More is left out, and counted in `omitted`.
+/// How many bytes of output may wait for a slow reader. Any more are left out, and counted in `omitted`.
 const OUTPUT_BACKLOG: usize = 8 << 20;
-/// Of output that is left out, this much of each branch's end is kept, since errors come last.
+/// When output is left out, each branch's last this many bytes are still kept, since errors come last.
 const KEPT_END: usize = 1 << 10;
-/// Even when every byte needs a six-byte escape, a piece stays far below the log's line limit.
+/// The most bytes of text in one output event. Even if every byte needs a six-byte JSON escape, the event
+/// stays far below the log's limit on the length of a line.
 const OUTPUT_PIECE: usize = 64 << 10;
 
 /// Opens a queue of events whose clock, tokio's, starts now.
@@ -115,7 +116,8 @@ impl Sink {
         self.emit_all([Event { t, kind }]);
     }
 
-    /// Sends events that carry their own times. `events` must not use this sink itself.
+    /// Sends events that carry their own times. The iterator runs while the queue is locked, so it would
+    /// deadlock if it sent to this sink itself.
     pub fn emit_all(&self, events: impl IntoIterator<Item = Event>) {
         self.send(|queue| events.into_iter().for_each(|event| queue.push(event)));
     }
@@ -219,7 +221,7 @@ impl Stream for Events {
     }
 }
 
-/// With no reader, events would pile up for nobody.
+/// Closes the queue, since events would otherwise pile up with nobody to read them.
 impl Drop for Events {
     fn drop(&mut self) {
         let mut queue = self.shared.queue();

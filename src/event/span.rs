@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use super::{Id, Text, Time};
 
-/// A span of another program. Lanes, fan-outs and retries are inferred from all of them.
+/// A span of another program. Lanes, fan-outs and retries are inferred from all of a run's spans together.
 ///
 /// A span may be reported while it is open, and again when it has ended.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,10 +25,11 @@ pub struct Span {
     /// The process that it ran in.
     #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub worker: Text,
-    /// The program, of which that process may be one of many.
+    /// The service that it ran in. One service may have many processes.
     #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub service: Text,
-    /// What tells it from other calls of its name. A value that must not be shown is a hash, under a key that ends in `#`.
+    /// The attributes that distinguish this span from others of the same name. A value that must not be
+    /// shown is stored as a hash, under a key that ends in `#`.
     #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub attributes: BTreeMap<Text, Text>,
     /// When it began.
@@ -51,7 +52,7 @@ pub struct Span {
     /// Retries that it reported itself.
     #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub retries: Vec<SpanRetry>,
-    /// Siblings that name the same thing here are the steps of one lane.
+    /// Sibling spans that have the same value here are shown as the steps of one lane.
     #[cfg_attr(feature = "dashboard", serde(skip_serializing_if = "is_default"))]
     pub part_of: Text,
     /// The branch of the runtime in which it began.
@@ -78,7 +79,7 @@ impl Span {
 
     /// Where it came from.
     pub(crate) fn origin(&self) -> Format {
-        // A span that does not say is from a log of the first release, or was written by hand.
+        // `from` is missing in older logs and in logs written by hand, so the format is guessed.
         self.from.unwrap_or(if self.trace.is_empty() { Format::Tracing } else { Format::Otlp })
     }
 }
@@ -90,7 +91,7 @@ impl Span {
 pub struct SpanRetry {
     /// When it failed.
     pub t: Time,
-    /// How long until the next began.
+    /// How long it was until the next attempt began.
     pub backoff: Time,
     /// Why it failed.
     pub reason: Text,
@@ -105,11 +106,11 @@ pub struct SpanRetry {
 )]
 #[non_exhaustive]
 pub enum Grouping {
-    /// They overlap, so they count as a fan-out.
+    /// The branches overlap in time, so they count as a fan-out.
     Overlap,
-    /// They ran one after another, and are no fan-out.
+    /// The branches ran one after another, so they are not a fan-out.
     InTurn,
-    /// They may wait for each other in ways that no event shows, as the steps of a build do.
+    /// The branches may wait for each other in ways that no event shows, as the steps of a build do.
     Dependent,
 }
 
@@ -146,7 +147,7 @@ impl Format {
         matches!(self, Self::Otlp | Self::Jaeger | Self::Chrome) || self.is_on_run_clock()
     }
 
-    /// Whether its spans are on the clock of their run's events. Any others are on Unix time.
+    /// Whether this format's spans use the same clock as the run's events. Other formats use Unix time.
     pub(crate) fn is_on_run_clock(self) -> bool {
         matches!(self, Self::Tracing | Self::Inside)
     }

@@ -47,7 +47,7 @@ impl Time {
         self.0 as f64 / 1e6
     }
 
-    /// This length as a multiple of `whole`, unless that is no time at all.
+    /// This length as a multiple of `whole`, or `None` if `whole` is zero or negative.
     pub fn ratio(self, whole: Self) -> Option<f64> {
         (whole.0 > 0).then(|| self.0 as f64 / whole.0 as f64)
     }
@@ -122,8 +122,9 @@ impl<'de> serde::Deserialize<'de> for Time {
     }
 }
 
-/// Whether two stretches of these lengths that `overlap` by this much still ran in turn. Clocks differ, and
-/// instruments take time, so the first often seems to end just after the second has begun.
+/// Whether two stretches of work, of lengths `first` and `second`, ran one after the other despite this
+/// `overlap`. Clocks differ and instrumentation takes time, so the first often seems to end just after the
+/// second has begun. An overlap of up to 2% of the shorter stretch is therefore ignored.
 #[cfg(feature = "dashboard")]
 pub(crate) fn is_hand_over(overlap: Time, first: Time, second: Time) -> bool {
     let shorter = first.min(second);

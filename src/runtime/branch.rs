@@ -1,7 +1,8 @@
-//! What code inside a branch can say and ask, with no handle passed down.
+//! Lets code inside a branch report progress and ask about its state, without being passed a handle.
 //!
-//! These functions work in nodes, in the short form's closure, in spawned branches and in
-//! [`blocking`] closures. With nobody watching, those that report do nothing and format nothing.
+//! These functions work in nodes, in the short form's closure, in spawned branches and in [`blocking`]
+//! closures. When nobody watches the run, the reporting functions do nothing and do not format their
+//! arguments.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -30,8 +31,8 @@ use super::emit::{self, BlockingWork, Contention, LaneEmitter, Scoped};
 use super::schedule::{Attempt, owned};
 use crate::event::{Counters, Id, Kind, Sink};
 
-/// The lane of the running code, if anybody watches. Outside a branch it is the program's own,
-/// which takes output and ignores the rest.
+/// A handle to the lane of the running code, or `None` if nobody watches the run. Outside a branch, the
+/// handle stands for the program itself, which accepts output and ignores all other reports.
 pub fn current() -> Option<Handle> {
     emit::current().map(Handle)
 }
@@ -57,8 +58,8 @@ pub fn write(text: &str) {
     if_watched(|lane| lane.write(text));
 }
 
-/// Adds to one of the branch's counters, such as tokens. A [`Budget`](crate::Budget) that the
-/// running call draws on is charged with it too, watched or not.
+/// Adds to one of the branch's counters, such as tokens. If the running call draws on a
+/// [`Budget`](crate::Budget), the amount is also charged to that budget, whether or not anybody watches.
 pub fn count(name: &str, amount: impl Amount) {
     let amount = amount.to_f64();
     if let Some(pass) = Attempt::current_pass().filter(|_| amount.is_finite()) {
@@ -67,7 +68,7 @@ pub fn count(name: &str, amount: impl Amount) {
     if_watched(|lane| lane.count(name, amount));
 }
 
-/// Reports that the branch starts over, by its own doing.
+/// Reports that the branch's own code is starting its work over. This only reports; it reruns nothing.
 pub fn retry(reason: impl Display) {
     retry_after(reason, Duration::ZERO);
 }
@@ -97,8 +98,8 @@ pub fn is_cancelled() -> bool {
     Attempt::stop_token().is_some_and(|stop| stop.is_cancelled())
 }
 
-/// Completes when the branch is asked to stop: the run was cancelled, another branch failed it,
-/// or this attempt timed out.
+/// Completes when the branch is asked to stop: the run was cancelled, another branch failed, or this
+/// attempt timed out.
 ///
 /// The branch then has its fan-out's [`grace`](crate::FanOut::grace) to clean up. With no grace,
 /// the default, it is dropped without being asked.
@@ -126,12 +127,12 @@ pub async fn waiting<F: Future>(future: F) -> F::Output {
     waiting_as(|branch| Kind::Contend { branch }, future).await
 }
 
-/// The same, with the event that begins the wait.
+/// Like [`waiting`], but `kind` makes the event that reports the start of the wait.
 pub(super) async fn waiting_as<F: Future>(kind: fn(Id) -> Kind, future: F) -> F::Output {
     let (mut future, mut wait) = (pin!(future), None);
     poll_fn(|cx| {
         let poll = future.as_mut().poll(cx);
-        // What is to be had at once is no wait, and costs no event.
+        // A future that is ready on its first poll has not waited, so no event is sent for it.
         if poll.is_pending() && wait.is_none() {
             wait = Some((
                 Attempt::hold_timeout(),
@@ -172,7 +173,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 /// A branch's lane, for use from other tasks and threads. Get it from [`current`].
 ///
-/// Once the branch has finished, output counts as the program's and the rest is ignored.
+/// Once the branch has finished, its output is shown as the program's own, and other reports are ignored.
 #[derive(Debug, Clone)]
 pub struct Handle(Arc<LaneEmitter>);
 
@@ -202,10 +203,10 @@ impl Handle {
         self.0.write(text);
     }
 
-    /// See [`count`]. Unlike that, it charges no budget.
+    /// See [`count`]. Unlike that function, this method does not charge a budget.
     pub fn count(&self, name: &str, amount: impl Amount) {
         let amount = amount.to_f64();
-        // JSON has no way to write the others.
+        // NaN and infinity are dropped, because the event log is JSON, which cannot hold them.
         if amount.is_finite() {
             self.0.send(|branch| Kind::Count {
                 branch,

@@ -26,7 +26,8 @@ pub use tokio_util::sync::CancellationToken;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// No caller's code runs under the runtime's locks, so a poisoned one still holds sound data.
+/// Locks a mutex and ignores poisoning. The caller's code never runs under the runtime's locks, so a panic
+/// in that code cannot leave the data half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

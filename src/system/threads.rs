@@ -1,6 +1,7 @@
 //! Ways to put a second core to work.
 
-/// Runs `make` on a second thread, while this one takes what that makes in batches.
+/// Runs `make` on a second thread. The items that it produces are passed in batches to `take`, which runs
+/// on the calling thread.
 pub(crate) fn pipeline<T: Send, R: Send>(
     make: impl FnOnce(&mut dyn FnMut(T)) -> R + Send,
     take: impl FnMut(Vec<T>),

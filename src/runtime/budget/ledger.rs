@@ -11,7 +11,7 @@ use super::tuner::{Ticket, Tuner, Verdict};
 use crate::event::{Id, Kind, Limit, Reason, Sink, Text, Time};
 use crate::runtime::Interruption;
 
-/// A pace is reported again once it has changed by this share.
+/// A pace, in starts per second, is reported again only once it has changed by this fraction.
 const NOTICEABLE: f64 = 0.05;
 
 /// How many calls may run at once.
@@ -29,7 +29,7 @@ pub(super) enum Places {
     Tuned(Box<Tuner>),
 }
 
-/// Who hears of a budget's changes.
+/// Where the events about a budget's changes are sent.
 struct Audience {
     sink: Sink,
     subject: Subject,
@@ -37,7 +37,7 @@ struct Audience {
 
 /// What the events are about.
 enum Subject {
-    /// The fan-out with this name and parent, whose own limit it is.
+    /// The budget is the private limit of the fan-out with this name and parent.
     FanOut(Text, Option<Id>),
     Budget(u64),
 }
@@ -45,9 +45,10 @@ enum Subject {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub places: Places,
-    /// How many places are taken.
+    /// How many places are taken. A place is one of the slots that the limit allows.
     pub taken: usize,
-    /// How many calls are running, and how many of those have calls inside them.
+    /// How many calls are running. `lenders` counts those that have made calls on this budget inside
+    /// themselves.
     pub running: usize,
     pub lenders: usize,
     pub quotas: Vec<Quota>,
@@ -55,7 +56,7 @@ pub(super) struct Ledger {
     /// The end of the longest wait that a server has asked for.
     asked_until: Option<Instant>,
     closed_because: Option<String>,
-    /// Why it last changed, other than by tuning.
+    /// Why the limit was last changed, not counting changes by the tuner.
     reason: Reason,
     audience: Option<Audience>,
     reported: Limit,
@@ -82,7 +83,8 @@ impl Ledger {
         self.reason = reason;
     }
 
-    /// Sets the limit by hand. A pace that kept calls from being refused stays, and changes by this `factor`.
+    /// Sets the limit by hand. If starts were being paced to avoid refusals, they stay paced, and the pace
+    /// is multiplied by `factor`.
     pub fn step_to(&mut self, limit: usize, factor: f64) {
         let pace = self.pace();
         self.fix_limit(limit, Reason::ByHand);
@@ -115,7 +117,8 @@ impl Ledger {
         self.closed_because.clone().map(Interruption::NotStarted)
     }
 
-    /// Learns from how a call went. A server's `Retry-After` holds every start.
+    /// Records how a call ended. If the server sent a `Retry-After`, no call starts until that time has
+    /// passed.
     pub fn end(&mut self, ticket: Option<Ticket>, mut verdict: Verdict, is_retried: bool) {
         let now = Instant::now();
         if let Verdict::Refused { asked: Some(asked) } = &mut verdict {
@@ -127,8 +130,10 @@ impl Ledger {
         }
     }
 
-    /// Takes all that a call needs, or nothing. One that `borrows` has a place already.
-    /// `around` has the shares of the call that it is part of, if any.
+    /// Starts a call if every limit and quota allows it, and otherwise takes nothing.
+    ///
+    /// `borrows` means that the call uses the place of its enclosing call, and so needs none of its own.
+    /// `around` holds the enclosing call's shares of the quotas, and is empty if there is no such call.
     pub fn try_start(
         &mut self,
         now: Instant,
@@ -143,7 +148,8 @@ impl Ledger {
         } else if let Some(until) = self.asked_until.filter(|&until| until > now) {
             return Err(Delay::Until(until));
         }
-        // A call inside another must not wait for calls that may be waiting for their own.
+        // Waiting helps only if some running call can end first. A nested call must not wait for the
+        // lenders, because they may be waiting for their own nested calls, which would deadlock.
         let may_wait = self.running > if borrows { self.lenders } else { 0 };
         for (index, quota) in self.quotas.iter_mut().enumerate() {
             quota.check(now, &demand.weights, around.get(index), may_wait)?;
@@ -164,17 +170,18 @@ impl Ledger {
         Ok(self.quotas.iter_mut().enumerate().map(take).collect())
     }
 
-    /// From now on its changes are those of this fan-out's own limit.
+    /// Reports all later changes as changes to the limit of the fan-out with this name and parent.
     pub fn report_as_limit_of(&mut self, sink: &Sink, name: Text, parent: Option<Id>) {
         self.audience =
             Some(Audience { sink: sink.clone(), subject: Subject::FanOut(name, parent) });
-        // The event that opens a fan-out has given its limit, if that is fixed.
+        // A fixed limit was already given in the event that opened the fan-out, so it is not sent again.
         self.reported =
             if self.tuner().is_none() { self.describe(Instant::now()) } else { Limit::default() };
         self.report(Instant::now());
     }
 
-    /// From now on its changes are events of a budget. Returns how it stands, with its number there.
+    /// Reports all later changes to `sink` as those of a shared budget. Returns the limit as last reported,
+    /// with the number that identifies the budget in that sink.
     pub fn report_as_budget(&mut self, sink: &Sink) -> Limit {
         let number = match &self.audience {
             Some(Audience { sink: known, subject: Subject::Budget(number) }) if known.is(sink) => {

@@ -1,7 +1,7 @@
-//! How much may run, as one value that fan-outs and plain calls share.
+//! Budgets: limits on concurrency, rate and cost that several fan-outs and plain calls can share.
 //!
-//! `ledger` decides whether a call may start now, `permit` waits for that and stands for the running
-//! call, and `tuner` moves an automatic limit.
+//! `ledger` decides whether a call may start now. `permit` waits until it may, and holds the call's part of
+//! the budget while it runs. `quota` keeps rates and caps, and `tuner` adjusts an automatic limit.
 
 mod ledger;
 mod permit;
@@ -35,8 +35,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// Limits that many fan-outs and plain calls keep to together. Clones are the same budget.
 ///
-/// Each attempt of a [fan-out that draws on it](crate::FanOut::budget) is one call, and so is each
-/// [`run`](Self::run). A wait for it is drawn as a wait, and uses up no timeout.
+/// Each attempt of a [fan-out that draws on the budget](crate::FanOut::budget) is one call, and so is each
+/// [`run`](Self::run). Time spent waiting for the budget is drawn as a wait, and does not count towards a
+/// timeout.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
@@ -59,9 +60,10 @@ struct Shared {
     ledger: Mutex<Ledger>,
     /// Tells the calls that wait first in line to look at the ledger again.
     changed: Notify,
-    /// Calls take this lock in turn, and the one that has it is the next to start.
+    /// The queue of waiting calls. Tokio's mutex is fair, and the call that holds it is the next to start.
     line: tokio::sync::Mutex<()>,
-    /// The same for calls that have the place of the call around them, and so must not wait behind others.
+    /// A separate queue for nested calls that borrow their enclosing call's place. In `line` they could
+    /// deadlock behind a call that is waiting for that very place.
     borrowers_line: tokio::sync::Mutex<()>,
     closed: CancellationToken,
 }
@@ -79,7 +81,8 @@ impl Budget {
         self
     }
 
-    /// Finds how many calls to run at once, up to `most`. See [`FanOut::auto_limit`](crate::FanOut::auto_limit).
+    /// Finds how many calls to run at once, up to `most`. See
+    /// [`FanOut::auto_limit`](crate::FanOut::auto_limit).
     pub fn auto_limit(self, most: usize) -> Self {
         self.change(|ledger| ledger.places = Places::Tuned(Tuner::new(most).into()));
         self
@@ -106,13 +109,15 @@ impl Budget {
 
     /// Lets calls use at most this much of the counter `unit`, such as tokens, in any minute.
     ///
-    /// A call starts by reserving its [weight](crate::FanOut::weight), or else the mean of earlier calls.
-    /// What it reports to [`branch::count`] then replaces that.
+    /// When a call starts, it reserves its [weight](crate::FanOut::weight), or the mean use of earlier
+    /// calls if it has no weight. The amount that it reports to [`branch::count`] then replaces the
+    /// reservation.
     pub fn units_per_minute(self, unit: &str, most: impl Amount) -> Self {
         self.with(Quota::of_units(unit, most.to_f64(), Some(MINUTE)))
     }
 
-    /// [Closes](Self::close) the budget when the next call would take the counter `unit`, such as cost, past `most`.
+    /// [Closes](Self::close) the budget when the next call would take the counter `unit`, such as cost,
+    /// past `most`.
     pub fn cap(self, unit: &str, most: impl Amount) -> Self {
         self.with(Quota::of_units(unit, most.to_f64(), None))
     }
@@ -123,12 +128,13 @@ impl Budget {
         self
     }
 
-    /// Where an automatic limit stands, once a call has succeeded under it.
+    /// What an automatic limit has found so far. `None` if the limit is not automatic, or no call has
+    /// succeeded.
     pub fn learned(&self) -> Option<Learned> {
         lock(&self.0.ledger).tuner()?.learned()
     }
 
-    /// Changes the limit while calls run, and ends an automatic one. Calls that are running go on.
+    /// Changes the limit while calls run. An automatic limit becomes fixed. Calls that are running go on.
     pub fn set_limit(&self, limit: usize) {
         self.fix_limit(limit, Reason::ByHand);
     }
@@ -179,7 +185,8 @@ impl Budget {
         weights: Counters,
         call: F,
     ) -> impl Future<Output = Result<T, NodeError>> + use<T, E, F> {
-        // Read now, so that a call which is then spawned still knows the call that it is part of.
+        // The current attempt is read before the future is first polled. If the future is spawned, it runs
+        // in another task, where it could no longer find the call that encloses it.
         let (budget, around) = (self.clone(), Attempt::current());
         async move {
             let mut attempt = Attempt::current().or(around).unwrap_or_default();
@@ -194,7 +201,8 @@ impl Budget {
             attempt.pass = Some(pass.clone());
             let result = attempt.scope(call).await.map_err(E::into);
             let verdict = result.as_ref().err().map(|error| Verdict::of_error(&**error, None));
-            // Only the caller knows whether it will call again, and most that meet refusals do.
+            // Only the caller knows whether it will retry. Most callers that meet refusals do, so that is
+            // assumed.
             pass.permit.end(verdict.unwrap_or(Verdict::Succeeded), true);
             result.map_err(NodeError::of_call)
         }
@@ -209,7 +217,8 @@ impl Budget {
         self.change(|ledger| ledger.fix_limit(limit, reason));
     }
 
-    /// As a key does. A pace that an automatic limit has found changes by this `factor`.
+    /// Changes the limit in answer to a key press. If an automatic limit had found a pace for starts, that
+    /// pace is multiplied by `factor`.
     pub(super) fn step_to(&self, limit: usize, factor: f64) {
         self.change(|ledger| ledger.step_to(limit, factor));
     }
@@ -225,7 +234,7 @@ impl Budget {
         lock(&self.0.ledger).closure().unwrap_or(Interruption::Cancelled)
     }
 
-    /// Completes when the budget is held, or with `false` when it is not.
+    /// Completes once the budget is held, if `held` is true, or once it is not held, if `held` is false.
     pub(super) async fn until_held(&self, held: bool) {
         loop {
             let changed = self.0.changed.notified();
@@ -236,7 +245,7 @@ impl Budget {
         }
     }
 
-    /// `None` is no limit.
+    /// How many calls may run at once, or `None` if there is no limit.
     pub(super) fn current_limit(&self) -> Option<usize> {
         lock(&self.0.ledger).limit()
     }
@@ -245,18 +254,20 @@ impl Budget {
         lock(&self.0.ledger).tuner().is_some()
     }
 
-    /// Keeps an automatic limit from going above `most`, for a reason that its calls do not show.
+    /// Keeps an automatic limit at or below `most`, for a reason that the tuner cannot see in the calls
+    /// themselves, such as a lack of memory.
     pub(crate) fn bound(&self, most: usize, reason: Reason) {
         self.change(|ledger| ledger.tuner().map(|tuner| tuner.bound(most, reason)));
     }
 
-    /// From now on, its changes are events of the fan-out whose own limit it is.
+    /// Reports all later changes of this budget as changes to the fan-out's own limit.
     pub(super) fn report_as_limit_of(&self, group: &FanOutEmitter) {
         let parent = group.parent();
         lock(&self.0.ledger).report_as_limit_of(parent.sink(), group.name().clone(), parent.id());
     }
 
-    /// Tells the watcher of a fan-out that it draws on this budget, and from now on of the budget's changes.
+    /// Tells the watcher that the fan-out draws on this budget, and reports the budget's later changes
+    /// there too.
     pub(super) fn report_as_budget_of(&self, group: &FanOutEmitter) {
         let (parent, ledger) = (group.parent(), &mut *lock(&self.0.ledger));
         let limit = ledger.report_as_budget(parent.sink()).into();

@@ -1,7 +1,8 @@
 //! Waiting for a budget, and what a call holds while it runs.
 //!
-//! A call inside another call of the same budget may borrow that one's place, one at a time. So
-//! however they nest, the innermost can always go on, and the limit counts only those.
+//! A call nested inside another call of the same budget may borrow the outer call's place. Otherwise outer
+//! calls could take every place and wait for ever for their inner calls. A place is lent to one inner call
+//! at a time, so the limit counts only the innermost calls.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -26,12 +27,12 @@ pub struct Demand {
     pub backlog: usize,
 }
 
-/// One call's part of one budget, until it is dropped.
+/// One call's place and quota shares in one budget. Dropping the permit ends the call and frees its place.
 pub struct Permit {
     budget: Budget,
-    /// The place of the call around this one. With none, it has a place of its own.
+    /// The place borrowed from the enclosing call. `None` if this call has a place of its own.
     loan: Option<OwnedSemaphorePermit>,
-    /// Always locked before the ledger, never after it.
+    /// To avoid deadlock, code that needs both locks must take this one before the ledger's.
     account: Mutex<Account>,
 }
 
@@ -41,13 +42,15 @@ struct Account {
     shares: SmallVec<[Share; 2]>,
     /// Present while the tuner counts the call as running.
     ticket: Option<Ticket>,
-    /// Has one permit, which stands for this call's place. Present once a call inside has asked for it.
+    /// Lends this call's place to one nested call at a time, through its single permit. It is created when
+    /// a nested call first asks for the place.
     to_lend: Option<Arc<Semaphore>>,
     verdict: Verdict,
 }
 
 impl Budget {
-    /// Waits until a call may start. `around` is the pass of the call that it is part of.
+    /// Waits until a call may start. `around` is the pass of the enclosing call, if any. A nested call
+    /// takes whichever comes first: the enclosing call's place, or a place of its own.
     pub(in crate::runtime) async fn acquire(
         &self,
         demand: &Demand,
@@ -104,7 +107,8 @@ impl Budget {
 }
 
 impl Permit {
-    /// Notes that the call starts now. Returns whether a refusal of it would be an automatic limit's doing.
+    /// Notes that the call starts now. Returns whether the call is probing, which means that a refusal
+    /// would be blamed on the automatic limit and not on the call.
     pub fn begin(&self, demand: &Demand) -> bool {
         let (mut account, mut ledger) = (lock(&self.account), lock(&self.budget.0.ledger));
         account.ticket = ledger.tuner().map(|tuner| tuner.begin(Instant::now(), demand.backlog));
@@ -112,7 +116,7 @@ impl Permit {
         account.ticket.is_some_and(|ticket| ticket.is_probing)
     }
 
-    /// `is_retried` tells whether work that was refused gets another attempt.
+    /// Records how the call ended. `is_retried` tells whether work that was refused gets another attempt.
     pub fn end(&self, verdict: Verdict, is_retried: bool) {
         let account = &mut *lock(&self.account);
         account.verdict = verdict;
@@ -127,7 +131,8 @@ impl Permit {
         Arc::ptr_eq(&self.budget.0, &budget.0)
     }
 
-    /// From now on the calls inside this one are what the server sees, so the tuner learns from them instead.
+    /// Returns the semaphore through which nested calls borrow this call's place. The tuner stops tracking
+    /// this call, because the nested calls are the ones that reach the server.
     fn lend(&self) -> Arc<Semaphore> {
         let Account { ticket, to_lend, .. } = &mut *lock(&self.account);
         let begin_lending = || {
@@ -168,8 +173,9 @@ impl Drop for Permit {
     }
 }
 
-/// The permits of shared budgets that running code has: its call's, and those of the calls around that.
-/// A place comes free when its call and all calls inside it are over.
+/// The permits of shared budgets that the running code holds: its own call's, then those of the enclosing
+/// calls. An inner pass keeps the outer ones alive, so a place is freed only when its call and all calls
+/// nested in it are over.
 pub struct Pass {
     pub permit: Permit,
     pub around: Option<Arc<Pass>>,

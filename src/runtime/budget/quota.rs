@@ -1,4 +1,5 @@
-//! So many calls, or so much of a counter, in any stretch of some length or in all.
+//! Quotas. A rate limits the calls, or the amount of a counter, in any period of a given length. A cap
+//! limits a counter's total.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,14 +8,16 @@ use tokio::time::Instant;
 
 use crate::event::{Counters, Text};
 
-/// Timers fire late. Starts that were due within this time may make up for it, or fast rates would not be reached.
+/// When a start is late, the next gap is shortened by up to this much. Timers always fire a little late, so
+/// high rates would otherwise never be reached.
 const CATCH_UP: Duration = Duration::from_millis(5);
-/// Calls take varying times to reach a server, which would so see one too many in a period. A rate of
-/// calls therefore waits out this share of its period besides, up to this time.
+/// How much the period of a rate of calls is lengthened: by this fraction, but by no more than this time.
+/// Calls take varying times to reach a server, which could otherwise count one too many in a period.
 const SLACK: (f64, Duration) = (0.025, Duration::from_millis(250));
-/// Sums of floats may be off by this share, which must not cost the last call that fits.
+/// The relative tolerance of a quota. Without it, rounding in sums of floats could reject the last call
+/// that fits.
 const ROUNDING: f64 = 1e-9;
-/// No timer can be set much further ahead.
+/// Waits are cut to this length, because a timer cannot be set much further ahead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Why a call cannot start now.
@@ -22,7 +25,7 @@ pub(super) enum Delay {
     Until(Instant),
     /// Only the end of a running call, or a change of the budget, can let it start.
     UntilChange,
-    /// It never can, for this reason.
+    /// The call can never start, for this reason.
     ForGood(String),
 }
 
@@ -47,14 +50,15 @@ pub(super) struct Quota {
     /// The counter, or `None` for calls.
     pub unit: Option<Text>,
     most: f64,
-    /// With none it is a cap, of which nothing comes back.
+    /// `None` makes this a cap, whose charges never expire.
     period: Option<Duration>,
-    /// How many calls it was told to allow in a second, if it is a rate of calls.
+    /// The rate that the caller asked for, in calls per second. `None` for a quota on a counter.
     pub calls_per_second: Option<f64>,
     spacing: Spacing,
     /// What is charged to the latest period, oldest first.
     charges: VecDeque<(Instant, f64)>,
-    /// How many charges have left that list, so that each keeps its number.
+    /// How many charges have expired from `charges`. A charge's number minus this is its index in that
+    /// list.
     expired: u64,
     total: f64,
     /// What the calls that succeeded have used, and how many they are.
@@ -103,7 +107,9 @@ impl Quota {
         }
     }
 
-    /// What a call will take, unless nothing tells that yet. It is `prepaid` as far as the call around it has reserved.
+    /// How much a call is expected to use: its given weight, or else `prepaid`, or else the mean of earlier
+    /// calls. `None` if there is none of these. `prepaid` is what remains of the enclosing call's
+    /// reservation.
     fn weight(&self, weights: &Counters, prepaid: f64) -> Option<f64> {
         let Some(unit) = &self.unit else { return Some(1.0) };
         let given =
@@ -114,13 +120,15 @@ impl Quota {
             .or((calls > 0).then(|| used / f64::from(calls)))
     }
 
-    /// What is left of a call's reservation. Only units are reserved: a call is a call.
+    /// What is left of a call's reservation. Always zero in a rate of calls, where a call uses its whole
+    /// share just by starting.
     fn unused(&self, share: Option<&Share>) -> f64 {
         let share = share.filter(|_| self.unit.is_some());
         share.map_or(0.0, |share| (share.charged - share.counted.unwrap_or(0.0).max(0.0)).max(0.0))
     }
 
-    /// `around` is the share of the call that this one is part of. It `may_wait` if some call can end without it.
+    /// Checks whether the quota lets a call start now. `around` is the enclosing call's share, if any.
+    /// `may_wait` means that some running call can end without this one, so waiting for it cannot deadlock.
     pub fn check(
         &mut self,
         now: Instant,
@@ -132,7 +140,7 @@ impl Quota {
         self.spacing.check(now)?;
         let prepaid = self.unused(around);
         let weight = self.weight(weights, prepaid);
-        // The first call goes alone, to show how much one takes.
+        // While nothing tells how much a call uses, calls run one at a time, until one has succeeded.
         if weight.is_none() && may_wait {
             return Err(Delay::UntilChange);
         }
@@ -188,7 +196,9 @@ impl Quota {
         }
     }
 
-    /// A call that counted nothing keeps its reservation, unless it `used_none` for sure.
+    /// Settles the share of a call that has ended, and gives back what it reserved but did not use. If the
+    /// call counted nothing, its use is unknown and the whole reservation stays charged, unless `used_none`
+    /// says that it certainly used nothing.
     pub fn settle(&mut self, mut share: Share, succeeded: bool, used_none: bool) {
         if share.counted.is_some() || used_none {
             let unused = self.unused(Some(&share));

@@ -4,10 +4,12 @@ use super::thread_meter::ThreadMeter;
 use super::{LaneEmitter, within};
 use crate::event::Time;
 
-/// A closure on its way through the blocking pool. A lane that ends meanwhile has abandoned it.
+/// Tracks a closure that is queued or running on tokio's blocking pool. If its lane fails or is cancelled
+/// meanwhile, the lane is reported as having abandoned work.
 pub struct BlockingWork {
     lane: Arc<LaneEmitter>,
-    /// When it was handed to the pool, if the branch had nothing else there.
+    /// When the closure was handed to the pool. `None` if the branch already had a closure there, in which
+    /// case this one is not measured.
     sole_since: Option<Time>,
 }
 
@@ -17,8 +19,8 @@ impl BlockingWork {
         Self { lane, sole_since }
     }
 
-    /// The wait for one of the pool's threads is a stall. The pool has many more threads than
-    /// there are cores, so the wait for one of those is reported too.
+    /// Runs `work` on the pool's thread, and reports the wait for that thread as a stall. The pool has many
+    /// more threads than the machine has cores, so the time spent waiting for a core is reported too.
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         let Some(since) = self.sole_since else { return within(Some(self.lane.clone()), work) };
         self.lane.report_wait(Time::ZERO, since);

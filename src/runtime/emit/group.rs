@@ -1,4 +1,4 @@
-//! One fan-out as its watcher sees it.
+//! Sends the events of one fan-out, and opens the lanes of its branches.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,9 +8,11 @@ use compact_str::ToCompactString;
 use super::{LaneEmitter, OwnedLane, stall};
 use crate::event::{Branch, Kind, Text, Time};
 
-/// A branch that has a slot but gets no poll for this long shows as queued.
+/// A branch that the limit allows to start is still shown as queued if the scheduler has not reached it
+/// after this long.
 const NOTICEABLE: Time = Time::from_millis(20);
-/// Each start ahead of it adds this much, so that the sheer number of quick branches does not count.
+/// Each branch that starts extends `NOTICEABLE` by this much. Otherwise a long list of very quick branches
+/// would be shown as queued only because it is long.
 const QUICK_START: Time = Time::from_micros(10);
 
 /// The label of a branch that was given none.
@@ -25,11 +27,13 @@ pub struct FanOutEmitter {
     parent: Arc<LaneEmitter>,
     wanted_name: Text,
     name: Text,
-    /// The lanes of the first waiting branches. The others have not been announced.
+    /// The lanes of the waiting branches that have been announced, which means shown as queued. These are
+    /// the first in the queue; the branches behind them have no lane yet.
     queued: VecDeque<OwnedLane>,
     /// When the wait of the unannounced branches becomes noticeable.
     patience_ends: Time,
-    /// The latest first event of a branch. None is dated earlier, so time keeps creation order.
+    /// The time given to the first event of the next branch. It never goes back, so sorting branches by
+    /// time keeps the order in which they were created.
     latest_opening: Time,
 }
 
@@ -60,7 +64,7 @@ impl FanOutEmitter {
         &self.parent
     }
 
-    /// Its name among the fan-outs of its parent.
+    /// The fan-out's name, made unique among the fan-outs of its parent.
     pub fn name(&self) -> &Text {
         &self.name
     }
@@ -69,7 +73,8 @@ impl FanOutEmitter {
         self.parent.sink.now()
     }
 
-    /// When the last branch that ran on this thread gave it back. This reads no clock.
+    /// When this thread's latest poll of a branch ended. This is a stored time, so it is cheaper than
+    /// `now`.
     pub fn last_poll_ended(&self) -> Time {
         stall::last_poll_ended(self.parent.run)
     }
@@ -79,7 +84,7 @@ impl FanOutEmitter {
         self.queued.len()
     }
 
-    /// Notes a new branch behind `waiting` others.
+    /// Notes that a stream has delivered a new item, which has `waiting` unstarted items ahead of it.
     pub fn note_arrival(&mut self, waiting: usize) {
         self.latest_opening = self.now();
         if waiting == self.announced() {

@@ -1,5 +1,5 @@
-//! One branch as its watcher sees it. Its lock keeps its events in order, with nothing after
-//! its one finish.
+//! Sends the events of one branch. They are sent under the lane's lock, which keeps them in order and
+//! ensures that the lane finishes once and sends nothing afterwards.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -19,13 +19,14 @@ use crate::runtime::lock;
 #[derive(Debug)]
 pub struct LaneEmitter {
     pub sink: Sink,
-    /// Tells this watcher's clock from another's.
+    /// Identifies the watched run. Each run has its own clock, so times from two runs must not be compared.
     pub(super) run: u64,
-    /// The root has none.
+    /// The lane's id in events. The root has no id.
     number: Option<u64>,
-    /// Not set directly under the root, which keeps no list of children.
+    /// `None` for the root and for its direct children, because the root keeps no list of children.
     parent: Option<Arc<LaneEmitter>>,
-    /// Only the root has one, so only the outermost fan-outs are steered.
+    /// Carries the watcher's commands. Only the root has a remote, so only the outermost fan-outs obey
+    /// them.
     pub remote: Option<Arc<Remote>>,
     pub(super) readiness: Readiness,
     pub(super) waker: AtomicWaker,
@@ -80,7 +81,8 @@ impl LaneEmitter {
         }
     }
 
-    /// Opens a lane under this one, whose `first` event is at `t`. With no group it is a main lane.
+    /// Opens a lane under this one. `first` makes its first event, which is dated `t`. A lane with no
+    /// `group` is a task's main lane.
     pub fn open_child(
         self: &Arc<Self>,
         label: Text,
@@ -100,7 +102,8 @@ impl LaneEmitter {
         let mut family = child.parent.as_ref().map(|parent| lock(&parent.state));
         let mut state = lock(&child.state);
         match &mut family {
-            // A spawned branch runs on for a moment after it was reported as cancelled.
+            // A spawned branch can run on for a moment after it was reported as cancelled. A child that it
+            // opens then starts out cancelled, and so sends no events.
             Some(family) if family.was_cancelled() => state.phase = family.phase,
             Some(family) => drop(family.open_children.insert(number, child.clone())),
             None => {}
@@ -179,7 +182,7 @@ impl LaneEmitter {
         }
     }
 
-    /// Reports the wait for a poll that is about to begin.
+    /// Call this before each poll. It reports how long the branch waited between its wake and this poll.
     pub(super) fn begin_poll(&self, waker: &Waker) {
         self.waker.register(waker);
         if let Some((slept, ready)) = self.readiness.take() {
@@ -190,7 +193,8 @@ impl LaneEmitter {
     pub(super) fn report_wait(&self, slept: Time, since: Time) {
         let now = self.sink.now();
         let mut state = lock(&self.state);
-        // While children are open the time is theirs, and so are the stalls.
+        // While a lane has open children, the children report the stalls, so the lane does not count them
+        // again.
         if state.phase == Phase::Working && state.open_children.is_empty() {
             for stall in state.stalls.add(slept, since, now) {
                 self.send_stall(&mut state, stall);
@@ -198,7 +202,8 @@ impl LaneEmitter {
         }
     }
 
-    /// Text from work that outlived its branch counts as the program's, so that it is not lost.
+    /// Sends output of this branch. If the branch has finished, the text is sent as the program's own
+    /// output, so that it is not lost.
     pub fn write(&self, text: &str) {
         let mut state = lock(&self.state);
         if matches!(state.phase, Phase::Over(_)) {
@@ -216,7 +221,8 @@ impl LaneEmitter {
         if matches!(state.phase, Phase::Over(_)) {
             return;
         }
-        // An aborted task is dropped later, on its own thread, which is too late for its children.
+        // A cancelled lane finishes its children first. Tokio drops an aborted task later, on another
+        // thread, so the children would otherwise finish after their parent.
         while status == Status::Cancelled
             && let Some((_, child)) = state.open_children.pop_last()
         {
@@ -239,14 +245,16 @@ impl LaneEmitter {
         }
     }
 
-    /// Counts a blocking closure in or out, and gives how many the branch then has.
+    /// Adds `change` to the number of the branch's closures on the blocking pool, and returns the new
+    /// number.
     pub(super) fn count_blocking(&self, change: i32) -> i32 {
         let mut state = lock(&self.state);
         state.blocking_closures += change;
         state.blocking_closures
     }
 
-    /// Sends the event that opens or joins a fan-out under this lane, as its name changes hands.
+    /// Sends the event that opens or joins a fan-out under this lane. `kind` claims or releases the
+    /// fan-out's name under the same lock, so a name cannot be reused before its join has been sent.
     pub(super) fn send_for_fan_out(&self, kind: impl FnOnce(&mut Names) -> Kind) {
         let mut state = lock(&self.state);
         let kind = kind(&mut state.fan_out_names);
@@ -262,11 +270,11 @@ impl State {
     }
 }
 
-/// A lane stands between its branch and the real waker, to learn when the branch became ready.
+/// The lane acts as its branch's waker: it records when the branch became ready, then wakes the real waker.
 impl ArcWake for LaneEmitter {
     fn wake_by_ref(lane: &Arc<Self>) {
         lane.readiness.woken_at(match scope::is_current(lane) {
-            // It is ready as soon as this poll ends.
+            // The branch woke itself during its own poll, so it is ready as soon as that poll ends.
             Some(true) => Time::MIN,
             Some(false) => lane.sink.now(),
             None => stall::backdate(lane.run, lane.sink.now()),
@@ -275,7 +283,8 @@ impl ArcWake for LaneEmitter {
     }
 }
 
-/// A branch's wait for something shared, or for its fan-out's limit. Several at once show as one.
+/// A guard that shows a branch as waiting, for something shared or for its fan-out's limit. Overlapping
+/// waits of one branch are reported as a single wait.
 pub struct Contention(Arc<LaneEmitter>);
 
 impl Contention {

@@ -23,13 +23,13 @@ use crate::event::{Events, Sink, channel};
 
 /// Runs `future` so that the tasks and fan-outs inside it report to `sink`.
 ///
-/// It sends nothing itself and leaves the sink open. If it is dropped early, the open branches
-/// are reported as cancelled.
+/// This function sends no events of its own and does not close the sink. If the returned future is dropped
+/// early, the open branches are reported as cancelled.
 pub fn report_to<F: Future>(sink: Sink, future: F) -> impl Future<Output = F::Output> {
     report_steered(sink, None, future)
 }
 
-/// The same for a watcher that can also steer.
+/// Like [`report_to`], for a watcher that can also steer the run through `remote`.
 pub fn report_steered<F: Future>(
     sink: Sink,
     remote: Option<Arc<Remote>>,
@@ -40,8 +40,8 @@ pub fn report_steered<F: Future>(
 
 /// Gives `future` with a stream of its events, which ends when the future ends or is dropped.
 ///
-/// Events go to the innermost observer only. To an outer one, the whole of `future` is plain
-/// work of the branch that awaits it.
+/// If calls of `observe` are nested, events go only to the innermost. An outer observer sees the whole of
+/// `future` as ordinary work of the branch that awaits it.
 ///
 /// ```
 /// use futures::StreamExt;

@@ -1,4 +1,4 @@
-//! Keeps the names of a lane's fan-outs apart until they join.
+//! Gives the fan-outs under one lane distinct names, such as `fetch` and `fetch 2`, until they join.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,9 @@ use compact_str::format_compact;
 
 use crate::event::Text;
 
-/// One entry per name in use, however many fan-outs asked for it. A fan-out that never joins
-/// never gives its name back, since a reader would take the next one for more of the same.
+/// One entry for each name in use, however many fan-outs asked for it. A fan-out that never joins keeps its
+/// name for good. Otherwise a reader of the events would take the next fan-out of that name for a
+/// continuation of the first.
 #[derive(Debug, Default)]
 pub struct Names(BTreeMap<Text, Use>);
 
@@ -47,7 +48,8 @@ impl Names {
         }
     }
 
-    /// Whether a caller's own `fetch 2` would clash with the second `fetch`.
+    /// Whether `name` has already been handed out as a numbered name. For example, a caller may ask for
+    /// `fetch 2` after a second `fetch` was given that name.
     fn was_numbered(&self, name: &str) -> bool {
         name.rsplit_once(' ').is_some_and(|(bare, number)| {
             let handed_out = self.0.get(bare).map_or(0, |usage| usage.numbered);

@@ -11,7 +11,8 @@ impl Outcome {
     pub const OK: Self = Self(Status::Ok, None);
     pub(super) const CANCELLED: Self = Self(Status::Cancelled, None);
 
-    /// A branch's lane already says where the error happened, so it gets the cause alone.
+    /// The outcome of a failed branch. Its message has only the cause, because the lane already shows which
+    /// branch failed.
     pub fn of_branch(error: &TaskError) -> Self {
         match error {
             TaskError::NodeError(error) => Self::of(error, error.cause()),

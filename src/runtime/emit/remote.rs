@@ -10,7 +10,7 @@ use crate::runtime::lock;
 pub enum Steer {
     Raise,
     Lower,
-    /// Holds new starts, or with `false` releases them.
+    /// `true` stops new branches from starting, and `false` lets them start again.
     Hold(bool),
     /// Lets the running branches finish, and starts no more.
     Drain,
@@ -22,13 +22,13 @@ pub struct Remote(Mutex<State>);
 #[derive(Debug, Default)]
 struct State {
     fan_outs: Vec<UnboundedSender<Steer>>,
-    /// These two also apply to fan-outs that open later.
+    /// `held` and `draining` are remembered so that they also apply to fan-outs that open later.
     held: bool,
     draining: bool,
 }
 
 impl Remote {
-    /// Returns whether any fan-out is open to hear it.
+    /// Sends the command to every open fan-out, and returns whether there was any.
     pub fn send(&self, steer: Steer) -> bool {
         let state = &mut *lock(&self.0);
         match steer {

@@ -1,4 +1,4 @@
-//! The ambient lane: a thread-local that is set around every poll of a watched future.
+//! Tracks the current lane, in a thread-local that is set during every poll of a watched future.
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -10,7 +10,7 @@ use futures::task::waker_ref;
 use super::{LaneEmitter, Outcome, stall};
 
 thread_local! {
-    // A `Cell` is never borrowed, so any code may ask for the lane at any time.
+    // This is a `Cell` because a `RefCell` would panic if code asked for the lane while it was borrowed.
     static CURRENT: Cell<Option<Arc<LaneEmitter>>> = const { Cell::new(None) };
 }
 
@@ -32,7 +32,7 @@ pub fn current() -> Option<Arc<LaneEmitter>> {
     peek(Arc::clone)
 }
 
-/// `None` outside every lane.
+/// Whether the running code is in `lane`, or `None` if it is in no lane at all.
 pub(super) fn is_current(lane: &Arc<LaneEmitter>) -> Option<bool> {
     peek(|current| Arc::ptr_eq(current, lane))
 }
@@ -79,7 +79,8 @@ impl<F: Future> Scoped<F> {
         Self { future: Some(future), lane, outcome: None }
     }
 
-    /// Also reports the future's stalls, and finishes the lane if its output is an `outcome`.
+    /// Like `new`, for the future that is the lane's own work. Its stalls are reported, and the lane
+    /// finishes when the future completes, unless `outcome` returns `None` for the output.
     pub fn owning(lane: Option<Arc<LaneEmitter>>, future: F, outcome: OutcomeOf<F>) -> Self {
         Self { future: Some(future), lane, outcome: Some(outcome) }
     }
@@ -126,7 +127,8 @@ fn poll_watched<F: Future>(
         poll_some(future.as_mut(), cx)
     };
     if poll.is_ready() {
-        // What the future still holds may be children, and they finish first.
+        // The future is dropped now because it may still own child lanes, which must finish before this
+        // lane.
         future.set(None);
     }
     let ended = lane.sink.now();

@@ -1,8 +1,8 @@
-//! Finds the time in which a branch was ready but its thread was held.
+//! Measures stalls: the time in which a branch was ready to run but other work blocked its thread.
 //!
-//! That is the time from a wake to the next poll, with one correction. A held thread also holds
-//! up tokio's timers and I/O, so their wakes come late, just after the hold. When such a branch
-//! really became ready is unknown. It counts as ready since the hold began, which can make the
+//! A stall is the time from a wake to the next poll, with one correction. A blocked thread also delays
+//! tokio's timers and I/O, so their wakes come late, just after the blocked stretch. Nothing tells when a
+//! branch woken then really became ready. It counts as ready since the stretch began, which can make the
 //! speedup too low but not too high.
 
 use std::cell::Cell;
@@ -12,24 +12,26 @@ use crate::event::Time;
 
 /// A gap this short between a poll and what follows means that the thread never went idle.
 const NEVER_IDLE: Time = Time::from_micros(100);
-/// Tokio looks at its timers and I/O every 61 tasks by default, so no hold has more than this.
+/// The most polls that are merged into one blocked stretch. By default tokio checks its timers and I/O
+/// every 61 tasks, so a real stretch cannot be longer.
 const MOST_POLLS: u32 = 128;
 /// Stalls that add up to this are reported however long the branch has been working.
 const ALWAYS_REPORTED: Time = Time::from_millis(10);
-/// Less is reported if it is at least one part in this many of the time the branch slept.
+/// A smaller sum of stalls is reported if it is at least `1 / SHARE` of the time that the branch slept.
 const SHARE: i64 = 20;
-/// A branch's first stalls keep their exact times. Later short ones are added up.
+/// This many of a branch's first stalls are reported separately, at their exact times. Later short stalls
+/// are added up, to save events.
 const REPORTED_SINGLY: u32 = 4;
 
 /// The latest stretch in which a run kept this thread from tokio's timers and I/O.
 #[derive(Clone, Copy)]
 struct BlockedStretch {
-    /// Each run has its own clock.
+    /// The run whose clock `since` and `until` were read from.
     run: u64,
     since: Time,
     until: Time,
     polls: u32,
-    /// Its last poll was of a spawned task.
+    /// Whether the stretch's last poll was of a spawned task.
     spawned: bool,
 }
 
@@ -51,14 +53,15 @@ pub fn last_poll_ended(run: u64) -> Time {
 }
 
 fn hold_just_before(run: u64, now: Time) -> Option<BlockedStretch> {
-    // After a long hold the system is more likely to give the core to someone else for a moment.
+    // The allowed gap grows with the stretch, because the system is more likely to preempt a thread that
+    // has been busy for long.
     HOLD.get().filter(|hold| {
         hold.run == run && now - hold.until <= NEVER_IDLE + (hold.until - hold.since).scaled(0.05)
     })
 }
 
-/// Notes a poll that came straight from tokio. Spawned tasks may follow each other with no look
-/// at the timers in between, which makes them one hold.
+/// Records a poll that tokio made directly as a blocked stretch. Tokio may poll several spawned tasks in a
+/// row without checking its timers, so such polls are merged into one stretch.
 pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
     let earlier = hold_just_before(run, since)
         .filter(|hold| (spawned || hold.spawned) && hold.polls < MOST_POLLS);
@@ -66,12 +69,14 @@ pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
     HOLD.set(Some(BlockedStretch { run, since, until, polls, spawned }));
 }
 
-/// Since when a branch counts as ready if tokio wakes it `now`.
+/// The time from which a branch counts as ready if tokio wakes it `now`: the start of the blocked stretch
+/// that has just ended, if there is one, and otherwise `now`.
 pub fn backdate(run: u64, now: Time) -> Time {
     let Some(hold) = hold_just_before(run, now) else {
         return now;
     };
-    // Handing out thousands of late wakes takes time too. The next poll starts a new hold.
+    // The stretch is extended to now, since delivering thousands of late wakes takes time too. Setting
+    // `polls` to its maximum makes the next poll start a new stretch.
     HOLD.set(Some(BlockedStretch { until: now, polls: MOST_POLLS, ..hold }));
     hold.since
 }
@@ -96,7 +101,8 @@ impl Readiness {
         self.last_ran.store(time.micros(), Relaxed);
     }
 
-    /// How long the branch slept and since when it has been ready, if it has been woken.
+    /// Takes the pending wake, if any. Returns how long the branch slept, and the time at which it became
+    /// ready.
     pub fn take(&self) -> Option<(Time, Time)> {
         let never = Time::MAX.micros();
         (self.woken.load(Relaxed) != never).then(|| {
@@ -116,8 +122,8 @@ pub struct Stall {
     pub length: Time,
 }
 
-/// Holds a branch's short stalls back until it is clear whether they matter, so that a busy
-/// branch makes few events and a sleeping one none.
+/// Collects a branch's short stalls until it is clear whether they matter. A busy branch then sends few
+/// stall events, and a branch that mostly sleeps sends none.
 #[derive(Debug, Default)]
 pub struct Unreported {
     sum: Stall,
@@ -127,14 +133,15 @@ pub struct Unreported {
 }
 
 impl Unreported {
-    /// Begins a stretch of work. Stalls from before would be placed in a time of rest.
+    /// Begins a stretch of work. Unreported stalls are discarded, because reporting them later would place
+    /// them in a time when the branch was not working.
     pub fn restart(&mut self, now: Time) {
         self.sum = Stall::default();
         self.since = now;
         self.slept = Time::ZERO;
     }
 
-    /// Adds a sleep and the stall after it, and gives those that are now worth an event.
+    /// Adds a sleep and the stall that followed it, and returns the stalls that should now be reported.
     pub fn add(&mut self, slept: Time, since: Time, until: Time) -> [Option<Stall>; 2] {
         self.slept += slept;
         let since = since.max(self.since).min(until);
@@ -148,7 +155,8 @@ impl Unreported {
         [earlier, long.then(|| self.take(until)).flatten()]
     }
 
-    /// Gives the sum if leaving it out would distort the figures.
+    /// Takes the sum of the unreported stalls, if it is large enough that leaving it out would distort the
+    /// figures.
     pub fn take(&mut self, now: Time) -> Option<Stall> {
         let sum = self.sum;
         let matters = sum.length >= ALWAYS_REPORTED || sum.length * SHARE >= self.slept;

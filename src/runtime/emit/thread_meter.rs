@@ -1,4 +1,4 @@
-//! How long a blocking closure computed, and how long it waited for a core. Only Linux tells.
+//! Measures how long a blocking closure computed and how long it waited for a core. Works only on Linux.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::event::{Kind, Time, Usage};
 use crate::runtime::lock;
 use crate::system::cores::{self, LEAST_COMPUTED};
 
-/// While this has entries, a thread samples them.
+/// The meters of the running closures. A background thread samples them, and exits when the list is empty.
 static RUNNING: Mutex<Vec<Weak<ThreadMeter>>> = Mutex::new(Vec::new());
 
 thread_local! {
@@ -21,17 +21,18 @@ thread_local! {
 
 pub(super) struct ThreadMeter {
     lane: Arc<LaneEmitter>,
-    /// For its clock, which a test may have paused.
+    /// The sampling thread enters this runtime to read tokio's clock, which a test may have paused.
     runtime: Handle,
     folder: Arc<str>,
     began: Time,
     before: [Duration; 2],
-    /// The closure's age and its wait at the latest report, or `None` once it has ended.
+    /// How long the closure had run, and how long it had waited for a core, at the latest report. `None`
+    /// once the closure has ended.
     reported: Mutex<Option<(Duration, Time)>>,
 }
 
 impl ThreadMeter {
-    /// For the calling thread.
+    /// Starts measuring the calling thread. Returns `None` if the system gives no figures for it.
     pub fn start(lane: &Arc<LaneEmitter>) -> Option<Arc<Self>> {
         let folder = FOLDER.with(Clone::clone)?;
         let meter = Arc::new(Self {
@@ -57,7 +58,8 @@ impl ThreadMeter {
         }
     }
 
-    /// Until its wait for a core is known, a closure's overlap with others passes for a gain.
+    /// Sends an interim report on a closure that is still running. Without one, time spent waiting for a
+    /// core would count as work until the closure ends, and the live speedup would be too high.
     fn sample(&self) {
         let (_clock, mut reported) = (self.runtime.enter(), lock(&self.reported));
         let age = Duration::from(self.lane.sink.now() - self.began);
@@ -71,7 +73,8 @@ impl ThreadMeter {
     }
 
     fn usage(&self) -> Option<Usage> {
-        // On a paused clock no time has passed, so a test gets the same events on every run.
+        // This check uses tokio's clock, on which no time passes in a paused test. Such a test therefore
+        // gets no usage events, which would differ from run to run.
         if self.lane.sink.now() - self.began < LEAST_COMPUTED.into() {
             return None;
         }

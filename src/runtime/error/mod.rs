@@ -12,7 +12,7 @@ pub use task::TaskError;
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Work that ended with no result of its own. It travels inside a [`NodeError`].
+/// Why work ended without returning a value or an error of its own. It is found inside a [`NodeError`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Interruption {
@@ -22,7 +22,8 @@ pub enum Interruption {
     /// The run was stopped from outside.
     #[error("cancelled")]
     Cancelled,
-    /// A budget was closed or the run was drained before this work could start. It holds the reason.
+    /// A budget was closed or the run was drained before this work could start. The string gives the
+    /// reason.
     #[error("was not started: {0}")]
     NotStarted(String),
     /// The work panicked with this message.
@@ -30,7 +31,8 @@ pub enum Interruption {
     Panicked(String),
 }
 
-/// Whether a call inside the failed work met a closed budget. The message tells, since `anyhow` hides the type.
+/// Whether the work failed because a call inside it met a closed budget. This searches the message and does
+/// not downcast, because `anyhow` hides the error's type.
 pub(super) fn was_not_started(error: &(dyn std::error::Error + 'static)) -> bool {
     describe(error).contains(&Interruption::NotStarted(String::new()).to_string())
 }

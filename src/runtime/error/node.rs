@@ -11,7 +11,7 @@ use crate::runtime::Transition;
 pub struct NodeError {
     /// What the work returned, or an [`Interruption`].
     pub node_error: Box<dyn Error + Send + Sync>,
-    /// The transition that goes with the error. The runtime puts a failing one here, which
+    /// The transition that goes with the error. The runtime stores a failing transition here, whose error
     /// names the node and the branch.
     pub transition: Option<Arc<Transition>>,
     /// The node's [id](crate::NodeId::id). In the short form, the item's position.
@@ -33,7 +33,8 @@ impl NodeError {
         Self::new(error, 0, None)
     }
 
-    /// Callers may write this struct as a literal, so the place cannot have a field of its own.
+    /// An error that names its `place`. The place is stored inside `transition`, because a private field
+    /// would stop callers from building `NodeError` with a struct literal.
     pub(in crate::runtime) fn at(place: Place, node_id: usize, cause: BoxError) -> Self {
         Self::new(cause, node_id, Some(Transition::error(place)))
     }
@@ -94,7 +95,8 @@ impl fmt::Display for NodeError {
 }
 
 impl Error for NodeError {
-    /// The message already holds the cause, so the chain goes on with what lies behind that.
+    /// Skips the cause and returns the cause's own source. `Display` already prints the cause, so an error
+    /// report would otherwise show it twice.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.node_error.source()
     }
@@ -137,7 +139,8 @@ pub(in crate::runtime) fn describe(error: &(dyn Error + 'static)) -> Text {
     line.into()
 }
 
-/// Skips the wrappers that nodes make themselves, whose node numbers are placeholders.
+/// Skips the `NodeError`s that a node made itself, as with `NodeError::other`. Their node numbers are
+/// placeholders, which would mislead in a message.
 fn unwrapped<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     match as_node_error(error) {
         Some(wrapper) if wrapper.place().is_none() => unwrapped(wrapper.cause()),

@@ -22,7 +22,8 @@ use crate::runtime::schedule::{
 };
 use crate::runtime::{NodeError, TaskError};
 
-/// Steps that never wait give way after this many, so that a loop of them starves nobody.
+/// The most steps that run without yielding. Otherwise a loop of nodes that never wait would keep the
+/// thread from all other work.
 pub const STEPS_IN_A_ROW: u16 = 1024;
 
 /// A fan-out that has begun and not joined.
@@ -30,7 +31,7 @@ pub struct OpenFanOut {
     scheduler: Scheduler<Cursor, Results<Value>>,
     settings: Settings<NodeError>,
     spawned: bool,
-    /// The branches do not all start at one node.
+    /// Whether the branches start at different nodes.
     mixed: bool,
     pub join: Join,
 }
@@ -133,9 +134,9 @@ impl Shared {
         cursor.model().map_or(self.sequential, sequential)
     }
 
-    /// Runs a branch until it ends or has to ask the scheduler.
+    /// Runs a branch's steps until the branch ends, pauses, or must let the scheduler decide who goes next.
     ///
-    /// Each branch in flight holds this future, so it keeps as little as it can across the await.
+    /// Every running branch stores one of these futures, so few variables are kept alive across the await.
     #[allow(clippy::manual_async_fn, reason = "that would store the arguments twice")]
     fn outcome(
         &self,
@@ -203,7 +204,8 @@ impl Shared {
 }
 
 impl Describe<Cursor> for Shared {
-    /// With no label of its own, a branch goes by its node if that sets it apart.
+    /// A branch with no label is named after its first node if the branches start at different nodes, and
+    /// is numbered otherwise.
     fn label(&self, index: usize, cursor: &Cursor) -> Text {
         let (node, input) = cursor.origin();
         let Ok(entry) = self.table.get(node) else {

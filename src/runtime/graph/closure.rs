@@ -58,7 +58,7 @@ closure_node! {
 }
 
 impl<F: Fn(&I) -> Result<O, E> + 'static, I: 'static, O: 'static, E: 'static> SyncFn<F, I, O, E> {
-    /// Evaluates `node`, which is of this type, with no future in between.
+    /// Calls the closure of `node` directly, which saves boxing a future. `node` must be of type `Self`.
     pub(super) fn call_erased(node: &dyn Any, input: &I) -> Result<O, E> {
         let node = node.downcast_ref::<Self>().expect("registered together");
         (node.f)(input)
@@ -144,7 +144,8 @@ where
     }
 }
 
-/// A node that calls an async closure with a clone of its input. See [`Task::register_node_async`](crate::Task::register_node_async).
+/// A node that calls an async closure with a clone of its input. See
+/// [`Task::register_node_async`](crate::Task::register_node_async).
 #[derive(Clone)]
 pub struct AsyncClosure<I, O>(Arc<Erased<I, O>>);
 

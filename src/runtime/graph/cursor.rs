@@ -1,19 +1,19 @@
 use super::table::Entry;
 use super::{AnyValue, ConcurrencyModel, NodeId, TaskNode, Value};
 
-/// Where a branch stands. A waiting branch costs only this and its input.
+/// The node that a branch runs next, with that node's input. This is all that a waiting branch stores.
 #[derive(Debug)]
 pub struct Cursor {
     pub node: usize,
     pub input: Value,
-    /// Set after the first step, which for most branches is also the last.
+    /// Allocated only when the branch moves on to a second node, which most branches never do.
     past: Option<Box<Past>>,
 }
 
 #[derive(Debug)]
 struct Past {
     first_node: usize,
-    /// Kept only if the branch's label comes from it.
+    /// The branch's first input, kept only if the branch's label is made from it.
     first_input: Option<Value>,
     model: Option<ConcurrencyModel>,
 }
@@ -27,7 +27,7 @@ impl Cursor {
         self.past.is_some()
     }
 
-    /// The model that one of the branch's own transitions has set.
+    /// The concurrency model that one of the branch's own transitions has set, if any.
     pub fn model(&self) -> Option<ConcurrencyModel> {
         self.past.as_ref()?.model
     }

@@ -35,7 +35,7 @@ impl Transition {
         T: TaskNode + ?Sized,
         Input: Into<T::Input>,
     {
-        // More branches are on their way, one by one.
+        // Room is reserved because the caller will probably add more branches with `and`.
         FanOutTransition::of(node_id.id(), Vec::with_capacity(16)).and(node_id, context)
     }
 
@@ -73,7 +73,7 @@ impl FanOutTransition {
         Transition { action: Action::FanOut(self.plan, join_target.into_join()), model: self.model }
     }
 
-    /// Sets the branches' model. The join node runs on the task's default.
+    /// Sets the concurrency model of the branches. The join node uses the task's default model.
     pub fn concurrency_model(mut self, concurrency_model: ConcurrencyModel) -> Self {
         self.model = Some(concurrency_model);
         self
@@ -87,25 +87,26 @@ impl FanOutTransition {
 
     /// Lets at most this many branches be started and unfinished at once. Zero is no limit.
     ///
-    /// This does not make them overlap; [`ConcurrencyModel::Parallel`] does.
+    /// A limit does not make the branches overlap. For that, use [`ConcurrencyModel::Parallel`].
     pub fn limit(mut self, limit: usize) -> Self {
         self.plan.settings.set_limit(limit, false);
         self
     }
 
-    /// Finds how many steps to run at once, up to `most`. See [`FanOut::auto_limit`](crate::FanOut::auto_limit).
+    /// Finds how many steps to run at once, up to `most`. See
+    /// [`FanOut::auto_limit`](crate::FanOut::auto_limit).
     pub fn auto_limit(mut self, most: usize) -> Self {
         self.plan.settings.set_limit(most, true);
         self
     }
 
-    /// Makes each attempt at each step of a branch a call on `budget`.
+    /// Counts each attempt at each step of a branch as one call against `budget`.
     pub fn budget(mut self, budget: &Budget) -> Self {
         self.plan.settings.budget = Some(budget.clone());
         self
     }
 
-    /// Evaluates a branch's node again when it fails. The branch's earlier steps stand.
+    /// Evaluates a branch's node again when the node fails. The branch's earlier steps are not repeated.
     pub fn retry(mut self, retry: Retry) -> Self {
         self.plan.settings.retry = Some(retry.into());
         self
@@ -130,8 +131,8 @@ impl FanOutTransition {
         self
     }
 
-    /// Runs the branches as tokio tasks, on any core, and so as
-    /// [`Parallel`](ConcurrencyModel::Parallel) unless a model is set on this fan-out.
+    /// Runs the branches as tokio tasks, on any core. This also makes them
+    /// [`Parallel`](ConcurrencyModel::Parallel), unless a concurrency model is set on this fan-out.
     pub fn spawned(mut self) -> Self {
         self.plan.spawned = true;
         self.model.get_or_insert(ConcurrencyModel::Parallel);

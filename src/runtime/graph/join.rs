@@ -1,4 +1,4 @@
-//! The ways into a join node.
+//! The types that name a join node as the target of a fan-out or of a transition.
 
 use std::marker::PhantomData;
 
@@ -12,7 +12,7 @@ pub struct Join {
     pub(super) gather: fn(Results<Value>) -> Result<Value, WrongPayload>,
 }
 
-/// A branch delivered something else than the join node takes.
+/// A branch delivered a payload whose type is not the one that the join node takes.
 pub(super) struct WrongPayload {
     pub branch: usize,
     pub expected: &'static str,
@@ -27,8 +27,10 @@ pub trait JoinDestination {
     fn into_join(self) -> Join;
 }
 
-/// A join node that takes [`JoinInput<Payload>`]. It ends a fan-out, and is the transition of
-/// each branch's last node, whose output must convert into `Payload`.
+/// A join node that takes [`JoinInput<Payload>`].
+///
+/// Pass it to `join_with` to complete a fan-out, and register it as the transition of each branch's last
+/// node. That node's output must convert into `Payload`.
 #[must_use]
 pub struct JoinTarget<T: TaskNode<Input = JoinInput<Payload>> + ?Sized, Payload: NodeArg> {
     pub(super) node: NodeId<T>,

@@ -11,7 +11,7 @@ use crate::runtime::schedule::Results;
 
 struct Arrivals<T> {
     payloads: Vec<T>,
-    /// Each with its branch's position, in order.
+    /// The errors of the failed branches, each with its branch's position, sorted by position.
     failures: Vec<(usize, NodeError)>,
 }
 

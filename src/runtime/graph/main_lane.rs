@@ -16,7 +16,7 @@ use crate::runtime::emit::{self, LaneEmitter, Outcome, OwnedLane, Scoped};
 use crate::runtime::schedule::{Policy, Settings};
 use crate::runtime::{Interruption, NodeError, TaskError};
 
-/// A task without its run.
+/// A task's nodes and settings, without the state of any run.
 #[derive(Default)]
 pub struct Graph {
     /// Shared with spawned branches.
@@ -29,11 +29,12 @@ pub struct Graph {
 
 pub struct Progress {
     node: usize,
-    /// `None` is the run's own input, which the task keeps for a reset.
+    /// The input of `node`. `None` means the run's own input, which stays in the task so that a reset can
+    /// use it again.
     input: Option<Value>,
     model: ConcurrencyModel,
     fan_out: Option<Box<OpenFanOut>>,
-    /// Last, so that it is dropped after the branches.
+    /// This field is declared last, so that the main lane is dropped, and so finishes, after its branches.
     lane: Option<OwnedLane>,
 }
 
@@ -77,7 +78,8 @@ impl Progress {
         .await
     }
 
-    /// A run that is resumed somewhere else than it paused gets new lanes there.
+    /// Shows the run under the lane `parent`. A run that resumes under the same parent keeps its lanes.
+    /// Under a different parent, the old lanes are cancelled and new ones are opened.
     fn report_under(&mut self, parent: Option<&Arc<LaneEmitter>>, graph: &Graph) {
         if let (Some(lane), Some(parent)) = (&self.lane, parent)
             && lane.is_child_of(parent)
@@ -200,7 +202,8 @@ impl Progress {
     }
 }
 
-/// A step that ends within its grace still counts.
+/// Runs `step` unless the run is cancelled. If the cancellation comes during the step and the step still
+/// ends within the grace period, its transition is kept.
 async fn unless_cancelled<'a>(
     cancel: &CancellationToken,
     policy: &Policy<NodeError>,

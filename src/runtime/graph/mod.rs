@@ -24,5 +24,6 @@ pub use transition::{ConcurrencyModel, MarkedTransition, Transition};
 
 type AnyValue = dyn std::any::Any + Send + Sync;
 
-/// A node's input or a branch's payload on its way, its type checked when it was made.
+/// A node's input or a branch's payload, with its type erased. The compiler checked the type where the
+/// value was made.
 type Value = Box<AnyValue>;

@@ -78,7 +78,8 @@ impl<T: TaskNode + ?Sized> NodeId<T> {
         self.id
     }
 
-    /// Forgets the node's own type, so that a transition can choose between like nodes.
+    /// Forgets the node's own type, so that a transition can choose between nodes that have the same input,
+    /// output and error types.
     pub fn as_dyn(self) -> DynNodeId<T> {
         NodeId::at(self.id)
     }

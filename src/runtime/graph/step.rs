@@ -1,7 +1,8 @@
 //! One node and its transition, evaluated with their types erased.
 //!
-//! A step costs tens of nanoseconds, so each box and each copy of its result counts. That is why
-//! this future is written out, and why it boxes nothing of its own until a node has to wait.
+//! A step costs only tens of nanoseconds, so every allocation and every copy of its result is measurable.
+//! That is why `Step` implements `Future` by hand, and allocates nothing of its own until a node has to
+//! wait.
 
 use std::any::{Any, type_name};
 use std::error::Error;
@@ -21,11 +22,12 @@ use crate::event::Kind;
 use crate::runtime::schedule::{Attempted, Policy, catch_panic};
 use crate::runtime::{NodeError, emit};
 
-/// Calls a node that has no need of a future. The first argument is the node.
+/// Calls a synchronous node without making a future. The first argument is the node.
 pub type Direct<I, O, E> = fn(&dyn Any, &I) -> Result<O, E>;
 type Rest<'a> = Option<BoxFuture<'a, Transition>>;
 
-/// Gives what follows the node. A failure or a panic is a failing transition.
+/// A future that evaluates a node and gives its transition. An error or a panic becomes a failing
+/// transition.
 pub struct Step<'a> {
     entry: &'a Entry,
     input: &'a AnyValue,
@@ -33,7 +35,8 @@ pub struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    /// Enters the node, in the current lane. `piece` is `None` on the main lane.
+    /// Reports that the current lane enters the node, and returns the step to await. `piece` says which
+    /// branch the step belongs to, and is `None` on the main lane.
     #[inline]
     pub fn enter(
         entry: &'a Entry,
@@ -87,7 +90,8 @@ impl Future for Step<'_> {
 }
 
 pub trait Erased: Any + DynClone + Send + Sync {
-    /// Goes as far as it can. If that is not the end, it leaves the `rest`, polled once.
+    /// Evaluates the node and its transition as far as possible without waiting. If either has to wait, the
+    /// remaining work is stored in `rest`, already polled once, and `Pending` is returned.
     fn begin<'a>(
         &'a self,
         input: &'a AnyValue,
@@ -100,7 +104,8 @@ pub trait Erased: Any + DynClone + Send + Sync {
 
 dyn_clone::clone_trait_object!(Erased);
 
-/// Generic over a node's types and not the node, so that a `DynNodeId` can find it too.
+/// A node with its transition. This is generic over the node's input, output and error, and not over the
+/// node's own type, so that it can be downcast from a `DynNodeId`, which knows only those three.
 pub struct Typed<I: NodeArg, O: NodeArg, E: Error + Send + Sync + 'static> {
     pub node: Box<DynNode<I, O, E>>,
     pub id: NodeId<DynNode<I, O, E>>,

@@ -46,7 +46,7 @@ use crate::runtime::schedule::Settings;
 pub struct Task<Input: NodeArg, Output: NodeArg> {
     graph: Graph,
     last_input: Option<Input>,
-    /// A run that is paused, or was reset.
+    /// The state of a run that is paused or was reset, which `resume` continues.
     waiting: Option<Progress>,
     output: PhantomData<Output>,
 }
@@ -77,7 +77,7 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
         Self::of(Graph::default())
     }
 
-    /// Sets the model that runs start with and that join nodes return to. Ends a paused run.
+    /// Sets the concurrency model that a run starts with, and returns to at each join. Ends a paused run.
     #[must_use]
     pub fn with_default_concurrency_model(mut self, model: ConcurrencyModel) -> Self {
         self.graph.default_model = model;
@@ -92,8 +92,8 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
         self
     }
 
-    /// Gives a node this long to clean up before it is dropped, after a cancellation, its timeout
-    /// or another branch's failure. It learns of that from [`crate::branch::cancelled`].
+    /// Gives a node this long to clean up before it is dropped, after a cancellation, its timeout or
+    /// another branch's failure. The node learns that it should stop from [`crate::branch::cancelled`].
     #[must_use]
     pub fn with_grace(mut self, grace: Duration) -> Self {
         self.graph.settings.grace = Some(grace);
@@ -136,7 +136,8 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
     /// Adds an async closure, such as `async |url: String| fetch(&url).await`. It gets a clone of the input, and
     /// its error may be anything that converts into a boxed error, such as `anyhow::Error`.
     ///
-    /// To use something that the closure owns, clone it first: `move |url| { let client = client.clone(); async move { .. } }`.
+    /// To use something that the closure owns, clone it first: `move |url| { let client = client.clone();
+    /// async move { .. } }`.
     pub fn register_node_async<F, Fut, I, O, E>(&mut self, f: F) -> NodeId<AsyncClosure<I, O>>
     where
         F: Fn(I) -> Fut + Send + Sync + 'static,
@@ -186,8 +187,8 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
         }
     }
 
-    /// Labels each branch that starts at this node, from its input. `label` is called only for a
-    /// watcher or an error.
+    /// Labels each branch that starts at this node, from its input. `label` is called only if somebody
+    /// watches the run, or an error message needs the label.
     pub fn label_branches<T: TaskNode + ?Sized, L: Display>(
         &mut self,
         node_id: NodeId<T>,
@@ -235,7 +236,8 @@ impl<Input: NodeArg + Clone, Output: NodeArg + Clone> Task<Input, Output> {
         self.table().set_route(from, transition.into_route())
     }
 
-    /// The transition that makes a node's output the run's. In a branch, it arrives at the join.
+    /// The transition that ends the run with a node's output. Inside a branch it ends only that branch, and
+    /// the output goes to the join.
     pub fn transitions_to_finish(
         &self,
     ) -> impl Fn(Output) -> Transition + Send + Sync + 'static + use<Input, Output> {

@@ -9,7 +9,7 @@ use crate::runtime::error::BoxError;
 
 /// Whether the branches of a fan-out overlap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[repr(usize)] // As for `Action`, with which it travels.
+#[repr(usize)] // Stored beside `Action` in `Transition`, and word-sized for the same reason.
 pub enum ConcurrencyModel {
     /// One node at a time. After each, its branch goes to the back of the queue.
     #[default]
@@ -41,9 +41,10 @@ pub(super) enum Action {
     Finish(Value),
     Pause,
     Fail(BoxError),
-    /// Unlike a transition's own failure, this one may be retried.
+    /// The node itself returned an error. Unlike `Fail`, which comes from a transition, this may be
+    /// retried.
     NodeFailed(Box<NodeError>),
-    /// The node was reached with an input of another type than this.
+    /// The node got an input of the wrong type. This holds the name of the type that it expects.
     WrongInput(&'static str),
 }
 
@@ -73,7 +74,8 @@ impl Transition {
         Self::to(Action::Fail(error.into()))
     }
 
-    /// Sets the model from here on. A branch keeps it, and a fan-out's branches inherit it.
+    /// Sets the concurrency model for the steps that follow. A branch keeps the model for its later steps,
+    /// and a fan-out's branches inherit it.
     pub fn concurrency_model(mut self, concurrency_model: ConcurrencyModel) -> Self {
         self.model = Some(concurrency_model);
         self

@@ -1,8 +1,10 @@
-//! The one step that every attempt passes before it starts: its fan-out's own limit, then its budget.
+//! Admission: before an attempt starts, it waits for its fan-out's own limit and then for the shared
+//! budget.
 //!
-//! The scheduler takes a branch through it for the first attempt, so that the branches behind stay plain
-//! data. Retries and a graph's later steps come by themselves. A fan-out that has no budget, no
-//! automatic limit and nobody to steer it has no admission, and needs only its seats.
+//! The scheduler does this waiting for a branch's first attempt, so that the branches queued behind it need
+//! no future yet. Retries and a graph's later steps wait by themselves, in `Admission::enter`. A fan-out
+//! with no budget, checkpoint or automatic limit, and nobody to steer it, has no admission. Its queue alone
+//! enforces its limit.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,12 +18,14 @@ use crate::runtime::emit::{FanOutEmitter, LaneEmitter};
 use crate::runtime::{Budget, Interruption, branch, lock};
 
 pub struct Admission {
-    /// The limit that belongs to this fan-out alone. It is also what holds and drains it.
+    /// The limit that belongs to this fan-out alone. Holding or closing this budget holds or drains the
+    /// fan-out.
     pub own: Budget,
     shared: Option<Budget>,
-    /// That of the call inside which the fan-out runs.
+    /// The pass of the call that the fan-out runs inside, if any.
     around: Option<Arc<Pass>>,
-    /// By branch, what the scheduler has got for a first attempt that is about to begin.
+    /// The permits that the scheduler has acquired for first attempts that are about to begin, by branch
+    /// position.
     prepared: Mutex<HashMap<usize, Admitted>>,
 }
 
@@ -30,7 +34,7 @@ pub struct Admitted {
     own: Option<Permit>,
     pub shared: Option<Arc<Pass>>,
     pub demand: Demand,
-    /// Whether a refusal of it would be an automatic limit's doing.
+    /// Whether a refusal of this attempt would be blamed on an automatic limit and not on the attempt.
     pub is_probing: bool,
 }
 
@@ -57,12 +61,13 @@ impl Admission {
         self.shared.as_ref().inspect(|shared| shared.report_as_budget_of(group));
     }
 
-    /// The first half of the step.
+    /// Waits for the fan-out's own limit, which is the first half of admission.
     pub async fn pass_own_limit(&self) -> Result<Permit, Interruption> {
         self.own.acquire(&Demand::default(), None).await
     }
 
-    /// The second half, which is a wait of the current lane.
+    /// Waits for the shared budget, which is the second half of admission. The current lane shows as
+    /// waiting.
     pub async fn pass_budget(
         &self,
         own: Option<Permit>,
@@ -84,7 +89,8 @@ impl Admission {
         Ok(Admitted { own, shared, demand, is_probing })
     }
 
-    /// During a hold it leaves the budget's line, so that it neither starts nor is in the way of others.
+    /// Acquires a permit from `budget`. While the fan-out is held, the attempt leaves the budget's queue,
+    /// so that it neither starts nor blocks the other users of the budget.
     async fn acquire_unless_held(
         &self,
         budget: &Budget,
@@ -107,7 +113,8 @@ impl Admission {
         lock(&self.prepared).remove(&branch)
     }
 
-    /// Both halves, for an attempt that the scheduler has not prepared. A retry brings the `demand` of the one before it.
+    /// Waits for both the limit and the budget, for an attempt that the scheduler has not prepared.
+    /// `demand` is the previous attempt's demand for a retry, and `None` for a branch's next step.
     pub async fn enter(&self, demand: Option<Demand>) -> Result<Admitted, Interruption> {
         let own =
             match branch::waiting_as(|branch| Kind::Wait { branch }, self.pass_own_limit()).await {
@@ -118,7 +125,7 @@ impl Admission {
         self.pass_budget(own, demand.unwrap_or_default()).await
     }
 
-    /// Completes when no retry could start any more.
+    /// Completes when the fan-out is drained or its budget is closed, after which no retry can start.
     pub async fn closed(&self) -> Interruption {
         tokio::select! {
             biased;
@@ -129,9 +136,11 @@ impl Admission {
 }
 
 impl Admitted {
-    /// `is_retried` tells whether work that was refused gets another attempt.
+    /// Records how the attempt ended, and returns its demand for a retry to use. `is_retried` tells whether
+    /// work that was refused gets another attempt.
     pub fn end(self, verdict: Verdict, is_retried: bool) -> Demand {
-        // A `Retry-After` holds the other branches only where the caller has asked for some control.
+        // A fixed limit is not told the verdict. A `Retry-After` should hold back the other branches only
+        // if the caller asked for an automatic limit or a budget.
         let own = self.own.as_ref().filter(|own| own.is_tuned());
         for permit in own.into_iter().chain(self.shared.as_ref().map(|pass| &pass.permit)) {
             permit.end(verdict, is_retried);

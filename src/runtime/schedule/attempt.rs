@@ -27,7 +27,7 @@ pub struct Attempt {
     pub(super) stop: Option<CancellationToken>,
     /// Present if this attempt, or one around it, has a timeout.
     pub(super) timer: Option<Arc<Timer>>,
-    /// Present if it, or a call around it, draws on a budget.
+    /// Present if this attempt, or a call around it, draws on a budget.
     pub(in crate::runtime) pass: Option<Arc<Pass>>,
 }
 
@@ -58,14 +58,16 @@ impl Attempt {
         Self { stop: Some(stop), timer: None, ..Self::current().unwrap_or_default() }
     }
 
-    /// The token that asks the running work to stop. Whoever takes it counts as listening.
+    /// The token that asks the running work to stop. Calling this marks the attempt as listening for a
+    /// stop, which earns it the grace period after a timeout.
     pub fn stop_token() -> Option<CancellationToken> {
         let Self { stop, timer, .. } = Self::current()?;
         timer.inspect(|timer| timer.note_listening());
         stop
     }
 
-    /// Holds the timeouts of the running work until the guard is dropped.
+    /// Pauses the timeouts of the running attempt, and of the attempts around it, until the guard is
+    /// dropped.
     pub fn hold_timeout() -> Option<Held> {
         Some(Self::current()?.timer?.hold())
     }
@@ -94,7 +96,7 @@ impl<E> Failure<E> {
     }
 }
 
-/// Awaits `work`, whose panic is a failure.
+/// Awaits `work`, and turns a panic into a `Failure`.
 #[inline]
 pub fn attempt_once<T, E, F: Future<Output = Result<T, E>>>(work: F) -> Once<F> {
     Once { work }
@@ -119,7 +121,8 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Once<F> {
     }
 }
 
-/// Work that panicked is dropped and never polled again, as tokio does with a task.
+/// Runs `work` and catches its panic. `AssertUnwindSafe` is justified because work that panicked is dropped
+/// and never polled again, as tokio does with a task.
 #[inline]
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Interruption> {
     catch_unwind(AssertUnwindSafe(work)).map_err(Interruption::from_panic)

@@ -1,4 +1,4 @@
-//! Takes the next branch of a fan-out through the admission, and obeys whoever steers the fan-out.
+//! Waits for the admission of a fan-out's next branch, and applies the watcher's commands to the fan-out.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -20,15 +20,16 @@ pub struct Door<Item> {
     orders: Option<UnboundedReceiver<Steer>>,
     /// Completes when the fan-out is drained or its budget is closed.
     closing: Fuse<BoxFuture<'static, Interruption>>,
-    /// While the fan-out's own limit is awaited, the next branch is still queued.
+    /// The wait for the fan-out's own limit, during which the next branch is still queued.
     awaiting_limit: Option<Passing<Permit>>,
-    /// While the budget is awaited, it has started and is drawn as waiting.
+    /// The wait for the shared budget, during which the branch counts as started and is drawn as waiting.
     awaiting_budget: Option<(Passing<Admitted>, StartedBranch, Item)>,
 }
 
 impl<Item> Door<Item> {
     pub fn new(admission: Arc<Admission>, group: Option<&FanOutEmitter>) -> Self {
-        // A graph may have been paused during a hold. If that still stands, it comes again as an order.
+        // A graph that was paused during a hold would otherwise stay held when it resumes. If the watcher
+        // still wants the hold, `subscribe` below sends that command again.
         admission.own.release();
         group.inspect(|group| admission.report_to(group));
         let orders = group.and_then(|group| Some(group.parent().remote.as_ref()?.subscribe()));
@@ -41,7 +42,8 @@ impl<Item> Door<Item> {
         self.awaiting_budget.is_some()
     }
 
-    /// A wait that nobody polls would block the retries behind it, so it ends when no start `is_wanted`.
+    /// Polls the wait for the fan-out's own limit. If no start `is_wanted`, the wait is dropped. Left
+    /// unpolled, it would stay first in the limit's queue and block the retries behind it.
     pub fn poll_limit(
         &mut self,
         cx: &mut Context<'_>,
@@ -85,13 +87,14 @@ impl<Item> Door<Item> {
             .map_or(Poll::Pending, |(_, started, item)| Poll::Ready(Ok((started, item))))
     }
 
-    /// Ends both waits, and gives the seat of the branch that was in the second.
+    /// Ends both waits, and returns the branch that was waiting for the budget, if any.
     pub fn clear(&mut self) -> Option<StartedBranch> {
         self.awaiting_limit = None;
         self.awaiting_budget.take().map(|(_, started, _)| started)
     }
 
-    /// Fails, once, when no more branches may start.
+    /// Applies the watcher's pending commands. Returns an error, one time only, when the fan-out has been
+    /// drained or its budget closed, so that no more branches may start.
     pub fn obey(
         &mut self,
         cx: &mut Context<'_>,

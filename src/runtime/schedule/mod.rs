@@ -44,7 +44,8 @@ pub(super) struct Settings<E> {
     pub name: Option<Text>,
     /// Zero is no limit.
     pub limit: usize,
-    /// Present if the limit finds itself, and then `limit` is the most that it may be.
+    /// The fan-out's private budget, present if the limit is automatic or there is a checkpoint. With an
+    /// automatic limit, `limit` is its maximum.
     pub own_limit: Option<Budget>,
     pub budget: Option<Budget>,
     pub sequential: bool,
@@ -86,7 +87,8 @@ impl<E> Settings<E> {
     }
 }
 
-/// How one stretch of a branch ended. In the short form, a branch has only one.
+/// How a branch's future ended. A graph's branch gets a new future each time that the scheduler lets it go
+/// on. In the short form, one future runs the whole branch.
 #[repr(usize)] // With a one-byte tag, copies are misaligned and measurably slow.
 pub(super) enum StepOutcome<T, Item> {
     Done(T),
@@ -115,14 +117,14 @@ impl<T, Item> StepOutcome<T, Item> {
     }
 }
 
-/// A leg that the scheduler is about to run, for the caller to supply the work.
+/// A branch that the scheduler is about to start or continue. The caller makes the future to run from this.
 pub(super) struct Launch<Item> {
     pub index: usize,
     pub item: Item,
     pub lane: StepLane,
 }
 
-/// The lane of a leg, if anybody watches.
+/// The lane in which a launched branch runs, if anybody watches.
 pub(super) struct StepLane(Option<Arc<LaneEmitter>>);
 
 impl StepLane {

@@ -1,4 +1,4 @@
-//! Runs one piece of a caller's work: its span, admission, timeout and retries.
+//! Runs one graph step or one short-form branch, with its tracing span, admission, timeout and retries.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,7 +15,8 @@ use crate::runtime::error::{BoxError, describe, was_not_started};
 use crate::runtime::{Interruption, branch};
 
 const SPAN_TARGET: &str = "fanview::step";
-/// An item that is refused more often than this under an automatic limit is probably refused for what it is.
+/// How many refusals of one item are blamed on an automatic limit, and so use up no retry. An item that is
+/// refused more often is probably refused because of its content, not because of load.
 const MOST_EXCUSED: u32 = 10;
 
 /// Which work is being attempted.
@@ -23,7 +24,7 @@ const MOST_EXCUSED: u32 = 10;
 pub struct Attempted {
     /// The branch's position in its fan-out.
     pub branch: usize,
-    /// Earlier steps of the branch stand, so a retry redoes only part of it.
+    /// Whether the branch has completed earlier steps, so that a retry redoes only part of its work.
     pub partial: bool,
 }
 
@@ -34,11 +35,12 @@ pub struct Policy<E> {
     /// Present if this fan-out can ask its branches to stop.
     pub stop: Option<Stop>,
     pub admission: Option<Arc<Admission>>,
-    /// That of the branch in which the fan-out runs.
+    /// The attempt that this fan-out runs inside, or the default if it is not nested.
     outer: Attempt,
     /// Takes the cause out of the work's error.
     cause_of: fn(E) -> BoxError,
-    /// There is nothing to do but catch a panic.
+    /// Whether there is no retry, timeout, admission, stop signal or outer attempt, so that an attempt only
+    /// needs its panic caught.
     plain: bool,
 }
 
@@ -72,7 +74,8 @@ impl<E> Policy<E> {
         self.plain && !tracing::span_enabled!(target: SPAN_TARGET, Level::INFO)
     }
 
-    /// Calls `work` once for each attempt, in a span. `piece` is `None` on a main lane.
+    /// Calls `work` once for each attempt, inside a tracing span. `piece` says which branch the work
+    /// belongs to, and is `None` on a main lane.
     pub fn run<T, Fut: Future<Output = Result<T, E>>, Work: FnMut() -> Fut>(
         &self,
         node: &str,
@@ -89,12 +92,13 @@ impl<E> Policy<E> {
         piece: Attempted,
         mut work: impl FnMut() -> Fut,
     ) -> Result<T, BoxError> {
-        // How many attempts have used up a retry, and how many have not.
+        // `counted` is how many failures have used up an attempt. `excused` is how many have not, because
+        // they were refusals blamed on an automatic limit.
         let (mut counted, mut excused, mut demand) = (0, 0, None);
         loop {
             let admitted = match &self.admission {
                 Some(it) if let Some(admitted) = it.take_prepared(piece.branch) => Some(admitted),
-                // Boxed, so that the branches of other fan-outs do not carry this wait around.
+                // Boxed, so that this wait does not enlarge the future in fan-outs that have no admission.
                 Some(it) => Some(Box::pin(self.unless_stopped(it.enter(demand.take()))).await?),
                 None => None,
             };
@@ -138,7 +142,8 @@ impl<E> Policy<E> {
                 let retry = retry.filter(|it| it.attempts() > counted && !was_not_started(&*cause));
                 demand = admitted.map(|it| it.end(verdict, retry.is_some()));
                 let Some(retry) = retry else { return Err(cause) };
-                // After a refusal of its own making, the limit does most of the waiting.
+                // The backoff is kept short after a refusal that the automatic limit caused, because the
+                // limit already delays the next start.
                 let backoffs = if is_excused { (excused - 1).min(2) } else { counted };
                 let delay = asked.unwrap_or_else(|| retry.backoff_after(piece.branch, backoffs));
                 if let Some(lane) = branch::current() {

@@ -1,4 +1,4 @@
-//! Who goes next: the limit, turns under `Sequential`, and pauses.
+//! Decides which branch runs next, given the limit, turn-taking under `Sequential`, and pauses.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use crate::runtime::emit::OwnedLane;
 
 const LONG_LIST: usize = 1 << 16;
 
-/// A started branch's place in its fan-out. It counts against the limit until the branch ends.
+/// A branch that has started. It counts against the fan-out's limit until it ends.
 pub struct StartedBranch {
     /// Its item's position in the caller's list.
     pub index: usize,
@@ -28,27 +28,30 @@ struct Paused<Item> {
     takes_turns: bool,
 }
 
-/// The branches that are not running. Each is plain data until its turn comes.
+/// The branches that are not running. Each is stored as its item, and has no future until it runs.
 pub struct Queue<Item> {
     pub unstarted: VecDeque<Item>,
-    /// The position of each unstarted item in the caller's list. It is empty while they are the last ones, in order.
+    /// The position of each unstarted item in the caller's list. This stays empty in the usual case, where
+    /// the unstarted items are the end of that list in order and their positions can be computed.
     positions: VecDeque<usize>,
-    /// How many items the caller has given, with those that need no branch.
+    /// How many items the caller has given, including those that need no branch because their result was
+    /// saved.
     pub given: usize,
-    /// The most branches that may have a seat.
+    /// The most branches that may be started and unfinished at once.
     pub limit: usize,
     pub open_branches: usize,
     sequential: bool,
-    /// Whether a free seat is all that a branch needs to start.
+    /// Whether a branch can start as soon as `limit` has room, with no permit from a budget to wait for.
     pub needs_no_permit: bool,
-    /// The branch that runs, of those that take turns.
+    /// The position of the sequential branch whose turn it is, if one is running.
     turn: Option<usize>,
     awaiting_turn: VecDeque<(StartedBranch, Item)>,
-    /// Between steps, and free to go on.
+    /// Parallel branches that are between steps. They need no turn to go on.
     unhindered: VecDeque<(StartedBranch, Item)>,
-    /// Those that asked for the pause. While there are any, no new step begins.
+    /// The branches that asked for the pause. While there are any, no new step begins.
     paused: Vec<Paused<Item>>,
-    /// Branches that had a seat before the pause was asked for are in flight, polled or not.
+    /// How many more branches may start during a pause. Branches that fitted under the limit when the pause
+    /// was asked for count as in flight, even if the scheduler had not polled them yet.
     in_flight_unpolled: usize,
 }
 
@@ -70,12 +73,12 @@ impl<Item> Queue<Item> {
         }
     }
 
-    /// Says where each item stood in the caller's list, which had this many.
+    /// Sets each unstarted item's position in the caller's list. `given` is the length of that list.
     pub fn number(&mut self, positions: Vec<usize>, given: usize) {
         (self.positions, self.given) = (positions.into(), given);
     }
 
-    /// The position in the caller's list of the unstarted item that has so many `ahead` of it.
+    /// The position in the caller's list of the unstarted item at index `ahead` of the queue.
     #[inline]
     pub fn position(&self, ahead: usize) -> usize {
         self.positions
@@ -132,7 +135,8 @@ impl<Item> Queue<Item> {
         self.has_room() && !self.unstarted.is_empty()
     }
 
-    /// Starts a branch, where one can start. These go before a started branch's next turn, since they queued first.
+    /// Starts the first unstarted branch. The caller must have checked `can_start`. New branches go before
+    /// a started branch's next turn, since they were queued first.
     #[inline]
     pub fn start(&mut self) -> Option<(StartedBranch, Item)> {
         let (index, item) = self.pop()?;
@@ -145,7 +149,7 @@ impl<Item> Queue<Item> {
         Some((started, item))
     }
 
-    /// Gives back the memory of a long list as its branches start, since their results need some.
+    /// Shrinks a long list of items as its branches start, to free memory for their results.
     pub fn trim(&mut self) {
         if self.unstarted.capacity() > (self.unstarted.len() * 4 / 3).max(LONG_LIST) {
             self.unstarted.shrink_to_fit();
@@ -208,7 +212,8 @@ impl<Item> Queue<Item> {
         self.paused.push(Paused { started, item, takes_turns });
     }
 
-    /// For when the last step in flight has ended.
+    /// Reports the branches that are between steps as paused. Call this once the last step in flight has
+    /// ended.
     pub fn complete_pause(&mut self) {
         self.paused.sort_by_key(|paused| paused.started.index);
         for (started, _) in self.awaiting_turn.iter().chain(&self.unhindered) {
@@ -221,7 +226,7 @@ impl<Item> Queue<Item> {
         self.paused.iter().map(|paused| &paused.item)
     }
 
-    /// Ends a pause. Those that asked for it go to the back.
+    /// Ends a pause. The branches that asked for it go to the back of the queue.
     pub fn resume(&mut self) {
         for Paused { started, item, takes_turns } in std::mem::take(&mut self.paused) {
             self.line_up(started, item, takes_turns);
@@ -232,7 +237,7 @@ impl<Item> Queue<Item> {
         }
     }
 
-    /// Cancels the lanes of the started branches here, but keeps the branches.
+    /// Cancels the lanes of the branches that are paused or between steps. The branches stay in the queue.
     pub fn forget_lanes(&mut self) {
         let between_steps = self.awaiting_turn.iter_mut().chain(&mut self.unhindered);
         let paused = self.paused.iter_mut().map(|paused| &mut paused.started);

@@ -1,4 +1,5 @@
-//! Where the results of a fan-out's branches go. A branch is known by its item's position, whenever it starts.
+//! Collects the results of a fan-out's branches. A branch is identified by its item's position in the
+//! caller's list, whatever order the branches start in.
 
 use std::task::Context;
 
@@ -15,7 +16,7 @@ pub trait Collect<Item, T> {
         true
     }
 
-    /// Comes before the item's result, if it gets one.
+    /// Called when the item's branch starts, and so before `succeeded` or `failed` is called for it.
     fn expect(&mut self, index: usize, item: &Item);
 
     fn succeeded(&mut self, index: usize, value: T);
@@ -26,14 +27,14 @@ pub trait Collect<Item, T> {
         self.succeeded(index, value);
     }
 
-    /// Only for a fan-out that keeps going.
+    /// Records a failure. Called only in a `keep_going` fan-out, since a failure stops any other.
     fn failed(&mut self, index: usize, error: NodeError);
 }
 
 /// What the branches gave, by position.
 pub struct Results<T> {
     pub(in crate::runtime) values: Vec<Option<T>>,
-    /// Those that a fan-out which keeps going set aside. They are in order once it is complete.
+    /// The failures of a `keep_going` fan-out, with their positions. `complete` sorts them by position.
     pub(in crate::runtime) failures: Vec<(usize, NodeError)>,
 }
 
@@ -42,7 +43,8 @@ impl<T> Results<T> {
         Self { values: Vec::with_capacity(branches), failures: Vec::new() }
     }
 
-    /// Takes the results of so many items, of which some may have none.
+    /// Takes the results out, with one entry in `values` for each of the `items`. An item with no value has
+    /// `None`.
     pub(in crate::runtime) fn complete(&mut self, items: usize) -> Self {
         self.failures.sort_unstable_by_key(|(index, _)| *index);
         self.values.resize_with(items, || None);

@@ -60,14 +60,14 @@ impl<E> Retry<E> {
         Self::exponential(attempts).backoff(backoff).max_backoff(backoff).jitter(0.0)
     }
 
-    /// The first backoff. The longest is raised to it if need be.
+    /// Sets the first backoff. If the maximum backoff is shorter than this, the maximum is raised to match.
     pub fn backoff(mut self, first: Duration) -> Self {
         self.schedule.first = first;
         self.schedule.longest = self.schedule.longest.max(first);
         self
     }
 
-    /// Where the doubling stops.
+    /// Sets the longest backoff, at which the doubling stops.
     pub fn max_backoff(mut self, longest: Duration) -> Self {
         self.schedule.longest = longest;
         self
@@ -91,7 +91,8 @@ impl<E> Retry<E> {
         self
     }
 
-    /// Lets an error name its own delay, as `Retry-After` does. That delay is used as it is.
+    /// Lets an error name its own delay, as `Retry-After` does. That delay replaces the backoff, with no
+    /// jitter and no maximum.
     pub fn delay_from(
         mut self,
         delay: impl Fn(&E) -> Option<Duration> + Send + Sync + 'static,

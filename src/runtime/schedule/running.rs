@@ -1,4 +1,5 @@
-//! The loop that starts and polls a fan-out's branches, with constant work for each arrival.
+//! The loop that starts and polls a fan-out's branches. Handling a finished branch takes constant time,
+//! however many branches there are.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -15,7 +16,8 @@ use crate::runtime::budget::Demand;
 use crate::runtime::emit::{FanOutEmitter, OwnedLane};
 use crate::runtime::{Interruption, TaskError};
 
-/// Starts and woken branches alternate in rounds, so that neither starves the other.
+/// The most branches that start before the woken branches are polled. Alternating keeps either kind of work
+/// from starving the other.
 const STARTS_PER_ROUND: u32 = 128;
 
 pub enum Halt {
@@ -36,9 +38,9 @@ pub struct Running<'a, Item, Collector, F, More, Describer, Launcher> {
     keep_going: bool,
     most_ahead: usize,
     starts_left: u32,
-    /// Why some branches will never start. Those that have started go on.
+    /// Set once no more branches may start, with the reason. Branches that have already started go on.
     closed: Option<Interruption>,
-    /// The fan-out has failed or was cancelled, and its branches have their grace.
+    /// Whether the fan-out has failed or was cancelled, and its running branches are in their grace period.
     stopping: bool,
 }
 
@@ -164,7 +166,7 @@ where
         }
     }
 
-    /// Gives the first unstarted branch a seat and a lane.
+    /// Starts the first unstarted branch, and gives it a lane if anybody watches.
     #[allow(clippy::inline_always, reason = "copying its result costs a tenth of a branch's time")]
     #[inline(always)]
     fn start(&mut self) -> Option<(StartedBranch, Item)> {
@@ -207,7 +209,8 @@ where
     fn proceed(&mut self) -> Option<(StartedBranch, Item)> {
         let (mut started, item) = self.fan_out.queue.proceed()?;
         if let (Some(group), None) = (&mut self.fan_out.group, &started.lane) {
-            // The run was paused under another watcher, or none.
+            // The branch has no lane because the run was paused under a different watcher, or with no
+            // watcher.
             started.lane = Some(group.start_unannounced(self.describe.label(started.index, &item)));
         }
         Some((started, item))
@@ -233,7 +236,7 @@ where
         }
     }
 
-    /// Shows every waiting branch as queued.
+    /// Shows every unstarted branch as queued, if `condition` holds.
     fn announce_if(&mut self, condition: impl FnOnce(&FanOutEmitter) -> bool) {
         let Scheduler { queue, group, .. } = &mut *self.fan_out;
         if let Some(group) = group
@@ -264,7 +267,8 @@ where
                     TaskError::NodeError(error) if self.keep_going => {
                         results.failed(started.index, error)
                     }
-                    // A budget that has run out is no reason to drop the calls that it has paid for.
+                    // When a budget runs out, no more branches start, but the running ones may finish.
+                    // Dropping them would waste calls that are already paid for.
                     TaskError::NodeError(ref error)
                         if let Some(why @ Interruption::NotStarted(_)) = error.downcast_ref() =>
                     {
@@ -281,7 +285,8 @@ where
         Ok(())
     }
 
-    /// Cancels the branches that have not started. Each gets a lane, so that none goes missing.
+    /// Cancels the branches that have not started. Each is first shown as queued, so that the watcher sees
+    /// it as cancelled and does not miss it altogether.
     fn close(&mut self, why: Interruption) {
         self.announce_if(|_| true);
         self.closed.get_or_insert(why);
@@ -294,7 +299,7 @@ where
         }
     }
 
-    /// Also cancels the branches that are between steps.
+    /// Begins to stop the fan-out. Like `close`, but also cancels the branches that are between steps.
     pub fn stop(&mut self) {
         self.fan_out.queue.forget_lanes();
         self.close(Interruption::Cancelled);

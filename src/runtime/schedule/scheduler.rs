@@ -21,7 +21,7 @@ use crate::runtime::{Interruption, TaskError};
 pub trait Describe<Item> {
     fn label(&self, index: usize, item: &Item) -> Text;
 
-    /// How much of each of a budget's counters it is expected to use.
+    /// How much of each of a budget's counters the item is expected to use.
     fn weights(&self, _item: &Item) -> Counters {
         Counters::default()
     }
@@ -30,12 +30,14 @@ pub trait Describe<Item> {
 pub enum Ending {
     Joined,
     Paused,
-    /// It was cancelled or drained. Branches with no result have neither value nor failure.
+    /// The fan-out was cancelled or drained. Branches that did not finish have neither a value nor a
+    /// failure.
     Stopped(Interruption),
     Failed(TaskError),
 }
 
-/// A fan-out. Between runs, which is while it is paused, it holds no future.
+/// The state of a fan-out. It holds no futures, so it can be kept while a graph is paused and then run
+/// again.
 pub struct Scheduler<Item, Collector> {
     pub queue: Queue<Item>,
     pub results: Collector,
@@ -51,7 +53,8 @@ impl<Item, Collector> Scheduler<Item, Collector> {
         }
     }
 
-    /// Opens the fan-out under `parent`. To an earlier watcher, it ends here.
+    /// Shows the fan-out under the lane `parent`. Any lanes that it had under an earlier watcher are
+    /// cancelled.
     pub fn report_under<E>(&mut self, parent: Option<Arc<LaneEmitter>>, settings: &Settings<E>) {
         self.queue.forget_lanes();
         self.group = parent
@@ -69,7 +72,7 @@ impl<Item, Collector> Scheduler<Item, Collector> {
         Scheduler { queue: self.queue, results: change(self.results), group: self.group }
     }
 
-    /// The lane under which it is shown.
+    /// The lane under which the fan-out is shown.
     pub fn parent(&self) -> Option<&LaneEmitter> {
         self.group.as_ref().map(FanOutEmitter::parent)
     }

@@ -7,7 +7,8 @@ use crate::event::Time;
 use crate::runtime::emit::FanOutEmitter;
 
 const POLLS: u32 = 256;
-/// Timers cannot fire during a slice, so short slices keep stalls exact.
+/// The longest slice in a watched run. Timers cannot fire during a slice, so long slices would make the
+/// measured stalls inexact.
 const WATCHED_LENGTH: Time = Time::from_millis(2);
 
 pub struct Slice {
@@ -24,7 +25,8 @@ impl Slice {
         }
     }
 
-    /// Counts one poll. Once tokio's budget is gone, further polls would achieve nothing.
+    /// Counts one poll, and returns whether the scheduler should now yield. That includes when tokio's
+    /// cooperative budget is spent, since tokio's timers, channels and I/O then only return `Pending`.
     #[inline]
     pub fn is_spent(&mut self, group: Option<&FanOutEmitter>) -> bool {
         self.polls_left = self.polls_left.saturating_sub(1);

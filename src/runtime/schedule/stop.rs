@@ -14,13 +14,13 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// Work inside `outer` is also asked to stop when that is.
+    /// A stop for nested work. Its token is also cancelled when `outer` is cancelled.
     pub fn inside(outer: Option<&CancellationToken>, grace: Duration) -> Self {
         let token = outer.map_or_else(CancellationToken::new, CancellationToken::child_token);
         Self { token, grace }
     }
 
-    /// Stops `work`, and gives its output if that came in time.
+    /// Asks `work` to stop, and returns its output if it finishes within the grace period.
     pub async fn wind_down<F: Future>(&self, work: F) -> Option<F::Output> {
         self.token.cancel();
         if self.grace.is_zero() {
@@ -29,7 +29,8 @@ impl Stop {
         tokio::time::timeout(self.grace, work).await.ok()
     }
 
-    /// Runs `work`, unless `signal` comes first. Then the error holds any late output.
+    /// Runs `work`, and winds it down if `signal` completes first. In that case the result is `Err`, which
+    /// holds the output if `work` finished within the grace period.
     pub async fn on<F: Future>(
         &self,
         signal: impl Future,

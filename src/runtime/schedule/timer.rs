@@ -11,10 +11,10 @@ use crate::runtime::lock;
 #[derive(Debug)]
 pub struct Timer {
     clock: Mutex<Clock>,
-    /// Whether the attempt has asked to hear of a stop. Only then is a grace after its timeout of
-    /// any use: other work would just go on, as if the timeout were that much longer.
+    /// Whether the attempt has asked for its stop token. Only such an attempt gets a grace period after its
+    /// timeout. Other work would not notice the stop, so the grace would merely lengthen its timeout.
     listening: AtomicBool,
-    /// That of the attempt in which this one runs.
+    /// The timer of the attempt that this attempt runs inside, if any.
     outer: Option<Arc<Self>>,
 }
 
@@ -49,7 +49,8 @@ impl Timer {
             let clock = &mut *lock(&self.clock);
             left = match timeout.saturating_sub(clock.read(0)) {
                 Duration::ZERO => return,
-                // A long hold with little time left must not be looked at every millisecond.
+                // While the clock is held, `left` does not shrink. Without a lower bound on the sleep, a
+                // nearly expired timer would wake every millisecond until the hold ends.
                 left if clock.holds > 0 => left.max(timeout / 100),
                 left => left,
             };

@@ -1,7 +1,7 @@
-//! A file of results by item, so that a rerun pays only for what is left.
+//! A file that saves each item's result, so that a rerun does only the items that are left.
 //!
-//! It is JSON lines: a header, then a line for each success. A line is handed to the system in one
-//! write before its branch ends, so `kill -9` can only cut off the last one.
+//! The file is JSON lines: a header, then a line for each success. Each line is written in one call before
+//! its branch ends, so even `kill -9` can damage only the last line.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -21,7 +21,8 @@ use crate::runtime::{Budget, Learned, lock};
 const VERSION: u64 = 1;
 const HEADER: &str = "{\"fanview_checkpoint\":1}\n";
 
-/// The results that earlier runs of one fan-out have saved. See [`FanOut::checkpoint`](crate::FanOut::checkpoint).
+/// The results that earlier runs of one fan-out have saved. See
+/// [`FanOut::checkpoint`](crate::FanOut::checkpoint).
 ///
 /// Items are told apart by their JSON. Equal items each keep a result of their own.
 pub struct Checkpoint<T> {
@@ -40,7 +41,7 @@ pub enum CheckpointError {
     /// Another run has it open.
     #[error("the checkpoint {} is in use by another run", path.display())]
     InUse { path: PathBuf },
-    /// This `line`, from 1, is not what a checkpoint of such results holds.
+    /// The line with this number, counted from 1, is not valid in a checkpoint of this result type.
     #[error("cannot read line {line} of the checkpoint {}: {why}. Mend the file, or give another path", path.display())]
     Unreadable { path: PathBuf, line: usize, why: String },
 }
@@ -181,7 +182,8 @@ impl<T: DeserializeOwned> State<T> {
 }
 
 fn is_cut_off(line: &[u8]) -> bool {
-    // A digit mends a number that was cut after its sign or its point, which would read as a wrong number.
+    // A line cut after a number's sign or decimal point gives an "invalid number" error, not an
+    // end-of-input error. Appending a digit lets such a line be recognised as cut off too.
     let with_digit = [line, b"0"].concat();
     [line, &with_digit].iter().any(|text| {
         serde_json::from_slice::<serde::de::IgnoredAny>(text).is_err_and(|error| error.is_eof())
@@ -193,9 +195,10 @@ fn without_position(error: &serde_json::Error) -> String {
     message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why).into()
 }
 
-/// The same JSON however it is spaced, and in whatever order a map has given its entries.
+/// Rewrites JSON with no spacing and with sorted keys, so that equal items always give the same string.
 fn canonical(json: &str) -> serde_json::Result<String> {
-    // A `Value` would round a 128-bit integer, and so take two items for one.
+    // This avoids parsing into a `Value`, which would round 128-bit integers and so could make two
+    // different items equal.
     match json.as_bytes().first() {
         Some(b'{') => {
             let members: std::collections::BTreeMap<String, &RawValue> =
@@ -250,7 +253,8 @@ impl<Item: Serialize, T: Serialize + DeserializeOwned> Saves<Item, T> for Checkp
         serde_json::from_str::<Success<&RawValue, T>>(&line).map_err(|error| {
             failed(format!("a result does not read back from JSON: {}", without_position(&error)))
         })?;
-        // Raw JSON inside a result may be spread over lines, and only between values can it have a newline.
+        // Raw JSON inside a result may span several lines. JSON allows a literal newline only between
+        // tokens, so replacing it with a space changes no value.
         lock(&self.state)
             .append(&line.replace('\n', " "))
             .map_err(|error| failed(error.to_string()))
@@ -265,7 +269,8 @@ impl<Item: Serialize, T: Serialize + DeserializeOwned> Saves<Item, T> for Checkp
     fn learn_from(&self, budget: &Budget) {
         let line =
             budget.learned().and_then(|learned| serde_json::to_string(&Lesson { learned }).ok());
-        // Without this line the next run only has to search again.
+        // A failed write is ignored: without this line, the next run only has to search for the limit
+        // again.
         line.map(|line| lock(&self.state).append(&line));
     }
 }

@@ -108,23 +108,25 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
     /// Finds how many branches to run at once, up to `most`.
     ///
     /// The limit starts at four and climbs. It falls when errors say that a server refuses calls, as an
-    /// HTTP 429 or 503 does, and it stops where more at once only makes each call slower. Against a rate
-    /// it spaces the starts, and a `Retry-After` holds all of them.
+    /// HTTP 429 or 503 does, and it stops climbing where more at once only makes each call slower. If the
+    /// server limits the rate of calls, starts are spaced out. After a `Retry-After`, nothing starts until
+    /// that time is over.
     ///
-    /// Give the fan-out a [`retry`](Self::retry) too. A refusal that the search has caused then uses
-    /// up no attempt, but without one it fails its item.
+    /// Give the fan-out a [`retry`](Self::retry) too. A refusal caused by the search for the limit is then
+    /// retried without using up an attempt. With no retry policy, such a refusal fails its item.
     pub fn auto_limit(mut self, most: usize) -> Self {
         self.plan.settings.set_limit(most, true);
         self
     }
 
-    /// The same for a caller that keeps hold of the automatic limit.
+    /// Like `auto_limit`, but the caller supplies the budget that holds the limit, and so can read or bound
+    /// it.
     pub(crate) fn auto_limit_of(mut self, own: Option<Budget>) -> Self {
         self.plan.settings.own_limit = own;
         self
     }
 
-    /// Makes each attempt a call on `budget`, which other fan-outs and calls may share.
+    /// Counts each attempt as one call against `budget`, which other fan-outs and calls may share.
     pub fn budget(mut self, budget: &Budget) -> Self {
         self.plan.settings.budget = Some(budget.clone());
         self
@@ -132,7 +134,8 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
 
     /// Says how much of the budget's counter `unit` an item is expected to use, such as its tokens.
     ///
-    /// That much is reserved when an attempt starts, and then corrected by what it [counts](crate::branch::count).
+    /// That much is reserved when an attempt starts, and then corrected to the amount that the attempt
+    /// [counts](crate::branch::count).
     pub fn weight<W: Amount>(
         mut self,
         unit: &str,
@@ -142,7 +145,8 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
         self
     }
 
-    /// Saves each success as it comes, and skips the items that the checkpoint has. Their results are returned too.
+    /// Saves each success as it comes, and skips the items whose results the checkpoint already has. The
+    /// saved results are returned along with the new ones.
     #[cfg(feature = "checkpoint")]
     pub fn checkpoint<T>(
         self,
@@ -156,7 +160,7 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
 
     /// Lets this many items of a [stream](fan_out_stream) wait for a slot, and show as queued.
     ///
-    /// As many [results](Self::stream) may wait for their reader.
+    /// The same number of [streamed results](Self::stream) may be unread before new branches stop starting.
     pub fn read_ahead(mut self, items: usize) -> Self {
         self.plan.settings.read_ahead = items.max(1);
         self
@@ -184,8 +188,8 @@ impl<'a, Item, E, More, Mode, const SPAWNED: bool, Saved>
         self
     }
 
-    /// Gives a branch this long to clean up before it is dropped, after a cancellation or
-    /// another branch's failure. It learns of that from [`crate::branch::cancelled`].
+    /// Gives a branch this long to clean up before it is dropped, after a cancellation or another branch's
+    /// failure. The branch learns that it should stop from [`crate::branch::cancelled`].
     ///
     /// After a timeout, only an attempt that listens for a stop, or that has run
     /// [blocking](crate::branch::blocking) work, gets the grace. A success within it is kept.

@@ -23,7 +23,8 @@ pub struct Plan<'a, Item, E, More> {
     pub positions: Vec<usize>,
     pub more: Option<More>,
     pub about: About<'a, Item>,
-    /// Set along with the retries, so that only they need items to be `Clone`.
+    /// Clones an item for a retry. `FanOut::retry` sets this, so items need to be `Clone` only if there are
+    /// retries.
     pub copy: Option<fn(&Item) -> Item>,
     pub settings: Settings<E>,
 }
@@ -55,7 +56,8 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         saved: Saved,
     ) -> Job<Item, E, Work, Saved> {
         if Saved::KEEPS_RESULTS {
-            // A result that cannot be saved drains the fan-out, which takes a limit of its own.
+            // If a result cannot be saved, the fan-out is drained by closing its own budget, so it must
+            // have one.
             let limit = self.settings.limit;
             self.settings.own_limit.get_or_insert_with(|| Budget::new().limit(limit));
         }
@@ -130,7 +132,8 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         let mut scheduler = Scheduler::new(items, results, &settings);
         scheduler.queue.number(positions, given);
         scheduler.report_under(emit::current(), &settings);
-        // The work consumes its item, so the label for an error has to be made beforehand. A lane has one already.
+        // The work consumes its item, so the label for an error message has to be made beforehand. A
+        // watched branch skips this, because its lane already stores the label.
         let label = about.label.as_ref().filter(|_| scheduler.parent().is_none());
         let launch = |start: Launch<Item>| {
             let label = label.map(|label| label(&start.item));
@@ -175,7 +178,8 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
             let result = attempt_once(async { (self.work)(item).await }).await;
             result.map_err(|failure| failure.into_cause(E::into))
         } else {
-            // Boxed, so that plain branches do not carry timers around.
+            // Boxed, so that the state for timeouts and retries does not enlarge the future of plain
+            // branches.
             Box::pin(self.attempts(index, item)).await
         };
         match result {
@@ -210,7 +214,8 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
         self.policy.run(&self.name, Some(piece), attempt)
     }
 
-    /// The results so far are still returned, but more would be paid for and then lost in a crash.
+    /// Drains the fan-out after a result could not be saved. Further results would be paid for and then
+    /// lost in a crash. The results so far are still returned.
     #[cold]
     fn start_no_more(&self, why: &str) {
         crate::branch::log(why);

@@ -99,7 +99,8 @@ where
         self.stream_with(most_unread, work)
     }
 
-    /// Like [`stream`](Self::stream), in the items' order. A result that is ahead of its turn counts as unread.
+    /// Like [`stream`](Self::stream), but in the items' order. A result that is waiting for an earlier item
+    /// counts as unread.
     pub fn stream_in_order<T, Fut>(
         self,
         work: impl Fn(Item) -> Fut + Send + Sync + 'static,
@@ -109,7 +110,8 @@ where
         Fut: Future<Output = Result<T, E>> + Send + 'static,
         Saved: Saves<Item, T> + Send + Sync + 'static,
     {
-        // Where the longest go first, the first item may be the last to start.
+        // With `longest_first`, the first item may be the last to start. A bound on unread results could
+        // then deadlock: nothing could be read before that item, and that item could not start.
         let most_unread =
             if self.plan.positions.is_empty() { self.plan.settings.read_ahead } else { usize::MAX };
         self.stream_with(most_unread, work).in_order()

@@ -9,10 +9,11 @@ use crate::runtime::{Budget, NodeError};
 pub trait Saves<Item, T> {
     const KEEPS_RESULTS: bool = true;
 
-    /// The item's result from an earlier run. Each item is asked for once, in the order of equal items.
+    /// The item's result from an earlier run. Call this once for each item. Equal items are told apart only
+    /// by the order of these calls.
     fn recall(&self, index: usize, item: &Item) -> Option<T>;
 
-    /// The error is a sentence for the user.
+    /// Saves the result of the item at `index`. The error is a message to show to the user.
     fn save(&self, index: usize, value: &T) -> Result<(), String>;
 
     /// Starts an automatic limit where it stood in the last run.

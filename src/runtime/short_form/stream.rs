@@ -1,7 +1,8 @@
 //! Results as they come.
 //!
-//! The fan-out runs in a task of its own. If the reader had to poll it, calls would stand still while
-//! the reader worked: they would time out, and keep places of a budget that the reader may be waiting for.
+//! The fan-out runs in a tokio task of its own. If the reader had to poll it, the calls would make no
+//! progress while the reader was busy. They could then time out, or hold places in a budget that the reader
+//! is waiting for.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -33,7 +34,7 @@ pub struct ResultStream<Item, T> {
     unread: Arc<Unread>,
     /// If results keep the items' order, the position of the next one.
     next: Option<usize>,
-    /// Those that have come before their turn.
+    /// Results that arrived before an earlier item's result, by position.
     early: BTreeMap<usize, Message<Item, T>>,
 }
 
@@ -41,7 +42,8 @@ struct Message<Item, T> {
     index: usize,
     item: Item,
     result: Result<T, NodeError>,
-    /// A saved result is in memory anyway, so it holds up no start.
+    /// Whether this result counts towards `most_unread`. A result from a checkpoint does not, because it is
+    /// in memory anyway and delaying starts would save nothing.
     is_counted: bool,
 }
 
@@ -125,7 +127,8 @@ impl<Item, T> Stream for ResultStream<Item, T> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.running.take_if(|running| running.poll_unpin(cx).is_ready());
         let Some(message) = ready!(self.poll_message(cx)) else {
-            // The task may yet bring a panic, such as one of the caller's `label`.
+            // The stream ends only after the task has, so that a panic in the task, such as in the caller's
+            // `label` closure, reaches the reader.
             return if self.running.is_some() { Poll::Pending } else { Poll::Ready(None) };
         };
         if message.is_counted {

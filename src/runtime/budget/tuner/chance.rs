@@ -1,15 +1,19 @@
-//! Tells refusals that load has caused from those that a server gives now and then anyway.
+//! Distinguishes refusals caused by overload from those that a server gives at random, whatever the load.
 //!
-//! It keeps a running sum of how much likelier the latest calls are under overload than by chance.
-//! Refusals that fade from the sum without convincing anyone count towards the share of chance.
+//! The evidence is a running sum of log-likelihood ratios: how much likelier the latest calls' outcomes are
+//! under overload than by chance. A refusal raises the sum, and an admitted call lowers it. If the sum
+//! falls back to zero before it is convincing, its refusals are put down to chance, which raises the
+//! estimate of how often the server refuses at random.
 
 /// The share of calls that an overloaded server is taken to refuse.
 const OVERLOADED: f64 = 0.7;
-/// How much likelier overload must be, as a logarithm. Chance gets there once in some thousand calls.
+/// The evidence, as a natural logarithm, at which overload is believed. Random refusals reach it about once
+/// in a few thousand calls.
 const CONVINCING: f64 = 6.5;
-/// The share of chance is taken from about this many of the latest calls.
+/// The share of random refusals is estimated from about this many of the latest calls.
 const REMEMBERED: f64 = 400.0;
-/// At a lower share than this, the refusals may all have been probes that went just too far.
+/// The share of random refusals above which the server is believed to refuse at random. A lower share could
+/// be explained by the tuner's own probes going slightly too far.
 const NOTICEABLE: f64 = 0.04;
 
 #[derive(Default)]
@@ -18,7 +22,7 @@ pub(super) struct Chance {
     /// The refusals that are put down to chance.
     dismissed: f64,
     evidence: f64,
-    /// The refusals that are in the evidence.
+    /// How many refusals contribute to `evidence` and have not yet been put down to overload or to chance.
     suspects: f64,
     /// The number of the call after the last one that was refused.
     next: u64,
@@ -37,7 +41,7 @@ impl Chance {
         self.dismissed >= 4.0 && self.share() > NOTICEABLE
     }
 
-    /// Counts refusals that went on however few calls there were.
+    /// Puts these refusals down to chance, because they went on however far the load was lowered.
     pub fn establish(&mut self, refusals: u32) {
         self.dismissed = (self.dismissed + f64::from(refusals)).max(2.0 * NOTICEABLE * self.calls);
     }
@@ -46,7 +50,9 @@ impl Chance {
         ((self.dismissed + 1.0) / (self.calls + 8.0)).clamp(0.005, OVERLOADED / 2.0)
     }
 
-    /// Whether the refusal of the call with this number shows overload. If that `is_expected`, half the evidence will do.
+    /// Records that the call with this number was refused, and returns whether the evidence now shows
+    /// overload. If overload `is_expected`, half the evidence is enough, unless the server is known to
+    /// refuse at random.
     pub fn shows_overload(&mut self, number: u64, is_expected: bool) -> bool {
         let admitted = number.saturating_sub(self.next) as f64;
         self.next = self.next.max(number + 1);

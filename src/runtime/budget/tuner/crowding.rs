@@ -1,8 +1,9 @@
-//! Looks for the knee: the number at once beyond which more only makes each call slower.
+//! Looks for the knee: the number of calls at once beyond which adding more only makes each call slower.
 //!
-//! The limit holds for a round, which shows how long calls take at that crowd. It climbs until the
-//! rounds show a knee. Then it goes in turn to the high and the low end of where that may be, so
-//! that the next rounds narrow it down, and would show it if the knee had moved or was never there.
+//! The limit stays fixed for a round of calls, which measures how long a call takes at that crowd (the
+//! number of calls running at once). The limit climbs until the rounds show a knee. It then alternates
+//! between the high and the low end of the range in which the knee may lie. That narrows the range, and
+//! reveals a knee that has moved or was never there.
 
 use std::collections::VecDeque;
 
@@ -11,23 +12,27 @@ use tokio::time::Instant;
 use super::knee::{Guesses, Point};
 
 const ROUNDS_KEPT: usize = 24;
-/// Lengths are taken to vary by at least this much, whatever the first few calls suggest.
+/// The least standard deviation assumed for the logarithms of call durations, since the first few calls may
+/// be alike by luck.
 const LEAST_SPREAD: f64 = 0.15;
-/// A round aims at a quantile of the knee, and is moved by a factor besides. The first rounds at a
-/// knee take these turns, and so do a few in every dozen after that. The others take the first.
+/// The limits to try once a knee is seen. Each pair is a quantile of the guesses at the knee, and a factor
+/// to multiply that by. The first `TURNS_AT_FIRST` rounds cycle through the pairs. After that the cycle
+/// runs once in every `TURNS_EVERY` rounds, and the other rounds use the first pair.
 const TURNS: [(f64, f64); 4] = [(0.55, 1.0), (0.8, 1.15), (0.6, 1.0), (0.35, 0.9)];
 const TURNS_AT_FIRST: usize = 8;
 const TURNS_EVERY: usize = 12;
-/// A step may be to this share of the calls that are left, since a step too far spoils one round.
+/// Within the bounds of `STEPS`, one step raises the limit to this share of the calls that are left. A step
+/// too far slows one round of calls, so a long backlog can afford larger steps.
 const SPARED: f64 = 1.0 / 24.0;
 /// A step multiplies the limit by at least the first of these, and at most by the second.
 const STEPS: (f64, f64) = (2.0, 4.0);
-/// The step near a landmark.
+/// The smaller factor by which the limit rises while a knee is expected nearby. See `Crowding::landmark`.
 const CAREFUL_STEP: f64 = 1.5;
 
 pub(super) struct Crowding {
     limit: usize,
-    /// Where a knee was last seen, or an earlier run ended, until the limit has gone well beyond that.
+    /// The limit at which a knee was last seen, or at which an earlier run ended. It is forgotten once the
+    /// limit has reached twice that value with no knee in sight.
     landmark: Option<f64>,
     /// How many rounds in a row have shown a knee.
     rounds_at_knee: usize,
@@ -37,7 +42,8 @@ pub(super) struct Crowding {
     clock: Option<Clock>,
 }
 
-/// A moment, with the running calls summed over all time up to it.
+/// A moment, with the number of running calls integrated over time up to it. The difference between two of
+/// these gives the mean number of calls that ran in between.
 #[derive(Clone, Copy)]
 struct Clock {
     at: Instant,
@@ -49,10 +55,10 @@ struct Clock {
 struct Round {
     /// The number of its first call.
     first: u64,
-    /// Those that failed are `None`, since their length says nothing.
+    /// The round's calls. A failed call is `None`, since its duration says nothing about crowding.
     calls: Vec<Option<Call>>,
     ended: usize,
-    /// The most that ran at once as one of them began.
+    /// The most calls that were running when one of this round's calls began.
     peak: usize,
 }
 
@@ -85,7 +91,8 @@ impl Crowding {
         self.backlog = backlog;
     }
 
-    /// `most` is the highest that the limit may be.
+    /// Records the end of a call, and sets a new limit if that completes the round. `has_length` tells
+    /// whether the call's duration is worth learning from. `most` is the highest that the limit may be.
     pub fn end(
         &mut self,
         now: Instant,
@@ -144,7 +151,7 @@ impl Crowding {
             as usize
     }
 
-    /// How much the logarithms of lengths vary within a round.
+    /// The standard deviation of the logarithms of call durations within a round, pooled over all rounds.
     fn spread(&self) -> f64 {
         let (mut squares, mut count) = (0.0, 0);
         for round in &self.rounds {
@@ -165,8 +172,11 @@ impl Round {
         self.lengths().sum::<f64>() / self.ended.max(1) as f64
     }
 
-    /// Short calls end first, so those that have ended are no fair sample. This takes all that began
-    /// long enough ago, and gives those that are still running a little more than their age.
+    /// Sums up the round as one point, or `None` if it has no usable call that has ended.
+    ///
+    /// Short calls end first, so using only the ended calls would underestimate durations. This uses every
+    /// call that began long enough ago, and assumes that a running call will last a little longer than it
+    /// has so far.
     fn point(&self, now: Clock, spread: f64) -> Option<Point> {
         let old_enough = self.mean_of_ended() - spread / 2.0;
         let (mut count, mut ended, mut lengths, mut crowds) = (0.0, 0.0, 0.0, 0.0);
@@ -177,7 +187,8 @@ impl Round {
             crowds += call.crowd(until);
         }
         let beside = crowds / count;
-        // However many calls there are, the model of the knee is only so exact.
+        // The constant term keeps a round of many calls from being trusted more than the model of the knee
+        // deserves.
         let variance = spread * spread / ended + 0.03 * 0.03;
         let ahead = beside.min(self.peak as f64);
         (ended > 0.0).then(|| Point {
@@ -190,12 +201,13 @@ impl Round {
 }
 
 impl Call {
-    /// As a logarithm, which keeps a few very long calls from deciding. Differences well below a millisecond are noise.
+    /// The logarithm of the call's duration up to `until`, so that a few very long calls do not dominate a
+    /// mean. A millisecond is added first, because differences well below that are noise.
     fn age(&self, until: Clock) -> f64 {
         ((until.at - self.began.at).as_secs_f64() + 0.001).ln()
     }
 
-    /// How many calls ran at once on average, with this one.
+    /// How many calls ran at once on average during this call, counting this call too.
     fn crowd(&self, until: Clock) -> f64 {
         let seconds = (until.at - self.began.at).as_secs_f64();
         let mean = (until.call_seconds - self.began.call_seconds) / seconds;

@@ -1,4 +1,4 @@
-//! The latest times that a server turned calls away, and what they say about its limit.
+//! The latest episodes in which a server refused calls, and what they reveal about the server's limit.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,33 +8,35 @@ use tokio::time::Instant;
 use super::Ticket;
 
 const KEPT: usize = 5;
-/// While every call is refused, they go one at a time, at gaps that double between these two.
+/// While every call is refused, calls start one at a time. The gap between them doubles after each refusal,
+/// within these two bounds.
 const GAPS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(4));
 
-/// Refusals with no admitted call between them.
+/// A run of refusals with no admitted call between them. A call counts as admitted unless it is refused.
 pub(super) struct Episode {
     pub began: Instant,
-    /// When calls are let go again.
+    /// When calls may start again after the episode.
     ended: Instant,
     /// The number of the first call that began after the latest refusal had come back.
     next_call: u64,
-    /// How many calls had been admitted before it.
+    /// How many calls had been admitted before the episode.
     pub admitted: u64,
     pub refusals: u64,
-    /// The fewest other calls that ran as a refused one began, and as one came back.
+    /// The fewest other calls that were running when a refused call began, and the fewest when a refusal
+    /// arrived.
     fewest: (usize, usize),
-    /// The most that the server had at once since the episode before.
+    /// The most calls that the server had accepted at once since the previous episode.
     most_before: usize,
-    /// The gap between starts, while no call has got through since.
+    /// The gap to leave between starts. It is cleared once a call gets through.
     pub gap: Option<Duration>,
 }
 
-/// How a refusal stands to the latest episode.
+/// How a refusal relates to the latest episode.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Relation {
-    /// Its call was on its way before the episode was known.
+    /// The refused call had already started when the episode became known, so it belongs to the episode.
     InFlight,
-    /// Its call was the next to try.
+    /// The refused call started later, but no call was admitted in between, so the episode goes on.
     Continues,
     Apart,
 }
@@ -86,7 +88,8 @@ impl Episodes {
     pub fn gap(&mut self) -> Option<Duration> {
         let admitted = self.admitted();
         let episode = self.all.back_mut()?;
-        // A gap is longer than a refusal takes, so the call before this one has got through.
+        // The gap is longer than a refusal takes to arrive. So if the previous call has not been refused by
+        // now, it got through, and the gap is no longer needed.
         episode.gap.take_if(|_| admitted > episode.admitted);
         episode.gap
     }
@@ -100,7 +103,8 @@ impl Episodes {
         }
     }
 
-    /// Adds a refusal to the latest episode, or opens a new one. `usual` is the length of a call.
+    /// Adds a refusal to the latest episode, or opens a new episode. `asked` is the wait that the server
+    /// asked for, and `usual` is the usual duration of a call.
     pub fn add(
         &mut self,
         now: Instant,
@@ -141,7 +145,8 @@ impl Episodes {
         episode.ended = episode.ended.max(now + episode.gap.unwrap_or_default().max(asked));
     }
 
-    /// Whether the latest two episodes look like one limit at once. A large one is not always met exactly.
+    /// Whether the latest two episodes came at the same level, which suggests a limit on concurrent calls.
+    /// High levels may differ slightly, because a large limit is not always measured exactly.
     pub fn agree(&self) -> bool {
         let mut latest_first = self.all.iter().rev();
         let (Some(latest), Some(before)) = (latest_first.next(), latest_first.next()) else {
@@ -154,20 +159,22 @@ impl Episodes {
             && latest.most_before <= latest.level() + slack
     }
 
-    /// Whether the latest three were at exactly one level, which a rate would hardly bring about.
+    /// Whether the latest three episodes came at the same level. That is strong evidence of a limit on
+    /// concurrent calls, since a rate limit would hardly cause it.
     pub fn agree_exactly(&self) -> bool {
         let level = self.latest().map(Episode::level);
         self.agree() && self.all.iter().rev().nth(2).map(Episode::level) == level
     }
 
-    /// The least that the server admits in a second. A quota is used up at every episode, so whatever
-    /// was admitted between two of them has come back to it in that time.
+    /// A lower bound on how many calls the server admits in a second. The server's quota is empty at every
+    /// episode, so the calls admitted between two episodes show how much it refilled in that time.
     pub fn least_rate(&self) -> Option<f64> {
         let latest = self.latest()?;
         let rate_since = |(since, before): (Instant, u64)| {
             let (admitted, seconds) =
                 (latest.admitted.saturating_sub(before), (latest.ended - since).as_secs_f64());
-            // A few calls tell little, since they may have been small ones.
+            // The count is discounted, most of all when it is small, since a few calls may have used
+            // unusually little of the server's quota.
             let surely = admitted as f64 - 0.4 * (admitted as f64).sqrt();
             (admitted > 0 && seconds > 0.0).then(|| surely / seconds)
         };

@@ -1,4 +1,4 @@
-//! The limit that finds itself. It reads no clock and never waits: the ledger tells it of each call.
+//! The automatic limit. The tuner never reads a clock or waits: it is told when each call begins and ends.
 //!
 //! `crowding` watches how long calls take, and `refusals` which ones are turned away. The lower of
 //! their two limits applies.
@@ -22,7 +22,8 @@ use crate::runtime::error::describe;
 use crowding::Crowding;
 use refusals::Refusals;
 
-/// Few servers refuse or slow so few, so the first calls show how long one takes alone.
+/// The limit to start with. Few servers refuse or slow down at so few calls, so the first calls show how
+/// long a call takes without crowding.
 const FIRST_LIMIT: usize = 4;
 
 /// Where an automatic limit stood, for a later run to [start from](crate::Budget::starting_from).
@@ -38,7 +39,7 @@ pub struct Learned {
     pub per_second: Option<f64>,
 }
 
-/// What a call's end says about whatever it called.
+/// How a call ended, as far as that tells something about the server's load.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Verdict {
     Succeeded,
@@ -53,7 +54,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// An error from which the caller's own code has read an `asked` delay is a refusal, whatever it says.
+    /// Classifies a call's error. `asked` is the delay that the caller's `Retry::delay_from` found in the
+    /// error. If there is such a delay, the error counts as a refusal whatever its message says.
     pub fn of_error(error: &(dyn Error + 'static), asked: Option<Duration>) -> Self {
         if let Some(Interruption::TimedOut(_)) = error.downcast_ref() {
             return Self::TimedOut;
@@ -76,13 +78,13 @@ pub(super) struct Ticket {
     crowd: usize,
     /// How many calls before it had not been refused.
     admitted: u64,
-    /// Whether a refusal could be the tuner's doing.
+    /// Whether a refusal of this call would be blamed on the tuner's limit and not on the call.
     pub is_probing: bool,
 }
 
 pub(super) struct Tuner {
     most: usize,
-    /// A further bound, which the caller has reason for.
+    /// A second upper bound, set from outside with `Budget::bound`, and the reason for it.
     bound: (usize, Reason),
     running: usize,
     peak: usize,
@@ -106,7 +108,8 @@ impl Tuner {
         }
     }
 
-    /// Once calls have begun, what they show is newer.
+    /// Starts from what an earlier run learned. Does nothing once calls have begun, since they give newer
+    /// evidence.
     pub fn start_from(&mut self, learned: Learned) {
         if self.begun > 0 {
             return;
@@ -171,7 +174,8 @@ impl Tuner {
 
     pub fn end(&mut self, now: Instant, ticket: &Ticket, verdict: Verdict, is_retried: bool) {
         self.running -= 1;
-        // A call that timed out took at least that long, which is all that a swamped server may show.
+        // A timeout counts as a duration, since the call took at least that long. On a swamped server,
+        // timeouts may be the only sign of crowding.
         let has_length = matches!(verdict, Verdict::Succeeded | Verdict::TimedOut);
         self.crowding.end(now, ticket.number, has_length, self.running, self.highest());
         match verdict {

@@ -1,9 +1,10 @@
 //! Keeps below the point at which a server turns calls away.
 //!
-//! After an episode of refusals, the ceiling is the number of calls that the server still had. If the
-//! next episode ends at the same ceiling, that is the server's limit. If they keep ending elsewhere,
-//! the server counts starts over time, and those are paced instead. Either way, a long enough run of
-//! successes is followed by a probe upwards.
+//! After an episode of refusals, concurrency is capped at a ceiling: the number of calls that the server
+//! was still serving. If the next episode comes at the same level, that is the server's limit. If episodes
+//! keep coming at different levels, the server must be limiting the rate, so starts are paced instead.
+//! Either way, after enough successes the tuner probes: it raises the ceiling or the pace to see if more is
+//! allowed.
 
 use std::time::Duration;
 
@@ -14,23 +15,26 @@ use super::chance::Chance;
 use super::episodes::{Episodes, Relation};
 use crate::runtime::budget::quota::{Delay, Spacing};
 
-/// So many successes come before a probe, which keeps refusals to a few percent.
+/// How many successes must come before a probe. This keeps refusals to a few percent of calls.
 const BETWEEN_PROBES: u64 = 50;
-/// Where a refusal loses its item, it takes this many.
+/// How many successes must come before a probe if refused calls are not retried, so that a probe can fail
+/// an item.
 const BETWEEN_COSTLY_PROBES: u64 = 1000;
-/// After so many signs against a limit at once, starts are paced.
+/// After this many episodes in a row that do not fit a limit on concurrent calls, starts are paced instead.
 const DOUBTS_FOR_PACE: u32 = 3;
-/// So many episodes in a row that a lower pace did not prevent show that load is not their cause.
+/// If lowering the pace fails to prevent this many episodes in a row, load is taken not to be their cause.
 const MOST_SURPRISES: u32 = 7;
-/// Near a ceiling, calls start at most this many times as often as they end, and more slowly in a probe.
+/// Near a ceiling, calls start at most `WARY_SPEED` times as often as they end. During a probe, the lower
+/// `PROBING_SPEED` applies.
 const WARY_SPEED: f64 = 3.0;
 const PROBING_SPEED: f64 = 1.5;
-/// Refusals that go on for longer than a quota's window are not the limit's doing. Before any
-/// success, that is assumed much sooner.
+/// If every call is refused for this long, which is longer than a usual quota's window, the refusals are no
+/// longer blamed on the limit. `FIRST_PATIENCE` applies instead until a call has succeeded.
 const PATIENCE: Duration = Duration::from_secs(90);
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 
-/// What keeps calls from being refused. `safe` is what last did so, and `now` is higher during a probe.
+/// The restriction that keeps calls from being refused. `safe` is the latest value believed to avoid
+/// refusals. `now` is the value in force, which is higher than `safe` during a probe.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Restraint {
     #[default]
@@ -48,7 +52,7 @@ enum Restraint {
 #[derive(Default)]
 pub(super) struct Refusals {
     restraint: Restraint,
-    /// What it was as the latest episode began.
+    /// The restraint that was in force when the latest episode began.
     before_episode: Restraint,
     episodes: Episodes,
     chance: Chance,
@@ -100,7 +104,8 @@ impl Refusals {
         }
     }
 
-    /// A call `is_new_ground` if it makes more run at once than ever have.
+    /// Lets one call start if enough time has passed since the previous start. `is_new_ground` means that
+    /// with this call, more would run at once than ever before.
     pub fn take_turn(
         &mut self,
         now: Instant,
@@ -108,7 +113,8 @@ impl Refusals {
         is_new_ground: bool,
     ) -> Result<(), Delay> {
         self.spacing.check(now)?;
-        // In a burst, many calls would be refused before the first came back, and a rate would look like a limit.
+        // Starts are spread out. In a burst, many calls would be refused before the first refusal arrived,
+        // and a rate limit would look like a limit on concurrent calls.
         let speed = if self.restraint.is_probing() { PROBING_SPEED } else { WARY_SPEED };
         let gap = match self.restraint {
             Restraint::Pace { now, .. } => Duration::from_secs_f64(1.0 / now),
@@ -119,7 +125,8 @@ impl Refusals {
         Ok(())
     }
 
-    /// Returns how many calls were admitted before this one, and whether its refusal would be the tuner's doing.
+    /// Notes that a call starts. Returns how many calls were admitted before it, and whether its refusal
+    /// would be blamed on the tuner's limit.
     pub fn begin(&mut self, now: Instant) -> (u64, bool) {
         let admitted = self.episodes.admitted();
         self.episodes.note_start(now);
@@ -133,7 +140,8 @@ impl Refusals {
         (admitted, !is_hopeless && (!self.chance.is_established() || self.restraint.is_probing()))
     }
 
-    /// `allowed` is the limit that would apply but for refusals.
+    /// Records a success, and probes upwards if a probe is due. `allowed` is the limit that would apply if
+    /// there had been no refusals.
     pub fn succeeded(
         &mut self,
         now: Instant,
@@ -142,7 +150,8 @@ impl Refusals {
         allowed: usize,
         is_retried: bool,
     ) {
-        // A limit from an earlier run is tested no sooner than one from this run would be.
+        // A restraint inherited from an earlier run must wait as long for a costly probe as one found in
+        // this run would.
         if self.usual.is_zero() && self.restraint != Restraint::None && !is_retried {
             self.until_probe = BETWEEN_COSTLY_PROBES;
         }
@@ -161,7 +170,8 @@ impl Refusals {
             }
             Restraint::Pace { safe, now } if running + 1 < allowed || allowed == 1 => {
                 let at_once = now * self.usual.as_secs_f64();
-                // A probe speeds up as it goes on, but not so much that a wave of calls would outrun its answers.
+                // The pace grows faster the longer a probe lasts. The growth is capped, so that the pace
+                // cannot run far past the server's rate before the first refusals arrive.
                 let growth = (0.01 + 0.12 * (now / safe).ln()).min(0.2).min(1.0 / at_once);
                 let is_needless = at_once > 4.0 * allowed as f64;
                 if is_needless {
@@ -198,7 +208,7 @@ impl Refusals {
             self.spacing.note_start(now, gap);
         }
         let level = episode.level();
-        // A limit at once would not refuse a call that is alone.
+        // At level 0 a lone call was refused, which a limit on concurrent calls would not do.
         let is_limit = level > 0
             && (self.episodes.agree_exactly()
                 || self.doubts < DOUBTS_FOR_PACE
@@ -218,7 +228,8 @@ impl Refusals {
         };
     }
 
-    /// Notes what it says that another episode begins. Returns whether load is still thought to be the cause.
+    /// Updates `doubts` and `surprises` as a new episode begins. Returns whether load is still thought to
+    /// be the cause of the refusals.
     fn weigh_new_episode(&mut self, ticket: &Ticket) -> bool {
         self.before_episode = self.restraint;
         let is_surprise = self.restraint != Restraint::None && !self.restraint.is_probing();
@@ -241,10 +252,12 @@ impl Refusals {
     }
 }
 
-/// The pace after an episode at which the server was seen to admit at least this `rate`, and whether that is near its limit.
+/// The pace to use after an episode, given that the server was seen to admit at least `rate` calls a
+/// second. Also returns whether that pace is known to be near the server's limit.
 fn next_pace(before: Restraint, rate: f64) -> (Restraint, bool) {
     let (safe, is_confirmed) = match before {
-        // If a probe has gone far, the server's rate may be anywhere below, since it could have used up a burst.
+        // A probe may have gone well past the server's rate by using up a burst allowance, so the pace can
+        // fall back by much more than the probe's last step.
         Restraint::Pace { safe, now } if now > safe => (rate.max(now / 1.5).clamp(safe, now), true),
         Restraint::Pace { safe, .. } => (rate.clamp(0.7 * safe, 0.93 * safe), true),
         _ => (rate, false),
