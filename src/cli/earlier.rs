@@ -11,7 +11,7 @@ use super::failure::Failure;
 use super::recordings;
 use crate::model::Run;
 
-/// What `--baseline` takes for the latest of them.
+/// The value of `--baseline` that stands for the latest earlier recording of the same command.
 pub(super) const PREVIOUS: &str = "previous";
 const MOST_EARLIER: usize = 11;
 
@@ -21,7 +21,8 @@ pub(super) struct Recording {
     started: f64,
     /// The checksums that `fanview run` or `watch` wrote of the command and its folder.
     command: [Value; 3],
-    /// It did only what an earlier run had left.
+    /// Whether the run resumed an earlier one. It then did only part of the work, so its time is not
+    /// comparable.
     is_resumed: bool,
 }
 
@@ -49,7 +50,7 @@ impl Recording {
         time.to_string().replace('T', " ")
     }
 
-    /// The latest few, oldest first.
+    /// The latest few earlier recordings of the same command, oldest first, without resumed runs.
     pub fn earlier(&self) -> Vec<Self> {
         let all = recordings::list().into_iter().filter_map(|path| Self::at(&path));
         let is_earlier =

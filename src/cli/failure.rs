@@ -14,7 +14,7 @@ pub(super) enum Failure {
     Input(String),
     /// Results could not be written.
     Output(String),
-    /// Whoever was reading the results has had enough.
+    /// The reader of the results has closed the pipe, as `head` does. This is not reported as an error.
     ClosedPipe,
 }
 

@@ -27,7 +27,7 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage with its sign, such as 20%")
 }
 
-/// Why the latest run of the `series` misses the gate, if it does.
+/// Why the latest run of the `series` fails `--max-slowdown`, if it does. `most` is that percentage.
 fn slowdown(series: &Series, wall: Time, most: f64) -> Option<String> {
     let Some(slowdown) = series.slowdown() else {
         return Some("no earlier run went on to its end, so the slowdown is not known".into());
@@ -47,7 +47,8 @@ fn slowdown(series: &Series, wall: Time, most: f64) -> Option<String> {
 }
 
 impl Gates {
-    /// Figures are given in full here, since rounded ones could seem to pass. The `series` ends with the `run`.
+    /// A sentence for each gate that `run` fails. `series` must end with `run`. Figures have more digits
+    /// than elsewhere, since a rounded figure could seem to pass the gate.
     pub fn missed(&self, run: &Run, series: &Series) -> Vec<String> {
         if self.min_speedup.is_none() && self.max_wall.is_none() && self.max_slowdown.is_none() {
             return Vec::new();

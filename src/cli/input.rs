@@ -19,7 +19,8 @@ pub(super) fn open(path: &Path, selection: &Selection) -> Result<&'static Run, F
     load(path, selection, None).map(|run| &*run)
 }
 
-/// Opens a run and its baseline, each of which is evidence of what load does to the other.
+/// Opens a run and its baseline. Each learns from the other how branches slow down under load, which
+/// improves its estimates.
 pub(super) fn open_with_baseline(
     path: &Path,
     baseline: Option<&Path>,
@@ -79,10 +80,10 @@ pub(super) fn write_result(
     replace(path, buffered).map_err(|error| Failure::writing(path.display(), &error))
 }
 
-/// A file changes only once all is written, so a full disk leaves it as it was.
+/// Writes a temporary file and renames it to `path`, so that a full disk leaves the old file as it was.
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let before = path.symlink_metadata().ok();
-    // Renaming would take the place of a link or a device, and get round a file being read-only.
+    // Write in place here: a rename would replace a link or a device, and would overwrite a read-only file.
     if before.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
         return write(&mut File::create(path)?);
     }
@@ -90,7 +91,8 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(path));
     let mut draft = match draft {
-        // The file may be writable though its folder is not. If not, this names the real cause.
+        // The file may be writable even though its folder is not. If it is not, this error names the real
+        // cause.
         Err(error)
             if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
         {

@@ -39,7 +39,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     if args.file.is_none() && is_recording(args.label.as_ref()) {
         return Err(Failure::Input(format!("give a branch's label after {}", args.label)));
     }
-    // A job of `fanview run` is asked for by its item, which is its label but for any secret in it.
+    // The user names a job of `fanview run` by its item, but the recorded label has any secrets removed.
     let label = crate::shell::without_secrets(&args.label);
     let file = args.file.clone().map_or_else(|| latest_with(&label), Ok)?;
     let run = open(&file, &Selection::default())?;
@@ -78,7 +78,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A resumed run has no lanes for the items that an earlier run of its command did.
+/// The latest recording of the latest command that has a branch with this label, or else the latest
+/// recording. A resumed run has no lanes for the items that an earlier run had already done.
 fn latest_with(label: &str) -> Result<PathBuf, Failure> {
     let latest = named_or_latest(None)?;
     let command = |path: &Path| read_heading(path).ok().flatten().map(|it| it.identity);

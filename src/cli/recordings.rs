@@ -28,7 +28,7 @@ pub(super) fn create_folder() -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-/// They lie beside the folder of recordings.
+/// The ledgers, which are kept in a folder beside the folder of recordings.
 pub(super) fn ledgers() -> Ledgers {
     Ledgers(folder().map(|runs| runs.with_file_name("ledgers")).unwrap_or_default())
 }
@@ -38,7 +38,8 @@ pub(super) fn path_of(run: &str) -> PathBuf {
     folder().unwrap_or_default().join(format!("{run}.jsonl"))
 }
 
-/// The line by which recordings of one watched command in one folder know each other. It is a checksum, since arguments may be secrets.
+/// The log line that identifies a watched command and its folder, so that later runs can find the earlier
+/// ones. It holds only a checksum, since arguments may be secrets.
 pub(super) fn watched_preamble(command: &[OsString]) -> String {
     let folder = std::env::current_dir().unwrap_or_default().into_os_string();
     let words: Vec<_> =
@@ -51,7 +52,7 @@ pub(super) fn new_name() -> String {
     name_at(SystemTime::now())
 }
 
-/// The name of a run that is just old enough for its ledger to go.
+/// The name that a run would have if it were just old enough for its ledger to be removed.
 pub(super) fn oldest_name() -> String {
     name_at(SystemTime::now() - LEDGERS_KEPT_FOR)
 }
@@ -65,7 +66,7 @@ fn name_at(time: SystemTime) -> String {
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    // What the user has put there under a name of their own is theirs.
+    // Only names made by `new_name` count, so that files which the user has put here are never pruned.
     let is_ours = |name: &str| {
         name.len() > 27
             && name.as_bytes()[10] == b'T'
@@ -108,7 +109,8 @@ pub(super) fn is_in_use(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| is_being_written(&file))
 }
 
-/// Removes the oldest beyond the limits, but never the newest or one that is being written.
+/// Removes the oldest recordings and spools beyond `MOST_RUNS` and `MOST_BYTES`, but never the newest or
+/// one that is being written.
 pub(super) fn prune(folder: &Path) {
     let size = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
     let (mut runs, mut spools, mut bytes, mut linked) = (0, 0, 0, Vec::new());

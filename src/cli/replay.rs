@@ -160,14 +160,15 @@ struct Reading {
     until_end: bool,
 }
 
-/// With `until_end`, reading stops at the run's end, since the file has none.
+/// Whether to keep reading. With `until_end`, reading stops at the run's `End` event, since a file that is
+/// being followed never reaches its own end.
 fn go_on(loader: &mut Loader, run: &mut Run, until_end: bool) -> ControlFlow<()> {
     let ended = until_end && loader.builder.own(run).outcome(Time::MAX).is_some();
     if ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 impl Reading {
-    /// The warnings, or the error, are sent just before the run is marked complete.
+    /// Loads the run on a new thread. The receiver gets the warnings or the error when loading ends.
     fn spawn(self, live: Arc<Live>) -> mpsc::Receiver<Result<Vec<String>, ReadError>> {
         let (done, loaded) = mpsc::channel();
         std::thread::spawn(move || {
@@ -201,7 +202,8 @@ impl Reading {
         live.update(|state| self.loader.finish(&mut state.run, None))
     }
 
-    /// The lines are the result here, so they go to stdout.
+    /// Prints the run as plain lines. They are this command's result, so they go to stdout and not to
+    /// stderr.
     fn print(mut self, until: Option<Duration>, baseline: Option<Baseline<'_>>) -> Outcome {
         let (mut run, mut events) = (self.loader.empty_run(), Vec::<Event>::new());
         let mut narrator = Narrator::default();

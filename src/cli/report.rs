@@ -16,7 +16,7 @@ use crate::model::{Baseline, Comparison, Figures, Finding, Run, Series, Trend};
 use crate::report::{Block, Tone, report, sentence, summary, to_markdown, to_text, trend};
 use crate::trace::Selection;
 
-/// A larger recording is not opened for a history that nobody asked for.
+/// An earlier recording larger than this is left out of the trend, unless `--max-slowdown` needs it.
 const LARGEST_UNASKED: u64 = 16 << 20;
 
 pub(super) const EXAMPLES: &str = "\
@@ -56,7 +56,7 @@ struct Json<'a> {
     name: &'a str,
     #[serde(flatten)]
     figures: Figures,
-    /// Those of the figures, each with its sentence.
+    /// The findings, moved out of `figures` so that each can have its sentence.
     findings: Vec<Worded>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<Comparison>,
@@ -77,7 +77,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let series = series(args, &file, run, baseline)?;
     let missed = args.gates.missed(run, &series);
-    // Two runs of which one is the baseline have been compared already.
+    // No trend is shown for just this run and a baseline, since the comparison covers those.
     let over_time = (series.len() > 1 + usize::from(baseline.is_some())).then(|| series.trend());
     let blocks = || {
         let is_about_trend = args.files.len() > 1 && baseline.is_none();
@@ -114,13 +114,14 @@ pub(super) fn run(args: &Args) -> Outcome {
         tell("gate failed", why);
     }
     match printed {
-        // A reader that has left does not open the gate.
+        // A failed gate still exits with 1 when the reader has closed the pipe.
         Ok(()) | Err(Failure::ClosedPipe) => Ok(ExitCode::from(u8::from(!missed.is_empty()))),
         Err(failure) => Err(failure),
     }
 }
 
-/// The earlier runs and then this one. They are the other files, or the baseline, or the command's history.
+/// The earlier runs, followed by this one. The earlier runs are the other files named, or else the
+/// baseline, or else the command's earlier recordings. With none of those, the series is empty.
 fn series(
     args: &Args,
     file: &Path,

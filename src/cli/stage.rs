@@ -24,11 +24,12 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    /// `None` where plain lines are called for.
+    /// Takes the terminal, or returns `None` if plain lines should be printed instead.
     pub fn open(plain: bool, run: Run) -> io::Result<Option<Self>> {
         let (live, signal) = (Live::new(run), Arc::new(AtomicI32::new(0)));
         let (closing, caught) = (live.clone(), signal.clone());
-        // Before the terminal is taken, so that no signal finds it unguarded.
+        // Listen before taking the terminal. Otherwise a signal in between would end the process in raw
+        // mode.
         let signals = Signals::listen(move |signal| {
             if let Signal::End(signal) = signal {
                 caught.store(signal, Ordering::Release);
@@ -42,7 +43,8 @@ impl Stage {
 
     pub fn show(&mut self, app: &mut impl App) -> io::Result<()> {
         match self.terminal.show(app, &self.live.news) {
-            // The terminal has gone, and its SIGHUP tells more than the failed write.
+            // A write fails when the terminal has closed. Exit with the status of its SIGHUP, not with that
+            // error.
             Err(_) if self.signal.load(Ordering::Acquire) != 0 => Ok(()),
             shown => shown,
         }

@@ -53,7 +53,7 @@ struct Watching {
     command: OnceLock<Command>,
     /// Present while the command runs.
     follower: Mutex<Option<Follower>>,
-    /// Its status, or why it could not be started.
+    /// The command's exit status, or why it could not be started.
     ending: OnceLock<io::Result<ExitStatus>>,
     warning: OnceLock<String>,
 }
@@ -104,7 +104,8 @@ pub(super) fn run(args: Args) -> Outcome {
             if let Err(error @ WatchError::Record { .. }) = result {
                 tell("error", &error.to_string());
             }
-            // A shell stops its loop or its script only if the command has really died of the signal.
+            // If a signal killed the command, die of the same signal. A shell stops its loop or script only
+            // when a command really dies of the signal, and not when it exits with 128 plus its number.
             status.signal().into_iter().for_each(die_of);
             Ok(ExitCode::from(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
         }
@@ -199,7 +200,7 @@ impl Watching {
     }
 }
 
-/// Points the command's OpenTelemetry SDK at a receiver on loopback, unless the user has chosen where it sends.
+/// Points the command's OpenTelemetry SDK at a receiver on loopback, unless the user has set an endpoint.
 async fn offer_receiver(command: &mut std::process::Command) -> Option<TcpListener> {
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if is_set(ENDPOINT) || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {

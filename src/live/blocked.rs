@@ -1,13 +1,14 @@
 //! Notices that the watched future is blocking its thread.
 //!
-//! The branches that this holds up report their stalls only when they get the thread back, and
-//! until then they would count as working.
+//! A branch that is held up by the blocking reports its stall only when it gets the thread back. Without
+//! this module, the dashboard would count it as working until then.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// The scheduler gives way long before this, so only a caller's own code makes a poll so long.
+/// fanview's scheduler yields long before this, so a poll that lasts this long is blocked in the caller's
+/// code.
 const LONG_POLL: Duration = Duration::from_millis(20);
 const NOTICEABLE: Duration = Duration::from_millis(100);
 
@@ -17,12 +18,12 @@ pub(crate) struct Blocked(Mutex<Polls>);
 #[derive(Default)]
 struct Polls {
     current: Option<Instant>,
-    /// The latest row of long polls, from its start to its end.
+    /// The start and the end of the latest unbroken series of long polls.
     row: Option<(Instant, Instant)>,
 }
 
 impl Polls {
-    /// The start of the row of long polls that has lasted until `now`.
+    /// When the series of long polls that is still going on at `now` began, if there is one.
     fn since(&self, now: Instant) -> Option<Instant> {
         let long = self.current.filter(|&began| now - began >= LONG_POLL);
         let row = self.row.filter(|&(_, ended)| self.current.unwrap_or(now) - ended < LONG_POLL);
@@ -43,7 +44,7 @@ impl Blocked {
         result
     }
 
-    /// For how long, if it is blocked now.
+    /// How long the thread has been blocked, if it is blocked now and has been for a noticeable time.
     pub fn length(&self) -> Option<Duration> {
         let (polls, now) = (self.0.lock(), Instant::now());
         polls.since(now).map(|since| now - since).filter(|&length| length >= NOTICEABLE)

@@ -1,4 +1,4 @@
-//! The dashboard as an app: it supplies the clock and the lock that drawing knows nothing of.
+//! The dashboard as an `App`. It reads the clock and locks the run, so that the code in `ui` needs neither.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,9 +26,10 @@ pub(crate) struct Dashboard<'a> {
     theme: Theme,
     pub view: View,
     pub baseline: Option<Baseline<'static>>,
-    /// Otherwise it closes with the run, unless a key has been pressed.
+    /// Whether the dashboard stays open after the run ends. Pressing a key turns this on.
     pub keep_open: bool,
-    /// Returns a notice if the run is taking its time to stop, so that the dashboard should stay.
+    /// Called when the user quits a live run. If the run needs time to stop, it returns a notice, and the
+    /// dashboard stays open to show it.
     pub on_quit: Box<dyn FnMut() -> Option<&'static str> + 'a>,
     pub remote: Option<&'a Remote>,
     pub before_frame: Box<dyn FnMut() + 'a>,
@@ -36,7 +37,8 @@ pub(crate) struct Dashboard<'a> {
     drawn: Instant,
     /// The frame that stays up, whatever arrives, while the user has paused a live run.
     frozen: Option<Buffer>,
-    /// A notice about the live run is stale once that is over.
+    /// Whether a frame has shown the run while it was live. If so, the notice is cleared when the run ends,
+    /// since it would be out of date.
     was_live: bool,
     /// The processes of the lane whose page is open, and when they were read.
     inspected: Option<(LaneId, Instant, Vec<String>)>,
@@ -64,7 +66,8 @@ impl<'a> Dashboard<'a> {
         }
     }
 
-    /// Lends out the subject as it is now, and the view, with its playhead moved on by the real time that has passed.
+    /// Moves the playhead on by the real time that has passed, and then calls `act` with the current
+    /// subject and the view.
     fn with_subject<T>(
         &mut self,
         state: &State,
@@ -100,7 +103,8 @@ impl<'a> Dashboard<'a> {
         self.inspected
             .take_if(|(known, read, _)| Some(*known) != lane || read.elapsed() >= INSPECTED_EVERY);
         if let (Some(lane), Some(host), None) = (lane, self.host, &self.inspected) {
-            // A lane of a run that has been inferred again may be gone, until the view has followed that.
+            // If the run has just been inferred again, the view may still name a lane that no longer
+            // exists.
             let id = Some(self.live.read())
                 .filter(|state| lane.index() < state.run.lane_count())
                 .map(|state| state.run.id_of(lane));

@@ -1,4 +1,4 @@
-//! Does, on a thread of its own, the work that frames leave for later.
+//! Runs errands on a thread of their own, so that no frame has to wait for a pass over a large run.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,8 +9,9 @@ use super::state::Live;
 use crate::model::Baseline;
 use crate::ui::Errand;
 
-/// After bringing an answer up to date, the thread rests this many times as long as that took.
-/// The run cannot grow while it is being read, and its own work needs the cores.
+/// After refreshing an answer, the thread waits this many times as long as that took before it refreshes
+/// another. An errand holds the read lock, which keeps new events out, and it takes a core from the
+/// program.
 const REST: u32 = 5;
 
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Errands {
         self.0.1.notify_one();
     }
 
-    /// Whether the screen still lacks an answer that it has asked for.
+    /// Whether a first answer to some question is still to come. Refreshes of older answers do not count.
     pub fn are_awaited(&self) -> bool {
         let queue = self.0.0.lock();
         queue.is_working || queue.errands.iter().any(|errand| !errand.is_refresh)

@@ -9,7 +9,7 @@ pub(crate) trait Host: Send + Sync {
     /// Lines for the start of the recording.
     fn preamble(&self) -> &str;
 
-    /// Before the run begins, with whether there is a dashboard.
+    /// Called before the run begins. `dashboard` says whether a dashboard has the terminal.
     fn opened(&self, dashboard: bool) -> io::Result<()>;
 
     /// Whether the dashboard can stop and restart its branches, and change their limit.
@@ -27,9 +27,10 @@ pub(crate) trait Host: Send + Sync {
     /// A line for each process of a running branch, with what that is doing.
     fn inspect(&self, branch: &Id) -> Vec<String>;
 
-    /// Ctrl-Z, and then `fg`.
+    /// Called with `true` when fanview is suspended by Ctrl-Z, and with `false` when it continues after
+    /// `fg`.
     fn suspend(&self, suspended: bool);
 
-    /// Once the run is over and the terminal is free. Returns a line to go before the summary.
+    /// Called once the run is over and the terminal is free. Returns a line to print before the summary.
     fn closed(&self, succeeded: bool) -> Option<String>;
 }

@@ -1,4 +1,5 @@
-//! A run on the screen while it may still be growing: the state that threads share, and the dashboard that draws it.
+//! A run on the screen while it may still be growing: the state that threads share, and the dashboard that
+//! draws it.
 
 mod blocked;
 mod dashboard;

@@ -13,12 +13,12 @@ use crate::load::Builder;
 use crate::model::Run;
 use crate::ui::Feed;
 
-/// The run on the dashboard, which is where questions go.
+/// The run that is on the dashboard, if any. `ask_to_resume` sends its questions there.
 static ON_SCREEN: Mutex<Weak<Live>> = Mutex::new(Weak::new());
 
 pub(crate) struct Live {
     state: RwLock<State>,
-    /// Oldest first.
+    /// The questions that wait for the user, oldest first, each with the channel for its answer.
     pub(crate) questions: Mutex<Vec<(String, oneshot::Sender<()>)>>,
     closed: AtomicBool,
     pub news: Notify,
@@ -28,7 +28,8 @@ pub(crate) struct Live {
 pub(crate) struct State {
     pub run: Run,
     pub complete: bool,
-    /// A time on the run's clock, and when it was that time.
+    /// A time on the run's clock and the real instant at which it was read. The present is estimated from
+    /// them.
     clock: Option<(Time, Instant)>,
 }
 
@@ -37,7 +38,8 @@ impl State {
         self.clock = Some((now, Instant::now()));
     }
 
-    /// While the run is paused, the clock is shown standing still and nothing needs drawing.
+    /// Whether the clock on screen stands still, as it does while the run is paused. No frames are then
+    /// needed just to show time passing.
     pub(crate) fn is_still(&self) -> bool {
         // Spans from elsewhere come only once they have ended, on a clock that is not ours.
         let remote = self
@@ -70,7 +72,8 @@ impl Live {
         })
     }
 
-    /// It goes ahead of a waiting writer, so that a frame never waits for a long errand that the writer waits for.
+    /// Locks the state for reading, ahead of any writer that is waiting. Otherwise a frame would queue
+    /// behind the writer, which may itself be waiting for a long errand to release its read lock.
     pub fn read(&self) -> RwLockReadGuard<'_, State> {
         self.state.read_recursive()
     }
@@ -78,16 +81,17 @@ impl Live {
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.write();
         let result = change(&mut state);
-        // A waiting frame has its turn next, so that a flood of events cannot keep a key waiting.
+        // Unlock fairly, so that a waiting frame goes next. Otherwise a flood of events could keep keys
+        // waiting.
         RwLockWriteGuard::unlock_fair(state);
         self.news.notify_one();
         result
     }
 
-    /// Puts a newly inferred run in the place of the one shown, if that is due.
+    /// Replaces the run on screen with one newly inferred from spans, if the builder has one that is due.
     pub fn refresh(&self, builder: &mut Builder, is_over: bool) {
         if let Some(run) = builder.refresh(is_over) {
-            // The old one is freed outside the lock.
+            // The old run is freed outside the lock, since freeing a large one would hold up frames.
             let _old = self.update(|state| std::mem::replace(&mut state.run, run));
         }
     }
@@ -106,7 +110,7 @@ impl Live {
         *ON_SCREEN.lock() = Arc::downgrade(self);
     }
 
-    /// Answers every question, now and later, with "nobody is there".
+    /// Makes every waiting or later call of `ask_to_resume` return `false`, since the dashboard has closed.
     pub(crate) fn refuse_questions(self: &Arc<Self>) {
         let mut on_screen = ON_SCREEN.lock();
         if on_screen.ptr_eq(&Arc::downgrade(self)) {

@@ -1,4 +1,4 @@
-//! Notes the program's own CPU time among its events, so that reports know when it was the limit.
+//! Adds the program's own CPU time to its events, so that a report can tell when the CPU limited the run.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::event::{Event, Id, Kind, Time, Usage};
 use crate::system::cores;
 
-/// Less than this is carried over to the next note.
+/// Less CPU time than this gets no event, and is counted in the next one.
 const LEAST: Time = Time::from_millis(20);
 
 pub(crate) struct CpuMeter {
     noted: Time,
-    /// What running branches have reported so far.
+    /// The CPU time that each running branch has reported so far.
     interim: FxHashMap<Id, Time>,
 }
 
@@ -26,7 +26,8 @@ impl CpuMeter {
         Self { noted: used(), interim: FxHashMap::default() }
     }
 
-    /// Closures on the blocking pool tell of their own share. Commands are not part of it.
+    /// Keeps CPU time that a branch has reported from being counted again as the program's. That applies to
+    /// closures on the blocking pool. A command is another process, so its time was never included.
     fn set_aside(&mut self, kind: &Kind) {
         match kind {
             Kind::Usage { branch: Some(branch), usage } if usage.interim => {
@@ -43,7 +44,8 @@ impl CpuMeter {
         }
     }
 
-    /// Only where a fan-out begins or ends, which is all that the figures need.
+    /// Inserts an event with the CPU time used since the last one, if a top-level fan-out begins or joins
+    /// in this batch, or the run ends. The figures need it at no other moment.
     pub fn note_in(&mut self, batch: &mut Vec<Event>) {
         for event in &*batch {
             self.set_aside(&event.kind);

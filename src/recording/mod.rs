@@ -8,8 +8,8 @@ use crate::event::{Event, Events, Sink};
 use crate::log::{RecordError, Recorder};
 pub(crate) use cpu::CpuMeter;
 
-/// Between batches, events gather for `length`, or `rest` times as long as the last batch took,
-/// unless there are `enough`.
+/// How long to let events gather between batches: for `length`, or for `rest` times as long as the last
+/// batch took if that is longer. The wait ends early once `enough` events are queued.
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
     pub length: Duration,

@@ -1,4 +1,5 @@
-//! Sentences about a build, CI or a command's processes. `stake` is the time that each is about.
+//! Sentences about a build, CI or a command's processes. In each function, `stake` is the formatted wall
+//! time that the finding accounts for.
 
 use super::shorten::named;
 use super::{duration, plural};

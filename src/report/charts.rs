@@ -37,7 +37,8 @@ pub(super) fn bar(share: f64, columns: usize) -> String {
 }
 
 impl Table {
-    /// A chart of one figure has its heading to say what it shows.
+    /// Whether to print the header row. A chart of a single figure needs none, since its heading says what
+    /// it shows.
     fn has_header(&self) -> bool {
         self.header.len() > 2 || self.bars.is_empty()
     }
@@ -47,12 +48,13 @@ impl Table {
         cells.chain(self.has_header().then_some(self.header[column])).map(width).max().unwrap_or(0)
     }
 
-    /// The first column within `room`, with what tells its rows apart.
+    /// The first column's cells, shortened to `room` columns in a way that keeps them distinct.
     pub(super) fn names(&self, room: usize) -> Vec<String> {
         shorten_all(self.rows.iter().map(|row| row[0].as_str()), room)
     }
 
-    /// It lines up with those of its `neighbours` that have the same figures, unless it has bars.
+    /// Lays the table out. Unless it has bars, it shares its column widths with the `neighbours` that have
+    /// the same figure columns, so that they line up.
     pub(super) fn lines(&self, neighbours: &[&Self], columns: usize) -> Vec<Spans> {
         let alike =
             neighbours.iter().copied().filter(|table| table.header[1..] == self.header[1..]);
@@ -112,7 +114,8 @@ pub(super) fn stacked_bar(parts: &[Part], columns: usize) -> Vec<Spans> {
     lines
 }
 
-/// So many `rows` of bars, then the scale, then the median, the 95th percentile and the longest.
+/// A histogram of lengths: `rows` lines of bars, a line for the scale, and a line with the median, the 95th
+/// percentile and the longest.
 pub(crate) fn histogram(spread: &Spread, columns: usize, rows: usize) -> Vec<Spans> {
     let (columns, bins) = (columns.max(1), spread.bins.len());
     let branches: u32 = spread.bins.iter().sum();

@@ -52,7 +52,8 @@ fn wall_against(run: &Run, at: Time, baseline: Baseline<'_>) -> String {
     )
 }
 
-/// The comparison as one finding, which also says how the lanes show it.
+/// The comparison as a finding for the dashboard's pane, with a sentence on how the baseline's bars are
+/// drawn.
 pub(crate) fn against(run: &Run, at: Time, baseline: Baseline<'_>) -> Block {
     let text = wall_against(run, at, baseline) + " A thin line or a tick ends the baseline's bar.";
     Block::Item(Tone::Strong, text, None)
@@ -82,7 +83,8 @@ pub(crate) fn comparison(run: &Run, at: Time, baseline: Baseline<'_>) -> Vec<Blo
         ("added", &changes.added),
         ("removed", &changes.removed),
     ];
-    // What explains the change in wall time comes first.
+    // If the run got faster, list the faster branches before the slower ones, since they explain the
+    // change.
     if at - run.start() < changes.wall_before {
         kinds.swap(4, 5);
     }

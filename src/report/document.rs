@@ -9,7 +9,7 @@ use crate::model::{GroupId, LaneId, Spread};
 
 /// Two sections stand side by side from this many columns on.
 const ROOM_FOR_TWO: usize = 76;
-/// Pictures grow no wider, even where text is not wrapped.
+/// Charts and tables are never wider than this, however wide the terminal is.
 const WIDEST: usize = 160;
 const WIDTH_IN_A_FILE: usize = 110;
 
@@ -21,7 +21,8 @@ pub(crate) enum Block {
     Line(Tone, String),
     /// An item of a list.
     Item(Tone, String, Option<Target>),
-    /// The same for a piece of advice, with the words in it that the user can type.
+    /// A list item that gives advice. `to_type` is the part of `text` that the user can type, which is
+    /// highlighted.
     Advice {
         text: String,
         to_type: String,
@@ -42,13 +43,13 @@ pub(crate) enum Block {
 pub(crate) enum Target {
     FanOut(GroupId),
     Lane(LaneId),
-    /// This lane, with the longest first.
+    /// Select this lane, and sort the lanes longest first.
     Longest(LaneId),
-    /// This lane, among those in one state.
+    /// Select this lane, and filter the lanes by this state word, such as `failed`.
     Filtered(&'static str, LaneId),
 }
 
-/// Blocks as lines.
+/// Blocks that have been laid out as lines of a given width.
 #[derive(Default)]
 pub(crate) struct Page {
     pub lines: Vec<Spans>,

@@ -19,7 +19,7 @@ const MOST_LABELS: usize = 3;
 /// Errors that differ only in ids, paths and timings.
 pub(crate) struct Alike {
     pub count: usize,
-    /// The first one, with the words in which others differ as `…`.
+    /// The first error's message, with `…` in place of each word in which the others differ.
     pub message: String,
     /// The first few lanes that had one.
     pub lanes: Vec<LaneId>,
@@ -31,7 +31,8 @@ impl Alike {
     }
 }
 
-/// Words with digits are ids and timings, unless they are a status or an exit code.
+/// The key by which errors are grouped: the message's words, with those that vary from lane to lane
+/// blanked. Those are the label, paths and words with digits, except for a status or an exit code.
 fn shape<'a>(message: &'a str, label: &str) -> Vec<&'a str> {
     let mut before = "";
     let masked = |word: &'a str| {
@@ -44,7 +45,7 @@ fn shape<'a>(message: &'a str, label: &str) -> Vec<&'a str> {
     message.split_whitespace().take(64).map(masked).collect()
 }
 
-/// The most frequent first.
+/// Groups similar errors, with the most frequent group first.
 pub(crate) fn alike<'a>(run: &Run, errors: impl Iterator<Item = (LaneId, &'a str)>) -> Vec<Alike> {
     let (mut groups, mut by_shape) = (Vec::new(), FxHashMap::default());
     for (lane, message) in errors {
@@ -88,7 +89,8 @@ fn reason(message: &str) -> String {
     Some(gist(message, 400)).filter(|it| !it.is_empty()).unwrap_or(NO_REASON.into())
 }
 
-/// `state` is the filter that finds the lanes.
+/// A heading and an item for each group. `state` is the filter word that finds these lanes on the
+/// dashboard.
 fn blocks(
     run: &Run,
     heading: &str,
@@ -123,7 +125,7 @@ pub(super) fn failures(run: &Run, at: Time) -> Vec<Block> {
         let main = run.groups(at).filter(|(_, group)| group.main).map(|(_, group)| group.lanes[0]);
         groups = alike(run, main.filter_map(|lane| Some((lane, run.lane(lane).error(at)?))));
     }
-    // Likewise the run's own error, such as a list of items that broke off.
+    // The run's own error, such as a list of items that broke off, is also shown only if no lane has one.
     match run.outcome(at).filter(|outcome| outcome.status == Status::Failed && groups.is_empty()) {
         Some(outcome) => {
             let (name, error) = (printable(run.name(), 80), outcome.error.as_deref());

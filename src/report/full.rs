@@ -17,7 +17,8 @@ const MOST_FAN_OUTS: usize = 3;
 /// A fan-out that took less of the wall time than this gets no section.
 const LEAST_SHARE: f64 = 0.01;
 
-/// `limits` are those to chart; with none, a useful range is.
+/// The whole report. `limits` are the concurrency limits to estimate the wall time for. If it is empty, a
+/// useful range is chosen.
 pub(crate) fn report(
     run: &Run,
     at: Time,

@@ -14,7 +14,7 @@ const LONGEST_MESSAGE: usize = 1 << 16;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
     pub t: Time,
-    /// Such as `retry`. Output has none.
+    /// What happened, such as `retry`. It is empty for a line of output.
     pub word: &'static str,
     pub tone: Tone,
     pub line: Printed,
@@ -26,7 +26,8 @@ impl Entry {
         Self { t, word, tone, line }
     }
 
-    /// As a line of a file or the clipboard. Output stands bare, so that it can be used again.
+    /// The entry as a line for a file or the clipboard. Output gets no timestamp, so that it can be reused
+    /// as it is.
     pub fn to_text(&self, run: &Run) -> String {
         let Self { word, line, .. } = self;
         match *word {
@@ -229,7 +230,7 @@ pub(crate) fn history(run: &Run, lane: Option<LaneId>, at: Time) -> Vec<Entry> {
 pub(crate) fn history_tail(run: &Run, lane: Option<LaneId>, at: Time, count: usize) -> Vec<Entry> {
     let (pieces, mut newlines) = (run.output(lane, at), 0);
     let needed = pieces.iter().rev().take(count + 32).take_while(|piece| {
-        // One line more than is shown, since the first may begin in the middle of a code.
+        // Take one line more than is shown, since the first may begin in the middle of an escape sequence.
         let needed = newlines <= count + 1;
         newlines += piece.text.bytes().filter(|&byte| byte == b'\n').count();
         needed
@@ -267,7 +268,7 @@ pub(crate) fn find(text: &str, needle: &str) -> Option<usize> {
 
 /// Whether a lane's steps, errors or output hold `needle`.
 pub(crate) fn mentions(run: &Run, lane: LaneId, at: Time, needle: &str) -> bool {
-    // It would match nothing, but only after all of the output had been read.
+    // An empty needle matches nothing, so return before reading all of the output.
     if needle.is_empty() {
         return false;
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::charts::{Table, bar};
 use super::document::{Block, to_text};
 
-/// It fits a pull request without scrolling.
+/// The width of text pictures, which lets them fit a pull request without scrolling sideways.
 const PICTURE_WIDTH: usize = 72;
 
 pub(crate) fn to_markdown(blocks: &[Block]) -> String {
@@ -24,7 +24,7 @@ pub(crate) fn to_markdown(blocks: &[Block]) -> String {
             Block::Item(_, text, _) | Block::Advice { text, .. } => {
                 writeln!(out, "- {}", escape(text))
             }
-            // No text of the user's is in these, so nothing can close the fence.
+            // These blocks hold no users' text, so nothing in them can close the code fence early.
             Block::Parts(_) | Block::Histogram(_) => {
                 writeln!(out, "```text\n{}```", to_text(std::slice::from_ref(block), PICTURE_WIDTH))
             }
@@ -58,7 +58,7 @@ fn to_table(table: &Table) -> String {
     out
 }
 
-/// Labels and errors must not become markup, links, mentions or references to issues.
+/// Escapes text, so that labels and errors cannot become markup, links, mentions or references to issues.
 fn escape(text: &str) -> String {
     let text = text.trim_start();
     let mut out = String::new();
@@ -71,7 +71,8 @@ fn escape(text: &str) -> String {
             out.push('\\');
         }
         out.push(c);
-        // GitHub finds these after reading the escapes, so only an invisible joiner stops it.
+        // GitHub finds mentions, issue numbers and URLs after it has removed backslash escapes. Only an
+        // invisible word joiner keeps them from becoming links.
         let links = matches!(c, '@' | '#')
             || c == ':' && after.starts_with("//")
             || c == '.' && before.ends_with("www");

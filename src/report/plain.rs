@@ -1,4 +1,5 @@
-//! One timestamped line for each start, retry, finish, join and change of a limit, where there is no dashboard.
+//! The plain lines that are printed where there is no dashboard: one, with its time, for each start, retry,
+//! finish, join and change of a limit.
 
 use std::fmt::Write;
 
@@ -19,7 +20,7 @@ pub(crate) fn has_plain_line(event: &Event) -> bool {
     )
 }
 
-/// The lines for `events`, which the settled `run` must hold.
+/// The lines for `events`. They must already have been added to `run`, and `run` must be settled.
 pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
     let times = || {
         events.iter().filter(|event| matches!(event.kind, Kind::Join { .. })).map(|event| event.t)
@@ -37,7 +38,8 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
         let mut write = |group: Option<GroupId>, word: &str, text: &str| {
             let name = group.and_then(|group| run.group_name(group));
             let name = name.map(|name| printable(name, 40) + "  ").unwrap_or_default();
-            // A received span is on another clock than its arrival, which counts from 0.
+            // A received span has times on its sender's clock, which may set the run's start. The event's
+            // own time is when it arrived, and counts from 0.
             let origin = if matches!(kind, Kind::Span(_) | Kind::Output { .. }) {
                 run.start().min(Time::ZERO)
             } else {
@@ -49,7 +51,8 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
         let (branch, what) = match kind {
             Kind::Start(branch) => (&branch.id, Happened::Start),
             Kind::Retry { branch, reason, backoff, .. } => {
-                // From the event, since a coarse clock can give two retries one time.
+                // Read the retry from the event. Looking it up by time could find the wrong one, since a
+                // coarse clock can give two retries the same time.
                 if let Some(lane) = run.find(branch) {
                     let entry =
                         Entry::of_retry(*t, reason.as_deref().unwrap_or_default(), *backoff)
@@ -98,7 +101,8 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
             }
             _ => continue,
         };
-        // A main lane's start and finish are the task's, which the summary tells.
+        // A main lane starts and finishes with its task, which the summary reports, so only its pauses get
+        // a line.
         let shown = |&lane: &_| !run.lane(lane).main || what == Happened::Pause;
         if let Some(lane) = run.find(branch).filter(shown)
             && let Some(entry) = Entry::labelled(run, *t, lane, what)
@@ -109,7 +113,8 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
     lines
 }
 
-/// The word and the text for a report of a span, unless that only adds a field.
+/// The word and the text of the line for a span event. It is `None` if the event only adds a field to a
+/// span.
 fn span_line(t: Time, span: &Span) -> Option<(&'static str, String)> {
     let (name, took) = (printable(&span.name, 200), span.end.map(|end| duration(end - span.start)));
     Some(match (took, &span.error) {
@@ -124,9 +129,11 @@ fn span_line(t: Time, span: &Span) -> Option<(&'static str, String)> {
     })
 }
 
-/// An automatic limit keeps testing the one that it has found. Of that, only a lasting move is told.
+/// Whether a change of limit gets a line. An automatic limit keeps probing around the value that it has
+/// found, so a change is skipped if a recent one had the same reason and about the same size.
 fn is_worth_a_line(run: &Run, t: Time, group: Option<&str>, limit: &Limit) -> bool {
-    // An event that names a budget and a fan-out only says that one draws on the other.
+    // An event that names both a budget and a fan-out changes no limit. It only says that the fan-out uses
+    // the budget.
     if limit.budget.is_some() && group.is_some() {
         return false;
     } else if !matches!(limit.reason, Reason::Refused | Reason::Slower) {

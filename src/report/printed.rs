@@ -1,6 +1,7 @@
 //! A program's output as the lines that it would leave on a screen.
 //!
-//! Colours are kept and progress lines collapse. Codes that reach beyond the line are dropped.
+//! Colours are kept, and a progress line that rewrites itself leaves only its last state. Escape sequences
+//! that would act outside the current line are dropped.
 
 use vte::{Params, Parser, Perform};
 
@@ -28,7 +29,8 @@ pub(crate) struct Printed {
     pub continues: bool,
 }
 
-/// A program that never ends its line must not use up the memory.
+/// A line is split after this many characters, so that a program that never ends its line cannot use up the
+/// memory.
 const MOST_PER_LINE: usize = 4096;
 
 #[derive(Default)]

@@ -1,5 +1,5 @@
-//! Chooses what plain lines say: every event of a small run, the progress and problems of a large one,
-//! and for any run what is stuck.
+//! Chooses which plain lines to print. A small run gets a line for every event, and a large run only for
+//! its progress and its problems. Any run gets reminders about branches that are stuck.
 
 use std::fmt::Write;
 
@@ -13,7 +13,7 @@ use crate::model::{LaneId, Problem, Problems, Run, State};
 
 /// A run with more branches than this gets no line for each start and success.
 const MOST_TOLD_SINGLY: u32 = 1000;
-/// Progress is told each time that this share of the branches has finished.
+/// A progress line is printed each time a further share of the branches, of this size, has finished.
 const PROGRESS_STEP: f64 = 0.05;
 /// A branch that is stuck, or a run in which nothing happens, is first mentioned after this time.
 const FIRST_REMINDER: Time = Time::from_millis(8000);
@@ -23,15 +23,15 @@ const MOST_STUCK_NAMED: usize = 5;
 
 #[derive(Default)]
 pub(crate) struct Narrator {
-    /// When progress was last told, and how many branches had finished.
+    /// The time of the last progress line, and how many branches had finished by then.
     progress: (Option<Time>, u32),
-    /// When a branch last started, retried or finished, and when the silence since was last mentioned.
+    /// The time of the latest event other than output, and the time of the last reminder since then.
     latest_news: Option<(Time, Time)>,
     /// When each stuck branch was last mentioned.
     stuck: FxHashMap<LaneId, Time>,
 }
 
-/// Whether to speak again of something that began at `since`, and was last mentioned at `told`.
+/// Whether a reminder is due for something that began at `since` and was last mentioned at `told`.
 fn is_due(since: Time, told: Time, now: Time) -> bool {
     now - told >= (told - since).clamp(FIRST_REMINDER, LONGEST_SILENCE)
 }
@@ -47,11 +47,12 @@ fn is_routine(run: &Run, event: &Event) -> bool {
 }
 
 impl Narrator {
-    /// The lines for `events`, which the settled `run` must hold.
+    /// The lines for `events`. They must already have been added to `run`, and `run` must be settled.
     pub fn lines(&mut self, run: &Run, events: &[Event]) -> String {
         let is_large = run.tally(run.end()).total() > MOST_TOLD_SINGLY;
         let mut lines = String::new();
-        // Progress is looked at between short stretches, so that a whole log tells it as a live run did.
+        // Check the progress after every few events. Otherwise a log that is read in one go would get fewer
+        // progress lines than the live run did.
         for events in events.chunks(if is_large { 64 } else { usize::MAX }) {
             let told: Vec<_> =
                 events.iter().filter(|it| !(is_large && is_routine(run, it))).collect();
@@ -111,7 +112,8 @@ impl Narrator {
         if let Some(more @ 1..) = named.checked_sub(MOST_STUCK_NAMED) {
             lines += &line(run, now, "stuck?", &format!("and {} more", amount(more as f64)));
         }
-        // With no siblings to compare, a job that hangs shows only as a silence.
+        // A job with no finished siblings to compare with is never called stuck. If it hangs, the only sign
+        // is that nothing happens, so a long silence gets a line too.
         if let Some((since, told)) = &mut self.latest_news
             && (named > 0 || is_due(*since, *told, now))
         {

@@ -13,10 +13,11 @@ use crate::event::Time;
 use crate::model::{Basis, FanOutFigures, Figures, Run, StepTotal, TimeWent, WhatIf};
 
 const MOST_ROWS: usize = 12;
-/// The wall times by limit are drawn up to this many times the run's own, so that those near it can be told apart.
+/// The scale of the chart of wall times by limit ends at about this many times the run's own wall time. A
+/// longer scale would make the bars near that time look alike.
 const LONGEST_DRAWN: f64 = 3.0;
 
-/// Nothing if the run took no time.
+/// The stacked bar of where the wall time went. It is `None` if the run took no time or has no fan-out.
 pub(crate) fn time_went(run: &Run, figures: &Figures) -> Option<Block> {
     let TimeWent { work, shared, retries, tail, late_starts, paused, outside } = figures.time_went;
     let parts = [
@@ -53,7 +54,7 @@ pub(crate) fn volume(figures: &Figures) -> Option<String> {
     })
 }
 
-/// A table cut to a length that people read, which says how much it leaves out.
+/// A table of at most `MOST_ROWS` rows, followed by a line that counts the rows left out.
 pub(super) fn table(
     header: Vec<&'static str>,
     mut rows: Vec<Vec<String>>,
@@ -66,7 +67,7 @@ pub(super) fn table(
     [Block::Table(Table { header, rows, bars })].into_iter().chain(more).collect()
 }
 
-/// A bar for each of some named times, where the full length is `whole`.
+/// A table with a bar for each named time. A bar of full length stands for `whole`.
 fn times<'a>(entries: impl Iterator<Item = (&'a str, Time, Tone)>, whole: Time) -> Vec<Block> {
     let row = |(name, time, tone): (&str, Time, Tone)| {
         let cells = vec![printable(name, LONGEST_LABEL), duration(time)];
@@ -76,7 +77,7 @@ fn times<'a>(entries: impl Iterator<Item = (&'a str, Time, Tone)>, whole: Time) 
     table(vec!["name", "time"], rows, bars)
 }
 
-/// Those that the run's own figures do not tell already.
+/// A line of the fan-out's figures, without those that would repeat the figures of the whole run.
 pub(super) fn fan_out_facts(run: &Run, fan_out: &FanOutFigures, whole: &Figures) -> Option<Block> {
     let time = |name: &str, time: Option<Time>| {
         time.filter(|&time| time > Time::ZERO).map(|time| format!("{name} {}", duration(time)))
@@ -129,7 +130,8 @@ pub(super) fn wall_by_limit(fan_out: &FanOutFigures, asked: bool) -> Vec<Block> 
         _ if Some(what_if.limit) == fan_out.best_limit => " (enough)",
         _ => "",
     };
-    // Unless it was asked for, a limit that changes nothing is left out.
+    // A limit that gives the same result as the one before it is left out, unless the user asked for these
+    // limits.
     let mut shown: Vec<_> = what_ifs.iter().collect();
     let times = |what_if: &WhatIf| [what_if.wall, what_if.longest_first].map(duration);
     shown.dedup_by(|next, before| {
@@ -179,7 +181,7 @@ pub(super) fn lengths(run: &Run, at: Time, fan_out: &FanOutFigures) -> Vec<Block
     [heading].into_iter().chain(histogram).chain(longest).collect()
 }
 
-/// Nothing if there is only one.
+/// The chart of work by step. It is empty unless at least two steps each did 1% of the work or more.
 pub(super) fn by_step(run: &Run, figures: &Figures) -> Vec<Block> {
     let is_worth_it = |step: &&StepTotal| step.work.ratio(figures.work) >= Some(0.01);
     let steps = || figures.steps.iter().filter(is_worth_it);

@@ -8,13 +8,14 @@ use crate::model::{LongBranch, Run};
 /// No label is looked at beyond this many columns.
 pub(crate) const LONGEST_LABEL: usize = 1000;
 
-/// So many of a run's labels stand for the rest, when one is named by itself.
+/// A label that is named on its own is shortened so as to differ from this many of the run's first labels.
 const COMPARED: usize = 32;
 
-/// Of the shared start, this many columns stay when it is cut.
+/// When the start that labels share is cut out, this many columns of it are kept before the `…`.
 const KEPT_START: usize = 4;
 
-/// `label` within `room` columns. It and the `others` on screen are already printable.
+/// Shortens `label` to `room` columns, keeping the part where it differs from the `others` on screen. All
+/// of them must already be printable.
 pub(crate) fn shorten<'a>(
     label: &str,
     room: usize,
@@ -33,7 +34,8 @@ pub(crate) fn shorten<'a>(
     let start =
         if room >= 4 * KEPT_START { printable(label, KEPT_START + 1) } else { "…".into() };
     let left = room - width(&start);
-    // Back from where they differ: as far as keeps the end in view, and at least a little.
+    // Keep some text before the point where the labels differ: as much as still lets the label's end fit,
+    // and at least a few columns.
     let rest = width(&label[graphemes[differing].0..]);
     let mut lead = left.saturating_sub(rest).max((left / 3).min(6));
     let earlier = graphemes[..differing].iter().rev();
@@ -58,7 +60,8 @@ pub(crate) fn short_label(run: &Run, label: &str, room: usize) -> String {
     shorten_all([label].into_iter().chain(others.take(compared)), room).swap_remove(0)
 }
 
-/// A reason within `room` columns. What stays is its status code or, if it has none, its last cause.
+/// Shortens an error message to `room` columns. It keeps the status code or, if there is none, the last
+/// cause, which is the text after the last colon.
 pub(crate) fn gist(reason: &str, room: usize) -> String {
     let reason = printable(reason, LONGEST_LABEL);
     if width(&reason) <= room || room < 4 {
@@ -76,7 +79,7 @@ pub(crate) fn gist(reason: &str, room: usize) -> String {
     if width(&reason[..point.end]) < room {
         return printable(&reason, room);
     }
-    // As many of the words before the point stay as leave room for all that follows it.
+    // Keep as many words before the main point as still leave room for the rest of the message.
     let word_starts = reason[..point.start].match_indices(' ').map(|(space, _)| space + 1);
     let mut fitting = word_starts.filter(|&start| width(&reason[start..]) < room);
     format!("…{}", printable(&reason[fitting.next().unwrap_or(point.start)..], room - 1))
@@ -96,7 +99,8 @@ pub(super) fn bare(word: &str) -> &str {
     word.trim_matches(|c: char| !c.is_alphanumeric())
 }
 
-/// Such as `a (9.0s) and b (8.0s)`. Those beyond the `most` are only counted.
+/// Names branches with their lengths, such as `a (9.0s) and b (8.0s)`. After the first `most`, the rest are
+/// only counted.
 pub(super) fn named(run: &Run, branches: &[LongBranch], most: usize) -> String {
     let labels = match branches {
         [only] => vec![short_label(run, &only.label, 60)],

@@ -89,7 +89,7 @@ pub(super) fn headline(run: &Run, at: Time) -> Vec<Block> {
     vec![Block::Title(title), Block::Line(Tone::Plain, facts.join("; "))]
 }
 
-/// The headline, with the failures last so that they are what the eye finds.
+/// The headline and then the failures, which come last so that they stand right above the prompt.
 pub(crate) fn summary(run: &Run, at: Time) -> Vec<Block> {
     let mut blocks = headline(run, at);
     let progress = run.progress(at);

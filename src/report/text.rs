@@ -1,4 +1,4 @@
-//! Users' text stays text: nothing in it may steer the terminal.
+//! Makes users' text safe to show, so that no escape sequence in it can control the terminal.
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -25,7 +25,7 @@ pub(crate) fn printable(text: &str, columns: usize) -> String {
             [&text[..columns - 1], "…"].concat()
         };
     }
-    // No more than this can matter, and a label may be megabytes long.
+    // A label may be megabytes long, so only as many bytes are examined as could fill the columns.
     let (text, rest) = text.split_at(text.floor_char_boundary(columns.saturating_mul(32)));
     let mut line = String::new();
     if text.chars().all(is_printable) {

@@ -13,5 +13,5 @@ pub(crate) enum Tone {
     Accent,
 }
 
-/// One line.
+/// One line of text, as pieces that each have a tone.
 pub(crate) type Spans = Vec<(Tone, String)>;

@@ -7,7 +7,7 @@ use super::sections::table;
 use super::{LONGEST_LABEL, amount, duration, plural, printable, shorten_all};
 use crate::model::{Step, Trend};
 
-/// Of more runs than this, the chart has only the latest.
+/// The chart shows at most this many runs, the latest ones.
 const MOST_CHARTED: usize = 30;
 
 pub(crate) fn trend(trend: &Trend) -> Vec<Block> {

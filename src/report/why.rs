@@ -233,7 +233,8 @@ fn far_longer(run: &Run, branches: &[LongBranch], median: Time, now: &str, then:
     )
 }
 
-/// A whole number where it is near one or large, since a tenth is more than the evidence can tell.
+/// Rounds an estimate to a whole number if it is near one or large, and otherwise to tenths. More digits
+/// would claim more than the evidence can tell.
 fn roughly(count: f64) -> String {
     let is_whole = count >= 10.0 || (count - count.round()).abs() < 0.15 && count > 0.5;
     amount(if is_whole { count.round() } else { (count * 10.0).round().max(1.0) / 10.0 })

@@ -48,12 +48,13 @@ impl Settings {
     }
 }
 
-/// The one path that `q`, Ctrl-C and signals share.
+/// Stops the run in stages. `q`, Ctrl-C and signals all go through it, so that they behave alike.
 #[derive(Default)]
 pub(super) struct Stop {
-    /// Told first, if the program lets running branches finish when the user quits.
+    /// The first stage, with `drain_on_quit`: it is told to start no more branches, while running ones
+    /// finish.
     drain: Option<Arc<Remote>>,
-    /// Cancelled next, if the program has asked for time to clean up.
+    /// The next stage, with `cancel_on_quit`: it is cancelled, so that the program can clean up.
     gently: Option<CancellationToken>,
     /// Cancelled when the future is to be dropped.
     pub now: CancellationToken,
@@ -72,12 +73,14 @@ impl Stop {
     fn request(&self, signal: i32) -> Stage {
         let is_first =
             self.signal.compare_exchange(0, signal, Ordering::AcqRel, Ordering::Acquire).is_ok();
-        // Whoever sends another signal than Ctrl-C's is not waiting for the work.
+        // Only Ctrl-C drains. The sender of any other signal, such as SIGTERM, will not wait for work to
+        // finish.
         if let Some(remote) = self.drain.as_ref().filter(|_| is_first && signal == libc::SIGINT) {
             remote.send(Steer::Drain);
             return Stage::Draining;
         }
-        // A closing terminal sends SIGHUP more than once, which is no sign of impatience.
+        // A repeated request normally drops the future at once. A repeated SIGHUP does not, since a closing
+        // terminal sends it more than once.
         let is_patient = |gently: &&CancellationToken| {
             is_first || signal == libc::SIGHUP || self.drain.is_some() && !gently.is_cancelled()
         };
@@ -138,7 +141,8 @@ impl Session {
         Ok(session)
     }
 
-    /// Takes the terminal before the future can print, and returns the rest of the work.
+    /// Takes the terminal now, before the future can print. Returns the closure that the watch thread runs
+    /// to show the run and print its summary.
     fn prepare_to_show(
         &mut self,
         settings: &Settings,
@@ -185,7 +189,7 @@ impl Session {
                 });
                 dashboard.remote = remote.as_deref();
                 dashboard.before_frame = Box::new(|| forward(&prints, &sink));
-                // Whatever becomes of the dashboard, the run goes on.
+                // A panic or an I/O error in the dashboard is ignored, so that the run goes on without it.
                 catch_unwind(AssertUnwindSafe(|| {
                     Terminal::new(screen)?.show(&mut dashboard, &live.news)
                 }))
@@ -222,7 +226,7 @@ impl Session {
     }
 }
 
-/// If the future panics or is dropped, the terminal is back before anything else happens.
+/// Restores the terminal if the future panics or is dropped, before the caller can print anything.
 impl Drop for Session {
     fn drop(&mut self) {
         self.end(if thread::panicking() { Status::Failed } else { Status::Cancelled }, None);
@@ -243,7 +247,7 @@ fn listen(live: Arc<Live>, stop: Arc<Stop>, host: Option<Arc<dyn Host>>) -> io::
         Signal::End(signal) if host.as_ref().is_some_and(|host| host.takes_signal(signal)) => {
             live.close()
         }
-        // The run has been told to stop, but blocks its thread and cannot hear.
+        // The run was already told to stop but has not, so it must be blocking its thread. End the process.
         Signal::End(signal) if stop.now.is_cancelled() && signal != libc::SIGHUP => {
             restore();
             die_of(signal);

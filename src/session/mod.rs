@@ -1,4 +1,5 @@
-//! The life cycle of a watch: it takes the terminal, carries the run's events to the log and the screen, and gives the terminal back.
+//! The life cycle of a watch: it takes the terminal, carries the run's events to the log and the screen,
+//! and gives the terminal back.
 
 mod lifecycle;
 mod options;

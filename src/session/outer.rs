@@ -13,7 +13,8 @@ pub(super) struct Outer {
 }
 
 impl Outer {
-    /// `None` if there is no such run, or it is over.
+    /// Connects to the run that this process is inside. It is `None` if there is no such run, or it is
+    /// over.
     pub fn find() -> Option<Self> {
         let file = File::options()
             .append(true)
@@ -33,7 +34,7 @@ impl Outer {
             }
             lines.extend([&opening, &event.to_string()[1..], "\n"]);
         }
-        // Whatever becomes of the outer run, this one goes on.
+        // Write errors are ignored, so that this run goes on even if the outer run has gone.
         self.file.write_all(lines.as_bytes()).ok();
     }
 }

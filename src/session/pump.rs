@@ -18,9 +18,11 @@ use crate::report::{Narrator, has_plain_line};
 use crate::terminal::duplicate_stderr;
 use crate::ui::Feed;
 
-/// The rest leaves a core for the keys when output floods in.
+/// How events are batched for the model. Resting between batches leaves a core free to handle keys when
+/// output floods in.
 const VIEW_GATHER: Pace = Pace { length: Duration::from_millis(8), rest: 6, enough: 1 << 14 };
-/// How long the model is locked at a time, unless settling it takes longer.
+/// How long events are added under one hold of the write lock, so that frames can read in between. If
+/// settling the run takes longer than this, the next slice is as long as the settling was.
 const SLICE: Duration = Duration::from_micros(250);
 
 /// Where events go besides the log.
@@ -28,7 +30,7 @@ pub(super) struct Viewer {
     pub live: Arc<Live>,
     /// Whether to print plain lines.
     pub plain: bool,
-    /// Whether they include what the branches print.
+    /// Whether the plain lines include what the branches print.
     pub with_output: bool,
     /// The run that this one is part of, which shows it instead.
     pub outer: Option<Outer>,
@@ -46,7 +48,8 @@ impl Pump {
         viewer: Viewer,
     ) -> io::Result<Self> {
         let mut meter = Some(CpuMeter::new());
-        // The log comes first and on its own, so neither a large model nor a frozen terminal delays it.
+        // Events reach the log first, on its own thread, so that neither a large model nor a frozen
+        // terminal delays it.
         let log = recorder.map(|recorder| {
             let (onward, later) = channel();
             let (first, meter) = (std::mem::replace(&mut events, later), meter.take());
@@ -107,7 +110,8 @@ impl Viewer {
             self.live.refresh(&mut builder, false);
             if let Some((narrator, stderr)) = lines.as_ref().map(|it| it.lock()).as_deref_mut() {
                 let lines = narrator.lines(&self.live.read().run, &printed);
-                // When its reader has gone, as after `| head`, the run goes on unseen.
+                // Write errors are ignored, so that the run goes on when the reader has gone, as after
+                // `| head`.
                 stderr.write_all(lines.as_bytes()).ok();
             }
         });
@@ -116,7 +120,8 @@ impl Viewer {
     }
 }
 
-/// Prints the lines about stuck branches, which no event brings on, until the result is dropped.
+/// Starts a thread that checks every second for stuck branches, since those send no event that could prompt
+/// a line. The thread ends when the returned sender is dropped.
 fn remind(live: Arc<Live>, lines: Arc<Mutex<(Narrator, File)>>) -> mpsc::Sender<()> {
     let (reminding, stopped) = mpsc::channel();
     let look_now_and_then = move || {

@@ -36,7 +36,8 @@ pub fn watch_spans(
     let exit_on_quit = move || {
         block_on(stop.now.cancelled());
         if let Some(signal) = stop.signal() {
-            // The lock is kept, so that the program cannot exit first with another status.
+            // Hold the lock until the exit, so that the program cannot drop its guard and exit first with
+            // another status.
             let session = quit.upgrade();
             let mut locked = session.as_ref().map(|session| session.lock());
             drop(locked.as_mut().and_then(|session| session.take()));
@@ -62,7 +63,7 @@ impl Drop for WatchingSpans {
         if let Err(unrecorded) = block_on(session.finish(Status::Ok, None)) {
             writeln!(std::io::stderr(), "error: {unrecorded}").ok();
         }
-        // Lets the waiting thread end.
+        // Wake the `fanview-quit` thread, so that it ends.
         session.stop.now.cancel();
     }
 }

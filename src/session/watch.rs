@@ -53,8 +53,8 @@ pin_project_lite::pin_project! {
     pub struct Watch<F, T> {
         #[pin]
         future: F,
-        // Shared with the future, which reads it when first polled. That leaves `Watch` as
-        // `Send`, or not, as the future inside.
+        // The builder methods write the options here, and the future reads them when it is first polled.
+        // Sharing them this way makes `Watch` `Send` exactly when the future inside is.
         plan: Arc<Mutex<Plan<T>>>,
     }
 }
@@ -63,7 +63,8 @@ type Kept = Option<Box<dyn Any + Send + Sync>>;
 
 struct Plan<T> {
     settings: Settings,
-    /// Puts the output into the error, so that a full disk does not cost the run's results.
+    /// Boxes the output for `WatchError::Record`, so that a failure to write the log does not lose the
+    /// run's results.
     keep: fn(T) -> Kept,
 }
 
@@ -116,15 +117,16 @@ impl<F, T> Watch<F, T> {
         self.set(|settings| settings.host = Some(host))
     }
 
-    /// Makes the first Ctrl-C or `q` let the running branches finish and start no more, so that calls
-    /// which are paid for are not lost. An `Ok` result is still returned. Quitting again goes on as without this.
+    /// Makes the first Ctrl-C or `q` let the running branches finish and start no more, so that calls which
+    /// are paid for are not lost. An `Ok` result is still returned. Quitting a second time does what
+    /// quitting would do without this option.
     pub fn drain_on_quit(self) -> Self {
         self.set(|settings| settings.drains = true)
     }
 
-    /// Makes quitting cancel `token` and wait for the future, so that branches can clean up and
-    /// an `Ok` result is still returned. Quitting again drops the future, as quitting does at
-    /// once without this.
+    /// Makes quitting cancel `token` and wait for the future, so that branches can clean up and an `Ok`
+    /// result is still returned. Quitting a second time drops the future. Without this option, the first
+    /// quit drops it.
     pub fn cancel_on_quit(self, token: CancellationToken) -> Self {
         self.set(|settings| settings.gently = Some(token))
     }
@@ -201,7 +203,8 @@ pub enum WatchError<E> {
         /// The signal's number. `q` and Ctrl-C count as SIGINT.
         signal: i32,
     },
-    /// The log could not be created, so nothing ran, or could not be written, and the run went on.
+    /// The log failed. If it could not be created, nothing ran. If it could not be written, the run went
+    /// on.
     Record {
         /// What went wrong with the log.
         error: RecordError,
@@ -234,7 +237,7 @@ impl<E: Display> Display for WatchError<E> {
     }
 }
 
-/// As readable as `Display`, since this is what `main` prints.
+/// Prints the same text as `Display`, since `main` prints a returned error with `Debug`.
 impl<E: Display> Debug for WatchError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self, f)
@@ -243,8 +246,8 @@ impl<E: Display> Debug for WatchError<E> {
 
 /// `E` need not be an `Error` itself, which `anyhow::Error` and `Box<dyn Error>` are not.
 impl<E: Display + 'static> Error for WatchError<E> {
-    /// The message already holds the cause, so the chain goes on with what lies behind that.
-    /// For `Run`, that is known if the error is one of this crate's, an `io::Error` or a boxed error.
+    /// `Display` already prints the wrapped error, so this returns that error's own source. For `Run`, the
+    /// source is known only if the error is one of this crate's, an `io::Error` or a boxed error.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {
             Self::Run(error) => {

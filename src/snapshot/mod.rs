@@ -135,7 +135,8 @@ impl<'a> Snapshot<'a> {
         svg::picture(&[(self.draw_playing(None, false), 1.0)], self.run.name())
     }
 
-    /// A picture that plays the whole run in `length`, rests on its end, says why it took so long, and starts over.
+    /// A picture that plays the whole run in `length`, rests on its end, says why it took so long, and
+    /// starts over.
     pub fn animated_svg(&self, length: impl Into<Time>) -> String {
         const FRAMES: u32 = 40;
         const SECONDS_AT_END: f64 = 3.0;
@@ -194,7 +195,8 @@ fn cells(buffer: &Buffer, y: u16) -> impl Iterator<Item = (u16, &Cell)> {
         .map(move |x| (x, &buffer[(x, y)]))
 }
 
-/// The palette entry of any colour but the default and a true colour. Themes use only these.
+/// The palette index of a colour, or `None` for the default colour and for RGB. Of the named colours, only
+/// those that the theme uses are listed.
 fn palette_index(colour: ratatui::style::Color) -> Option<u8> {
     use ratatui::style::Color::{Cyan, DarkGray, Green, Indexed, Magenta, Red, Yellow};
     Some(match colour {

@@ -19,10 +19,11 @@ const PALETTE: [&str; 16] = [
     "#7b8494", "#ff8a93", "#7be0a2", "#f5d06f", "#8ab6ff", "#d4adf7", "#7adfee", "#ffffff",
 ];
 
-/// Several frames are shown in turn, each for its number of seconds, over and over.
+/// Draws the frames as one SVG. If there are several, it shows each for its number of seconds, in a loop.
 pub(super) fn picture(frames: &[(Buffer, f64)], title: &str) -> String {
     let mut area = frames[0].0.area;
-    // The last row is that of the key hints, which a picture has only for a filter.
+    // The last row is the footer, which is blank in a picture unless it shows a filter. A blank one is cut
+    // off.
     let is_blank = |(buffer, _): &(Buffer, f64)| draw_row(buffer, area.height - 1).is_empty();
     area.height -= u16::from(area.height > 0 && frames.iter().all(is_blank));
     let wide = f64::from(area.width) * CELL_WIDTH + 2.0 * MARGIN;
@@ -46,7 +47,7 @@ pub(super) fn picture(frames: &[(Buffer, f64)], title: &str) -> String {
             if same.len() == rows.len() {
                 writeln!(svg, "{row}").ok();
             } else if !row.is_empty() {
-                // Where nothing animates, the last frame shows.
+                // A viewer that does not play animations shows the last frame.
                 let (to, still) =
                     (elapsed / total, if total - elapsed < 1e-6 { "visible" } else { "hidden" });
                 writeln!(
@@ -68,7 +69,8 @@ fn draw_row(buffer: &Buffer, y: u16) -> String {
     svg
 }
 
-/// Words of ASCII are drawn together. Any other glyph is placed alone, as its width may be off.
+/// Whether two neighbouring cells are drawn as one element, as an ASCII word or a stretch of one bar is.
+/// Any other glyph is placed on its own, since the font may give it a different width.
 fn joins(left: &Cell, right: &Cell) -> bool {
     let in_word = |cell: &Cell| cell.symbol().is_ascii() && cell.symbol() != " ";
     let spans_cell =

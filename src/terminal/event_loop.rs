@@ -17,16 +17,19 @@ use crate::ui::Key;
 
 /// News is drawn no more often than this. Keys are drawn at once.
 const SHORTEST_FRAME: Duration = Duration::from_millis(33);
-/// However dear a frame is, drawing takes at most one part in this many of a core.
+/// Frames are spaced at least this many times as far apart as drawing one takes, which limits drawing to a
+/// share of one core.
 const DRAWING_SHARE: u32 = 4;
 
-/// When only time passes, a large screen is drawn less often, to keep to this part of a core.
+/// When nothing changes but the clock, frames are spaced this many times as far apart as one takes, up to
+/// `LONGEST_TICK`. That keeps a large idle screen cheap.
 const IDLE_SHARE: u32 = 200;
 const LONGEST_TICK: Duration = Duration::from_millis(250);
 
 /// Something that has the screen for a while.
 pub(crate) trait App {
-    /// Draws a frame, and says how soon it will look different by itself. Zero is an animation.
+    /// Draws a frame, and returns how soon the next is needed even without news or keys. `None` means
+    /// never, and zero means as soon as possible, for an animation.
     fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Duration>;
 
     /// Returns text for the clipboard, if the key asks for that.
@@ -63,7 +66,8 @@ impl Terminal {
                 let height =
                     if screen.is_inline() { app.inline_height(size.height) } else { size.height };
                 let area = Rect::new(0, 0, size.width, height);
-                // Read first, so that the last frame shows the end.
+                // Check this before drawing. If the app ended after the drawing, the last frame would not
+                // show its end.
                 let over = app.is_over();
                 frame.resize(area);
                 frame.reset();
@@ -80,7 +84,8 @@ impl Terminal {
                         () = news.notified() => {}
                         () = sleep_until(began + tick.unwrap_or_default()), if tick.is_some() => {}
                     }
-                    // The last frame does not wait its turn, since the program's exit waits for it.
+                    // Wait out the shortest gap between frames, unless the app is over: the program cannot
+                    // exit until the last frame is drawn.
                     while !app.is_over() && Instant::now() < earliest {
                         timeout_at(earliest, news.notified()).await.ok();
                     }

@@ -9,7 +9,8 @@ use rustix::termios::{
     LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
 };
 
-/// A read timeout that raw modes never use. A program that wants such modes itself sets its own.
+/// A `VTIME` read timeout that marks the dashboard's raw modes, so that a copy of them can be recognised. A
+/// program that really wants raw modes sets its own timeout, which removes the mark.
 const MARK: u8 = 37;
 
 pub(super) fn mark_raw_modes(terminal: &File) {
@@ -27,7 +28,7 @@ pub(crate) struct Mender {
 }
 
 impl Mender {
-    /// To be made while the terminal has its usual modes.
+    /// Call this while the terminal has its usual modes, since it saves them to put back later.
     pub fn new(terminal: &File, is_setting: bool) -> Option<Self> {
         Some(Self { usual: tcgetattr(terminal).ok()?, is_setting })
     }
@@ -35,7 +36,8 @@ impl Mender {
     pub fn mend(&mut self, terminal: &File, has_exited: bool) {
         let Ok(modes) = tcgetattr(terminal) else { return };
         if modes.special_codes[SpecialCodeIndex::VTIME] == MARK {
-            // The first copy is the one with the echo off, and a later one is what it puts back.
+            // The command has set a copy of the dashboard's modes, so set the usual modes instead. Its
+            // first copy is meant to turn the echo off, and a later one to turn it back on.
             let mut meant = self.usual.clone();
             meant.local_modes.set(
                 LocalModes::ECHO,

@@ -16,9 +16,10 @@ const READ_SIZE: usize = 256 << 10;
 
 pub(crate) struct Redirect {
     spool: Arc<File>,
-    /// What came before this has been given back already, at a Ctrl-Z.
+    /// The offset in the spool at which this redirect began. Earlier prints were already written to the
+    /// terminal, at a Ctrl-Z.
     from: u64,
-    /// `None` if it does not go to the terminal, and so is left alone.
+    /// The original stdout. It is `None` if stdout is not a terminal, and so is not redirected.
     stdout: Option<OwnedFd>,
     stderr: File,
 }
@@ -50,7 +51,8 @@ impl Drop for Redirect {
             while prints.read(false).is_some_and(|bytes| (&self.stderr).write_all(&bytes).is_ok()) {
             }
         };
-        // Once before the switch, to keep the order, and once after, for what came in between.
+        // Write the spool out before restoring the streams, so that new prints cannot overtake old ones.
+        // Then do it again, for whatever was printed in between.
         give_back();
         self.stdout.as_ref().map(dup2_stdout);
         dup2_stderr(&self.stderr).ok();
@@ -58,7 +60,8 @@ impl Drop for Redirect {
     }
 }
 
-/// Standard error without its lock, which the program may be holding.
+/// A second handle on standard error. It bypasses the lock of `io::stderr`, which the program may be
+/// holding.
 pub(crate) fn duplicate_stderr() -> io::Result<File> {
     io::stderr().as_fd().try_clone_to_owned().map(File::from)
 }

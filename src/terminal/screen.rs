@@ -25,12 +25,13 @@ use crate::snapshot::ansi_row;
 
 /// There is one terminal, so there is one dashboard at a time.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
-/// Global, since `exit` and an aborting panic run no destructors.
+/// The state needed to restore the terminal. It is global so that `restore` can reach it on `exit` or an
+/// aborting panic, neither of which runs destructors.
 static TAKEN: Mutex<Option<Taken>> = Mutex::new(None);
 
 struct Taken {
     tty: File,
-    /// What undoes the frames written so far.
+    /// The escape sequences that put the terminal back as it was before the frames.
     farewell: Vec<u8>,
     _redirect: Redirect,
 }
@@ -57,7 +58,8 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
-    /// `None` where plain lines are called for. Writes nothing, so it cannot block.
+    /// Takes the terminal, or returns `None` if it cannot be drawn on and plain lines should be printed. It
+    /// draws nothing yet, so a frozen terminal cannot block it.
     pub fn take(inline: bool) -> Option<Self> {
         if !is_drawable() || CLAIMED.swap(true, Ordering::AcqRel) {
             return None;
@@ -75,7 +77,8 @@ impl Screen {
         LAST_RESORT.call_once(|| {
             // SAFETY: `restore` is a plain function that lives as long as the process.
             unsafe { libc::atexit(restore) };
-            // A panic that unwinds may be caught and drawn, and otherwise drops the guard.
+            // Only an aborting panic needs a hook. One that unwinds is either caught and shown on the
+            // dashboard, or drops the `Screen`, which restores the terminal.
             if cfg!(panic = "abort") {
                 let earlier = std::panic::take_hook();
                 std::panic::set_hook(Box::new(move |panic| {
@@ -118,13 +121,13 @@ impl Screen {
         self.enter()
     }
 
-    /// After a resize, the terminal may have reflowed what was there.
+    /// Makes the next frame be drawn in full, as is needed after a resize may have reflowed the screen.
     pub(super) fn forget(&mut self) {
         self.shown = None;
     }
 
-    /// Writes what differs from the last frame, and for the same frame nothing at all.
-    /// `frame` gets a spent buffer in exchange.
+    /// Writes the cells that differ from the last frame, and nothing if none do. `frame` may be swapped for
+    /// an old buffer, so the caller must reset it before drawing into it again.
     pub(super) fn draw(&mut self, frame: &mut Buffer) -> io::Result<()> {
         let mut shown = self.shown.take().filter(|shown| shown.area == frame.area);
         if shown.as_ref() == Some(frame) {
@@ -141,7 +144,7 @@ impl Screen {
         queue!(out, BeginSynchronizedUpdate)?;
         if self.inline {
             draw_inline(&mut out, shown.as_ref(), frame)?;
-            // The last frame stays in the scrollback, less its keys.
+            // The last frame stays in the scrollback, except for its bottom row of key hints.
             farewell.extend(b"\n".repeat(frame.area.height.saturating_sub(1).into()));
             queue!(farewell, MoveToColumn(0), Clear(ClearType::FromCursorDown))?;
         } else {
@@ -177,7 +180,8 @@ impl Drop for Screen {
     }
 }
 
-/// The cursor rests at the frame's top left, so nothing has to ask the terminal where it is.
+/// Draws the frame under the prompt. The cursor is left at the frame's top left, so that the next frame
+/// need not ask the terminal where the cursor is.
 fn draw_inline(out: &mut Vec<u8>, shown: Option<&Buffer>, frame: &Buffer) -> io::Result<()> {
     if shown.is_none() {
         queue!(out, MoveToColumn(0), Clear(ClearType::FromCursorDown))?;
@@ -196,7 +200,8 @@ fn draw_inline(out: &mut Vec<u8>, shown: Option<&Buffer>, frame: &Buffer) -> io:
     queue!(out, MoveToColumn(0))
 }
 
-/// Stderr is a capable terminal that is ours to use, and stdout feeds no program that may want it.
+/// Whether a dashboard can be drawn: stderr is a capable terminal, this process is in its foreground, and
+/// stdout is not piped to a program, such as a pager, that may want the terminal too.
 fn is_drawable() -> bool {
     let piped = |stdout: rustix::fs::Stat| {
         matches!(FileType::from_raw_mode(stdout.st_mode), FileType::Fifo | FileType::Socket)

@@ -1,7 +1,7 @@
 //! SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP, caught only while someone listens.
 //!
-//! tokio and signal-hook keep their handlers for good, which would leave a program deaf to
-//! Ctrl-C after its dashboard has closed. These handlers give way to the earlier ones again.
+//! tokio and signal-hook never remove their handlers, which would leave a program deaf to Ctrl-C after its
+//! dashboard has closed. This module puts the earlier handlers back when the last listener is dropped.
 
 use std::io::{self, Read};
 use std::os::fd::IntoRawFd;
@@ -77,7 +77,7 @@ impl Drop for Signals {
         let mut registry = REGISTRY.lock();
         registry.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.0));
         if registry.listeners.is_empty() {
-            // A handler that the program has installed meanwhile stays.
+            // If the program has installed its own handler meanwhile, leave that one in place.
             let still_ours =
                 |(signal, _): &&(c_int, _)| action(*signal, None).sa_sigaction == our_handler();
             for (signal, earlier) in registry.earlier.iter().filter(still_ours) {
@@ -116,7 +116,7 @@ pub(crate) fn die_of(signal: c_int) {
     by_default(signal, Whom::Process);
 }
 
-/// Sends a signal with its default action in force, and returns the action that was.
+/// Sets the signal's action to the default and sends the signal. Returns the previous action.
 fn by_default(signal: c_int, target: Whom) -> libc::sigaction {
     let mut default = action(signal, None);
     default.sa_sigaction = libc::SIG_DFL;
@@ -139,7 +139,8 @@ fn our_handler() -> libc::sighandler_t {
         unsafe { libc::write(PIPE.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
         errno::set_errno(errno);
     }
-    // Through a static, since a function need not have the same address wherever it is named.
+    // The address is compared later, so it is taken from a static. A function named in two places need not
+    // have the same address in both.
     static HANDLER: extern "C" fn(c_int) = handle;
     HANDLER as libc::sighandler_t
 }

@@ -1,4 +1,5 @@
-//! What a scene knows about its whole run. In a large run each answer comes a little later than it is asked for.
+//! The facts that take a pass over the whole run to work out. In a large run another thread does that (see
+//! `memo`), so each method may return `None` or an older answer at first.
 
 use std::sync::Arc;
 
@@ -21,12 +22,12 @@ use crate::report::{
 /// Why the run took as long as it did.
 pub(super) struct Explanation {
     pub time_went: Option<Block>,
-    /// Where the sheer number of branches took most of it.
+    /// Such as `2,000 × 1.1s, 24 at a time`, if the number of branches explains most of the wall time.
     pub volume: Option<String>,
     pub findings: Vec<Block>,
     /// Sections for a pane that has room for more.
     pub details: Vec<Block>,
-    /// Sorted.
+    /// The lanes on the critical path, sorted by id for binary search.
     pub critical_path: Vec<LaneId>,
     /// The branches that were far longer than their siblings, the longest first, each with the siblings' median.
     pub far_longer: Vec<(LaneId, Time)>,
@@ -69,17 +70,18 @@ impl Explanation {
 }
 
 impl Scene<'_> {
-    /// For an answer that is about the moment shown.
+    /// The stamp for an answer that depends on the moment shown.
     pub(super) fn stamp(&self) -> Stamp {
         (self.run.revision(), self.at)
     }
 
-    /// For an answer that is the same at every moment.
+    /// The stamp for an answer that changes only when the run does, whichever moment is shown.
     fn timeless_stamp(&self) -> Stamp {
         (self.run.revision(), Time::ZERO)
     }
 
-    /// Only at the end, since a path needs every finish.
+    /// Why the run took so long. It is `None` before the end, since the critical path needs every finish
+    /// time.
     pub(super) fn explanation(&self) -> Option<Arc<Explanation>> {
         let memo = self.is_final().then_some(&self.view.memos.explanation)?;
         memo.get(self, &(), self.timeless_stamp(), Explanation::new)
@@ -113,13 +115,15 @@ impl Scene<'_> {
         })
     }
 
-    /// For a run from another program's format.
+    /// The order of the overview's lanes in an imported run. It is `None` for a run of fanview's own
+    /// events.
     pub(super) fn chronology(&self) -> Option<Arc<Chronology>> {
         self.run.source()?;
         self.view.memos.chronology.get(self, &(), self.timeless_stamp(), |run, _| run.chronology())
     }
 
-    /// The slots as they are over the whole run.
+    /// Which lanes ran in which slot. This covers the whole run, so a lane keeps its slot while the user
+    /// seeks.
     pub(super) fn slots(&self) -> Option<Arc<Slots>> {
         self.view.memos.slots.get(self, &(), self.timeless_stamp(), |run, _| {
             let fan_outs =
@@ -138,7 +142,7 @@ impl Scene<'_> {
     pub(super) fn spread(&self, group: GroupId) -> Option<Arc<Option<Spread>>> {
         let (at, finished) = (self.at, self.run.group(group).tally(self.at).finished());
         self.view.memos.spread.get(self, &group, (finished.into(), Time::ZERO), move |run, _| {
-            // A late event may have taken the group back since the frame asked.
+            // An event that arrived out of order may have removed the group since the frame asked.
             (group.index() < run.group_count()).then(|| run.spread(group, at))?
         })
     }

@@ -70,9 +70,10 @@ pub(super) fn parse_filter(filter: &str) -> (Vec<Test>, String) {
 }
 
 pub(super) struct Arrangement {
-    /// By group.
+    /// The lanes that are shown, in order, indexed by group.
     lanes: Vec<Vec<LaneId>>,
-    /// By lane.
+    /// Each lane's position in its group's list, indexed by lane. It is `None` for a lane that is filtered
+    /// out.
     positions: Vec<Option<u32>>,
     /// How many lanes match, not counting those kept for a match inside them.
     pub matches: usize,
@@ -97,7 +98,7 @@ impl Arrangement {
         };
         let mut all =
             Self { lanes: Vec::new(), positions: vec![None; run.lane_count()], matches: 0 };
-        // Inner groups come first, so a match keeps the lanes around it.
+        // Visit inner groups first, so that a match can mark its parent lane to be kept as well.
         for (id, group) in run.groups(at).rev() {
             let keep = |&lane: &LaneId| {
                 let matched = matches(lane);

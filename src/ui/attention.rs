@@ -1,4 +1,5 @@
-//! The rows that are pinned above the others: what failed, what is stuck or retrying, and at the end what was far longer.
+//! Chooses the rows that are pinned above the others: lanes that failed, are stuck or are retrying and,
+//! once the run is over, lanes that were far longer than their siblings.
 
 use super::Scene;
 use crate::model::{LaneId, Problem, Problems};
@@ -7,14 +8,15 @@ use crate::report::{Alike, alike};
 /// A row for one lane, which may stand for others with a like error.
 pub(super) struct Pin {
     pub lane: LaneId,
-    /// How many lanes it stands for, and their error, if they are several.
+    /// If the row stands for several lanes: how many, and the error that they share.
     pub alike: Option<(usize, String)>,
 }
 
 #[derive(Default)]
 pub(super) struct Attention {
     pub pins: Vec<Pin>,
-    /// The far longer lanes that have no pin. They are named in so many rows after the pins.
+    /// The far longer lanes that have no pin, and the number of rows below the pins in which they are
+    /// named.
     pub named: (Vec<LaneId>, usize),
     /// How many lanes have each kind of trouble, with its word.
     pub counts: Vec<(usize, &'static str)>,
@@ -34,7 +36,8 @@ impl From<&Alike> for Pin {
 }
 
 impl Attention {
-    /// In at `most` so many rows of so many `columns`, besides the title.
+    /// Chooses what to show in no more than `most` rows, not counting the title, on a screen `columns`
+    /// wide.
     pub fn new(scene: &Scene<'_>, problems: &Problems<'_>, most: usize, columns: u16) -> Self {
         let &Scene { run, at, .. } = scene;
         let (mut stuck, mut retrying) = (Vec::new(), Vec::new());
@@ -52,7 +55,8 @@ impl Attention {
         let failed: Vec<_> = match scene.like_failures() {
             Some(groups) => {
                 let pins = groups.iter().take(most).map(Pin::from);
-                // After a seek backwards, the groups may still be those of a later moment.
+                // The groups may be an older answer. After a seek backwards they can hold lanes that have
+                // not failed yet.
                 pins.filter(|pin| problems.of(pin.lane) == Some(Problem::Failed)).collect()
             }
             None => problems.failed().iter().take(most).copied().map(single).collect(),
@@ -65,7 +69,8 @@ impl Attention {
         let mut long: Vec<_> =
             long.filter(|&lane| failed.iter().all(|pin| pin.lane != lane)).take(1000).collect();
 
-        // Names take far less room than rows, so they are how all the long lanes get on the screen.
+        // A name takes far less room than a row. Pin only as many long lanes as leave room to name the
+        // rest.
         let name_width = |&lane: &LaneId| run.lane(lane).label.len().min(LONGEST_NAME) + 8;
         let rows_for = |lanes: &[LaneId]| {
             lanes.iter().map(name_width).sum::<usize>().div_ceil(usize::from(columns.max(40)) - 10)
@@ -78,7 +83,7 @@ impl Attention {
         let named = long.split_off(pinned);
         let name_rows = rows_for(&named).min(left.saturating_sub(pinned).max(1)).min(most / 2);
 
-        // Each kind has its turn, so that many failures cannot hide the one stuck lane.
+        // Take one pin of each kind in turn, so that many failures cannot hide the one stuck lane.
         let singles = |lanes: Vec<LaneId>| lanes.into_iter().map(single).collect::<Vec<_>>();
         let kinds = [failed, singles(stuck), retrying, singles(long)].into_iter().enumerate();
         let mut ranked: Vec<_> = kinds
@@ -96,7 +101,7 @@ impl Attention {
         }
     }
 
-    /// With the title.
+    /// The number of rows, including the title. It is zero if there is nothing to show.
     pub fn height(&self) -> usize {
         let rows = self.pins.len() + self.named.1;
         rows + usize::from(rows > 0)

@@ -1,4 +1,4 @@
-//! Time as screen columns. Long stretches in which nothing worked are folded into a few.
+//! Maps times to screen columns. A long stretch in which nothing worked is folded into a few columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,9 +7,10 @@ use super::{Feed, Scene};
 use crate::event::Time;
 use crate::model::Run;
 
-/// An idle stretch folds if it lasts a second, and this share of all the time in which something worked.
+/// An idle stretch is folded if it lasts at least a second, and at least this share of the busy time, which
+/// is all the time in which something worked.
 const LEAST_FOLDED: f64 = 0.75;
-/// A fold is as wide as this share of that time.
+/// A fold is drawn at most as wide as this share of the busy time.
 const FOLD_WIDTH: f64 = 0.12;
 /// With more idle stretches than this, the folds would crowd out the work, so the axis stays even.
 const MOST_FOLDS: usize = 24;
@@ -20,7 +21,7 @@ pub(super) struct Fold {
     pub from: Time,
     pub to: Time,
     drawn_as: Time,
-    /// The time that the folds before it leave out.
+    /// How much time the earlier folds leave out of the axis.
     hidden_before: Time,
 }
 
@@ -57,7 +58,7 @@ pub(super) struct Zoom {
 #[derive(Debug, Clone)]
 pub(super) struct Axis {
     pub from: Time,
-    /// The time in view, with all that is folded.
+    /// The length of the time in view, including the time that the folds leave out.
     pub span: Time,
     pub columns: u16,
     pub folds: Arc<Vec<Fold>>,
@@ -66,7 +67,8 @@ pub(super) struct Axis {
 
 const SECOND: i64 = 1_000_000;
 
-/// Digits for the powers of ten, and seconds for the stretch in which clocks count otherwise.
+/// The round lengths to choose from: leading digits, which are multiplied by powers of ten, and a list of
+/// seconds for lengths from ten seconds to an hour, where multiples of 15 and 60 are the round ones.
 type Ladder = (&'static [i64], &'static [i64]);
 
 const TICKS: Ladder = (&[1, 2, 5], &[10, 15, 30, 60, 120, 300, 600, 900, 1800]);
@@ -102,9 +104,11 @@ impl Axis {
         Self::with(from, span, columns, Arc::default())
     }
 
-    /// A live run's axis grows in steps, so that its bars are seen to grow.
+    /// The axis that shows the whole run. In a live run it grows in steps, because bars would seem to stand
+    /// still on an axis that grew along with them.
     pub fn whole(scene: &Scene<'_>, columns: u16) -> Self {
-        // The baseline's bars were not idle at the same times.
+        // Nothing is folded beside a baseline: that run was idle at other times, so its bars would be
+        // distorted.
         let may_fold = scene.view.zoom.is_none() && scene.subject.baseline.is_none();
         let folds = may_fold.then(|| scene.folds()).flatten().unwrap_or_default();
         let hidden = folds.last().map_or(Time::ZERO, Fold::hidden_after);
@@ -133,7 +137,7 @@ impl Axis {
         }
     }
 
-    /// In columns, with the fraction, and off the screen too.
+    /// The position of `t` in columns, with a fraction. It may lie beyond either end of the axis.
     pub fn position(&self, t: Time) -> f64 {
         let hidden = match self.folds[..self.folds.partition_point(|fold| fold.from < t)].last() {
             None => Time::ZERO,
@@ -145,7 +149,7 @@ impl Axis {
         (t - self.from - hidden).micros() as f64 * self.columns_per_micro
     }
 
-    /// The columns that a stretch of time touches. One in view has at least one.
+    /// The columns that a stretch of time touches. A stretch that is in view touches at least one.
     pub fn touched(&self, from: Time, to: Time) -> Range<usize> {
         let (from, to, columns) =
             (self.position(from), self.position(to), usize::from(self.columns));
@@ -156,7 +160,7 @@ impl Axis {
         first..((to + 0.999) as usize).clamp(first + 1, columns)
     }
 
-    /// The column that holds `t`. The very end belongs to the one after the last.
+    /// The column nearest to `t`, if `t` is in view. The end of the axis maps to one past the last column.
     pub fn column(&self, t: Time) -> Option<u16> {
         let position = self.position(t).round();
         (0.0..=f64::from(self.columns)).contains(&position).then_some(position as u16)
@@ -200,7 +204,7 @@ impl Axis {
     }
 }
 
-/// With as many digits as it takes to tell ticks `step` apart.
+/// A tick's label, with enough digits to tell apart ticks that are `step` microseconds from each other.
 fn label(micros: i64, step: i64) -> String {
     let seconds = micros / SECOND;
     match micros {

@@ -1,4 +1,6 @@
-//! Keeps a view on the same spans while more arrive. Each arrival numbers lanes and fan-outs anew.
+//! Keeps the selection, the open page and the folds on the same spans while more spans arrive.
+//!
+//! Each arrival renumbers the lanes and fan-outs, so the view remembers them by their spans' ids.
 
 use std::mem::take;
 
@@ -9,7 +11,8 @@ use super::view::{Bookmarks, Page, Topic, View};
 use crate::model::{GroupId, LaneId, Run};
 
 impl View {
-    /// To be called when the view has changed.
+    /// Remembers the span id of each lane and group that the view refers to. Call it after the view
+    /// changes.
     pub fn bookmark(&mut self, run: &Run) {
         if run.source().is_none() {
             return;
@@ -28,7 +31,8 @@ impl View {
         self.bookmarks = Bookmarks { revision: run.revision(), lanes, groups };
     }
 
-    /// To be called when the run may have. The view lets go of what is gone.
+    /// Looks up the new numbers of the bookmarked lanes and groups, and forgets any that are gone. Call it
+    /// whenever the run may have changed.
     pub fn follow(&mut self, run: &Run) {
         if run.source().is_none() || self.bookmarks.revision == run.revision() {
             return;

@@ -96,7 +96,7 @@ pub(super) struct Binding {
     pub shown: &'static str,
     pub help: &'static str,
     pub keys: &'static [(Key, Action)],
-    /// The keys and the word for the footer, under the lanes and under a page.
+    /// The footer's hint as keys and a word: first the one under the lanes, then the one under a page.
     pub footer: [Option<(&'static str, &'static str)>; 2],
 }
 
@@ -152,7 +152,7 @@ pub(super) const BINDINGS: &[Binding] = {
 };
 
 impl Key {
-    /// Such as `j j Enter`.
+    /// Parses key names that are separated by spaces, such as `j j Enter`.
     pub fn parse_all(names: &str) -> Result<Vec<Self>, String> {
         names.split_whitespace().map(str::parse).collect()
     }

@@ -14,7 +14,7 @@ use crate::model::{GroupId, LaneId, Problems, Run};
 use crate::report::width;
 
 const TIME_WIDTH: u16 = 7;
-/// The selection's mark, the state's sign and a space.
+/// The columns before a label, which hold the selection's mark, the state's sign and a space.
 pub(super) const GUTTER: u16 = 3;
 
 /// The parts that every screen has.
@@ -68,7 +68,8 @@ impl Columns {
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.
         let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
-        // A slot or a band has many branches, so no change and no counters.
+        // A row of slots or of the overview stands for many branches, so it has no columns for the change
+        // against the baseline or for counters.
         let (baseline, counters) =
             if mode == Mode::Lanes { (scene.subject.baseline, 3) } else { (None, 0) };
         let counters =
@@ -100,12 +101,12 @@ impl Columns {
     }
 }
 
-/// The lanes and what goes with them.
+/// The layout of the main screen: the lanes, with their axis, the charts and the pane.
 pub(super) struct Board<'a> {
     pub mode: Mode,
     /// Whether the lanes would fit with no scrolling.
     pub lanes_fit: bool,
-    /// Present in that mode, in which the window has only its pins.
+    /// Present only in `Mode::Overview`. The `window` then holds the pinned rows and no others.
     pub overview: Option<Overview>,
     pub rows: Rows<'a>,
     pub problems: Problems<'a>,
@@ -113,7 +114,7 @@ pub(super) struct Board<'a> {
     pub columns: Columns,
     pub axis: Rect,
     pub lanes: Rect,
-    /// It has no height unless a limit has changed.
+    /// The row that shows changes of the limit. It has no height unless a limit has changed.
     pub limits: Rect,
     pub concurrency: Rect,
     pub pane: Rect,
@@ -142,7 +143,8 @@ impl<'a> Board<'a> {
         let mode = view.mode.unwrap_or(if wants_lanes { Mode::Lanes } else { Mode::Overview });
         let rows = if mode == Mode::Slots { Rows::new(scene, room, mode) } else { lanes };
         let (window, overview, height) = if mode == Mode::Overview {
-            // At the end the problems are the news. Before, the bands need to keep their place.
+            // Once the run is over, problems matter most and may take half of the room. Before that they
+            // get a quarter, so that the bands do not shift much as problems come and go.
             let most =
                 usize::from(if scene.is_final() { room.saturating_sub(2) / 2 } else { room / 4 });
             let attention = Attention::new(&scene, &problems, most, body.width);
@@ -182,7 +184,7 @@ impl<'a> Board<'a> {
 }
 
 impl Board<'_> {
-    /// For a slot that is its latest lane, and for a band its longest.
+    /// The selected lane. A selected slot gives its latest lane, and a row of the overview its longest.
     pub fn selected_lane(&self) -> Option<LaneId> {
         match &self.overview {
             Some(overview) => overview.selected_lane(),

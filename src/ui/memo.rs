@@ -1,7 +1,7 @@
-//! Results that are too dear to work out for every frame.
+//! Caches for results that cost too much to work out for every frame.
 //!
-//! In a large run, those that read every lane are left to another thread as an [`Errand`], and frames
-//! show the latest answer meanwhile. In a small one, and in a snapshot, they are worked out at once.
+//! In a large run, a result that reads every lane is left to another thread as an [`Errand`], and frames
+//! show the previous answer meanwhile. In a small run, and in a snapshot, it is worked out at once.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::model::{Baseline, Run};
 /// Up to this many events, a frame can afford to read every lane.
 const SMALL_RUN: u64 = 10_000;
 
-/// The value for the latest key.
+/// A cache of one value, which is worked out again on the drawing thread whenever the key changes.
 pub(super) struct Memo<K, V>(RefCell<Option<(K, Arc<V>)>>);
 
 impl<K, V> Default for Memo<K, V> {
@@ -36,20 +36,24 @@ type Work = Box<dyn FnOnce(&Run, Option<Baseline<'_>>) + Send>;
 
 /// Something that a frame wants worked out, and does not wait for.
 pub(crate) struct Errand {
-    /// A later errand with the same topic takes this one's place.
+    /// Identifies the `Deferred` that the errand fills. A new errand replaces a waiting one with the same
+    /// topic.
     pub topic: usize,
-    /// Whether an answer to its question is on screen already, and only needs bringing up to date.
+    /// Whether an older answer to the same question is already on screen, which makes this errand less
+    /// urgent.
     pub is_refresh: bool,
     pub work: Work,
 }
 
-/// Tells whether an answer is up to date. It is mostly the run's revision and the moment shown.
+/// What an answer was worked out from, usually the run's revision and the moment shown. An answer is out of
+/// date when its stamp differs from the current one.
 pub(super) type Stamp = (u64, Time);
 
 struct Answer<Q, V> {
     question: Q,
     stamp: Stamp,
-    /// The ids in the value mean nothing under another numbering of the run.
+    /// The run's numbering when the answer was made. Once the run is renumbered, the lane and group ids in
+    /// `value` would point at the wrong things, so the answer is no longer used.
     numbering: u64,
     value: Arc<V>,
 }
@@ -64,7 +68,8 @@ impl<Q, V> Default for Deferred<Q, V> {
 }
 
 impl<Q: Clone + PartialEq + Send + 'static, V: Send + Sync + 'static> Deferred<Q, V> {
-    /// The answer to this question, which may be out of date. `None` until there is one.
+    /// Returns the latest answer to `question`, or `None` if there is none yet. If the answer is missing or
+    /// its stamp differs, `work_out` is run: at once in a small run, and as an errand in a large one.
     pub fn get(
         &self,
         scene: &Scene<'_>,
@@ -89,7 +94,8 @@ impl<Q: Clone + PartialEq + Send + 'static, V: Send + Sync + 'static> Deferred<Q
                 };
                 if run.numbering() == numbering && !shared.lock().as_ref().is_some_and(is_done) {
                     let value = Arc::new(work_out(run, baseline));
-                    // The old answer may be large, and is freed once the lock is released.
+                    // Keep the old answer until the lock is released, since freeing a large one would hold
+                    // up a frame.
                     let _old = shared.lock().replace(Answer { question, stamp, numbering, value });
                 }
             });
@@ -105,7 +111,8 @@ impl<Q: Clone + PartialEq + Send + 'static, V: Send + Sync + 'static> Deferred<Q
         known().map(|(value, _)| value)
     }
 
-    /// The answer to whatever was asked last.
+    /// The latest answer, whichever question it was for. It can be shown while a new question is worked
+    /// out.
     pub fn latest(&self, run: &Run) -> Option<Arc<V>> {
         self.0
             .lock()

@@ -58,9 +58,9 @@ pub(crate) struct Subject<'a> {
     pub takes_orders: bool,
     /// Whether keys can change the limit of the running fan-outs.
     pub takes_steering: bool,
-    /// Whether to say what keys do. A picture has none to press.
+    /// Whether to show key hints. They are left out of pictures, where no key can be pressed.
     pub has_hints: bool,
-    /// Takes work off the drawing thread. With none, a frame does all its work itself.
+    /// Sends slow work to another thread. With `None`, a frame does all of its work itself.
     pub errands: Option<&'a dyn Fn(Errand)>,
     pub theme: Theme,
 }
@@ -118,20 +118,22 @@ impl<'a> Scene<'a> {
         self.subject.feed == Feed::Complete && self.at == self.run.end()
     }
 
-    /// Since when the moment shown has had a blocked thread, with stalls still to be reported.
+    /// When the program began to block its thread, if it still does and that was before the moment shown.
+    /// The branches that it holds up have not reported their stalls yet.
     fn blocked_since(&self) -> Option<Time> {
         let since = self.subject.edge() - self.subject.blocked_for?;
-        // Spans may be on any thread.
+        // Spans may run on any thread, so one blocked thread says nothing about a run inferred from them.
         (since < self.at && !self.run.is_inferred()).then_some(since)
     }
 
-    /// The work up to `t`, of which `until` tells. A blocked thread does one thing at a time.
+    /// The work done up to `t`. `until` gives the run's own figure, which counts held-up branches as
+    /// working. So while the thread is blocked, the work is capped at that of one branch.
     fn work(&self, t: Time, until: impl Fn(Time) -> Time) -> Time {
         let blocked = self.blocked_since().filter(|&since| since < t);
         until(t).min(blocked.map_or(Time::MAX, |since| until(since) + (t - since)))
     }
 
-    /// Of a fan-out or the whole run.
+    /// The progress of a fan-out, or of the whole run for `None`, corrected for a blocked thread.
     fn progress(&self, fan_out: Option<GroupId>) -> Progress {
         let until = |at| {
             fan_out
@@ -148,7 +150,7 @@ impl<'a> Scene<'a> {
         self.focus().map(|focus| focus.0).or_else(|| self.run.current_fan_out(self.at))
     }
 
-    /// The text, unless the frame is a picture.
+    /// Returns the key hint `text`, or nothing if this frame shows no hints.
     fn hint(&self, text: &'static str) -> &'static str {
         if self.subject.has_hints { text } else { "" }
     }

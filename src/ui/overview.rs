@@ -31,7 +31,7 @@ impl Overview {
         run.bands(self.chronology.as_deref())
     }
 
-    /// The positions of a band's lanes.
+    /// The range of lanes in a band, as positions in the order of `bands`.
     pub fn band(&self, band: usize) -> Range<usize> {
         let first = |band: usize| band * self.lanes / (2 * self.rows).max(1);
         first(band)..first(band + 1)

@@ -10,17 +10,18 @@ use super::Scene;
 use crate::model::LaneId;
 use crate::report::{Entry, history, width};
 
-/// The time and the word that stand before an entry's text.
+/// The columns taken by the time and the word, such as `retry`, that stand before an entry's text.
 pub(super) const ENTRY_INDENT: u16 = 19;
 
-/// Entries, wrapped.
+/// The entries of a history, wrapped to the width of the page.
 pub(super) struct Transcript {
     pub entries: Vec<Entry>,
-    /// Each line's entry, and its bytes of that entry's text.
+    /// For each screen line, the index of its entry and the range of bytes that it shows of the entry's
+    /// text.
     pub lines: Vec<(usize, Range<usize>)>,
 }
 
-/// Output has no word, so it starts right after the time and has the most room.
+/// The column at which an entry's text starts. Output has no word before it, so it starts further left.
 pub(super) fn indent(entry: &Entry) -> u16 {
     if entry.word.is_empty() { 11 } else { ENTRY_INDENT }
 }

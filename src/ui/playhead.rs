@@ -6,7 +6,7 @@ const SPEEDS: std::ops::RangeInclusive<f64> = 1.0 / 1024.0..=4096.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Playhead {
-    /// `None` stays with the latest moment.
+    /// The moment shown. With `None`, the view follows the latest moment.
     pub at: Option<Time>,
     pub playing: bool,
     pub speed: f64,

@@ -12,7 +12,8 @@ use crate::model::{GroupId, LaneId};
 pub(super) struct Rows<'a> {
     pub scene: Scene<'a>,
     pub arrangement: Option<Arc<Arrangement>>,
-    /// Whether that is still the one for an earlier filter or sort.
+    /// Whether the arrangement for the current filter and sort is still being worked out. Until it is
+    /// ready, `arrangement` holds the previous one, if any.
     pub is_arranging: bool,
     slots: Option<Arc<Slots>>,
     /// Whether nested fan-outs start folded.
@@ -49,7 +50,8 @@ impl<'a> Rows<'a> {
 
     pub fn is_folded(&self, id: GroupId) -> bool {
         let (run, group) = (self.scene.run, self.scene.run.group(id));
-        // A fan-out inside lone lanes is as good as at the top.
+        // A nested fan-out starts folded only if a lane around it has siblings, or if it is eight levels
+        // deep. Otherwise it is in effect at the top level.
         let among_others = || {
             run.lanes_around(id)
                 .take(8)
@@ -75,7 +77,8 @@ impl<'a> Rows<'a> {
         let inside = run.groups_in(Some(lane), at);
         run.group_of(lane).inferred.filter(|_| !inside.is_empty())?;
         let by_default = || match &self.focus {
-            // One level below a small focus still fits, and often has the workers and the retries.
+            // If the fan-out in focus is small, its lanes start open: their children still fit, and often
+            // show the workers and the retries.
             Some(focus) if run.place(lane).0 == focus.0 => {
                 run.group(focus.0).lanes.len() * 2 > self.height
             }
@@ -225,12 +228,13 @@ impl<'a> Rows<'a> {
         Some(before.map_or(Row::Heading(id), |before| self.last_within(self.item(id, before))))
     }
 
-    /// `row` and those after it or, for a negative `direction`, before it.
+    /// Iterates from `row` itself downwards or, for a negative `direction`, upwards.
     pub fn walk(&self, row: Option<Row>, direction: isize) -> impl Iterator<Item = Row> {
         successors(row, move |&row| if direction < 0 { self.previous(row) } else { self.next(row) })
     }
 
-    /// The row itself if it can be seen, else the heading that hides it, if it exists at all.
+    /// The row itself if it is visible, or else the folded heading or collapsed lane that hides it. It is
+    /// `None` if the row does not exist at this moment or is filtered out.
     pub fn nearest_visible(&self, row: Row) -> Option<Row> {
         let Scene { run, at, .. } = self.scene;
         if let Row::Lane(lane) = row

@@ -21,11 +21,12 @@ pub(crate) struct View {
     pub(super) top: Option<Row>,
     /// The groups that the user has folded (`true`) or unfolded.
     pub(super) folded: FxHashMap<GroupId, bool>,
-    /// The same for the lanes of a trace, which fold what is inside them.
+    /// The lanes of a trace whose children the user has hidden (`true`) or shown.
     pub(super) collapsed: FxHashMap<LaneId, bool>,
     pub(super) filter: String,
     pub(super) sort: Sort,
-    /// `None` is the overview if the lanes do not fit, and otherwise the lanes.
+    /// The mode that the user chose. With `None`, the overview shows if the lanes do not fit and there is
+    /// no selection, filter or sort. Otherwise the lanes show.
     pub(super) mode: Option<Mode>,
     /// The selected row of the overview.
     pub(super) band: Option<usize>,
@@ -49,7 +50,7 @@ pub(super) enum Mode {
 }
 
 impl Mode {
-    /// Where `v` leads. Lanes that fit need no overview.
+    /// The mode that the `v` key switches to. The overview is skipped if the lanes all fit on screen.
     pub fn next(self, lanes_fit: bool) -> Self {
         match self {
             Self::Lanes => Self::Slots,
@@ -89,7 +90,7 @@ impl Mode {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Page {
     pub topic: Topic,
-    /// The first line on screen. `None` stays with the end.
+    /// The first line on screen. With `None`, the page follows the end as it grows.
     pub scroll: Option<usize>,
     /// The entry that the search has come to, or the selected finding.
     pub hit: Option<usize>,
@@ -134,7 +135,8 @@ pub(super) enum Row {
     Join(GroupId),
 }
 
-/// The id of each lane that the view names, and of each such group's first lane.
+/// The event ids of the lanes that the view refers to, which survive a renumbering of the run. A group is
+/// remembered by the id of its first lane.
 #[derive(Default)]
 pub(super) struct Bookmarks {
     pub revision: u64,

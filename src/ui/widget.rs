@@ -53,7 +53,8 @@ impl Widget for Lanes<'_> {
         let going = at.filter(|&at| at > run.end() && run.progress(at).open);
         let subject = Subject {
             feed: going.map_or(Feed::Complete, Feed::Live),
-            // Nothing is kept between frames, so what a large run cannot afford in one is left out.
+            // The widget keeps nothing between frames, so an errand's answer would never be seen. Errands
+            // are dropped, and a large run is drawn without the parts that need them.
             errands: Some(&drop),
             has_hints: false,
             ..Subject::complete(run, self.theme)

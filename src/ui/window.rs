@@ -38,7 +38,8 @@ impl Window {
             window.attention =
                 Attention::new(scene, problems, height.saturating_sub(3) / 3, columns);
         }
-        // Rows that stay put need no second copy. While they scroll, pins must not come and go.
+        // Drop the pins if they would only repeat rows that are on screen. That is not done while the rows
+        // can scroll, since the pins would then keep appearing and disappearing.
         let steady = !window.overflows || scene.is_final() && selected.is_none();
         let in_view = |pin: &Pin| {
             pin.alike.is_none()
@@ -80,7 +81,8 @@ impl Window {
             None if let Some(focus) =
                 rows.focus.as_ref().filter(|_| scene.is_final() && rows.arrangement.is_none()) =>
             {
-                // As high up as still shows the whole fan-out, or else from its heading.
+                // Show as much above the fan-out as keeps its join on screen. If the fan-out is too tall
+                // for that, start at its heading.
                 let heading = rows.nearest_visible(Row::Heading(focus.0));
                 match rows.walk(heading, 1).take(body).find(|&row| row == Row::Join(focus.0)) {
                     Some(join) => ending_with(Some(join), body),
@@ -89,7 +91,8 @@ impl Window {
             }
             None if scene.is_final() || rows.arrangement.is_some() => rows.first(),
             None => {
-                // Where more run than fit, those that have just started are only a column of slivers.
+                // When far more lanes run than fit, the newest have no bars to speak of yet. Follow the
+                // latest lane to finish instead of the latest to start.
                 let tally = scene.run.tally(scene.at);
                 let churns = tally.working as usize > 2 * body && tally.count(State::Queued) > 0;
                 let latest = scene

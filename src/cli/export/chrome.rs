@@ -27,7 +27,7 @@ struct Slice<'a> {
     args: BTreeMap<&'a str, &'a str>,
 }
 
-/// Slices on one track must nest, so lanes that overlap get tracks of their own.
+/// Writes the run as a trace. Slices on one track must nest, so lanes that overlap go on separate tracks.
 pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
     let (end, micros) = (run.end(), |t: Time| (t - run.start()).micros());
     let mut before = "{\"traceEvents\":[\n";
@@ -79,7 +79,7 @@ pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
             }
         }
     }
-    // Any number of lanes queue at once, which asynchronous slices allow.
+    // Waits in the queue overlap freely, so they are written as asynchronous slices, which need not nest.
     for (id, lane) in run.lanes().filter(|(_, lane)| lane.queue_wait(end) > Time::ZERO) {
         for (ph, t) in [("b", lane.created), ("e", lane.created + lane.queue_wait(end))] {
             let (id, args) = (Some(id.index()), [("branch", &*lane.label)].into());
@@ -97,7 +97,8 @@ pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n]}}")
 }
 
-/// The last one is always an attempt, of no length if need be, since that one says how the lane ended.
+/// The lane's segments. The last is always an attempt, of zero length if need be, since its slice carries
+/// the lane's status.
 fn segments_of(run: &Run, id: LaneId) -> Vec<Segment> {
     let mut segments = run.own_segments(id, run.end());
     if segments.last().is_none_or(|last| last.phase < Phase::Working) {

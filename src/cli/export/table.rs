@@ -11,7 +11,8 @@ const COLUMNS: [&str; 10] = [
     "error",
 ];
 
-/// A spreadsheet would run a formula, and turn `007` or `1-2` into a number or a date. A leading `'` keeps them text.
+/// Makes users' text safe for a cell. A spreadsheet would run a formula, and turn `007` or `1-2` into a
+/// number or a date, so such text gets a leading `'`.
 fn text(cell: &str) -> String {
     let cell = printable(cell, usize::MAX);
     let bare = cell.trim_start();
@@ -26,7 +27,7 @@ fn text(cell: &str) -> String {
 pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
     let (mut table, end) = (csv::Writer::from_writer(out), run.end());
     let mut row = |cells: Vec<String>| {
-        // The kind of the error tells a closed pipe from a full disk.
+        // Unwrap the I/O error, since the caller needs its kind to tell a closed pipe from a full disk.
         table.write_record(cells).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),

@@ -1,4 +1,4 @@
-//! A lane's life as one row of glyphs. Every phase has a shape of its own, for want of colour.
+//! A lane's life as one row of glyphs. Each phase has its own shape, so that a bar reads without colour.
 
 use super::Pen;
 use crate::event::Time;
@@ -33,15 +33,16 @@ pub(super) fn look(phase: Phase, state: State) -> (&'static str, Tone) {
 struct Cell {
     glyph: &'static str,
     tone: Tone,
-    /// What a sliver may not cover.
+    /// Whether the cell shows work or a mark, which a `SLIVER` must not overwrite.
     solid: bool,
 }
 
 /// One cell for each column of the axis, and one more for a mark at its very end.
 pub(super) struct Strip<'a> {
-    /// The lanes inside are hidden, so their time is drawn as the lane's.
+    /// Whether the lane's children are hidden. The time that they work is then drawn as the lane's own
+    /// work.
     pub collapsed: bool,
-    /// Where the lane drawn last ends, with the children that outlive it.
+    /// When the most recently drawn lane ends, counting any children that outlive it.
     pub reach: Option<Time>,
     axis: &'a Axis,
     cells: Vec<Option<Cell>>,
@@ -126,7 +127,8 @@ impl<'a> Strip<'a> {
         state
     }
 
-    /// Lanes that ran one after another. Where several share a column, one stands for them.
+    /// Draws the lanes that ran one after another in a slot. Where several share a column, only one or two
+    /// of them are drawn, so that the cost depends on the width and not on the number of lanes.
     pub fn slot(&mut self, scene: &Scene<'_>, lanes: &[LaneId]) {
         let end = |lane: LaneId| scene.run.lane(lane).end(scene.at);
         let (mut next, mut drawn, mut ended_badly) = (0, 0, Vec::new());
@@ -134,7 +136,8 @@ impl<'a> Strip<'a> {
             let middle = self.axis.time(column)
                 + (self.axis.time(column + 1) - self.axis.time(column)).scaled(0.5);
             let reached = lanes.partition_point(|&lane| end(lane) < middle);
-            // The first of those passed over too, in case the slot is idle at the middle.
+            // Besides the lane at the column's middle, draw the first lane that would be skipped. Otherwise
+            // the column would be blank whenever the slot is idle at its middle.
             for index in [next, reached] {
                 if let Some(&lane) = lanes.get(index).filter(|_| index >= next) {
                     drawn += 1;
@@ -153,7 +156,8 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// The bar of an earlier run: low where it was longer, and a notch where it was shorter.
+    /// Draws the baseline's bar behind the lane's: a low line where the baseline took longer, or a tick at
+    /// the baseline's end where it was shorter.
     pub fn behind(&mut self, from: Time, to: Time) {
         let columns = self.columns(from, to);
         for cell in &mut self.cells[columns.clone()] {
@@ -165,7 +169,8 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// Where a note has room: up to the first column after the queue, and from the last on.
+    /// Where there is room for a note: before the first column returned, and from the second one on. A note
+    /// may cover the dots that show time in the queue.
     pub fn free(&self) -> (usize, usize) {
         let after = self.cells.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         let drawn = |cell: &Option<Cell>| cell.is_some_and(|cell| cell.glyph != QUEUED);

@@ -22,7 +22,8 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     let fixed =
         scene.current_fan_out().filter(|_| run.deepest() == 0).and_then(|id| run.group(id).limit);
     let limit = scene.limits().last().map_or(fixed, |(_, limit)| limit.at_once);
-    // A limit that is far out of reach would flatten the chart.
+    // The scale reaches up to the limit only if that is at most twice the peak. A higher one would flatten
+    // the chart.
     let top = limit.filter(|&limit| limit <= 2 * tally.peak).unwrap_or(0).max(tally.peak).max(1);
     draw_scale(
         board,

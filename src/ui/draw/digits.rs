@@ -1,6 +1,6 @@
 //! The speedup in figures three rows tall.
 
-/// Five rows of three dots for each digit, top row first.
+/// Each digit is five rows of three dots, top row first. The three low bits of a number are a row's dots.
 const FONT: [[u8; 5]; 10] = [
     [7, 5, 5, 5, 7],
     [6, 2, 2, 2, 7],
@@ -14,7 +14,7 @@ const FONT: [[u8; 5]; 10] = [
     [7, 5, 7, 1, 7],
 ];
 
-/// One of the three rows of a number's digits and point.
+/// One of the three screen rows that draw `number`. Characters other than digits and the point are skipped.
 pub(super) fn row(number: &str, row: usize) -> String {
     let mut line = String::new();
     for c in number.chars() {

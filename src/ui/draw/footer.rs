@@ -1,4 +1,4 @@
-//! The bottom line: the keys, or whatever is more pressing.
+//! The bottom line: the key hints, or in their place a notice, the filter or the program's question.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -12,7 +12,7 @@ use crate::ui::layout::Board;
 use crate::ui::theme::bold;
 use crate::ui::view::Topic;
 
-/// There is a `board` unless a page is open.
+/// Draws the footer. `board` is `None` while a page is open.
 pub(super) fn draw(scene: &Scene<'_>, board: Option<&Board<'_>>, area: Rect, buffer: &mut Buffer) {
     let (view, pen) = (scene.view, &mut Pen::new(buffer, area, 0));
     let rows = board.map(|board| &board.rows);
@@ -74,7 +74,7 @@ pub(super) fn draw(scene: &Scene<'_>, board: Option<&Board<'_>>, area: Rect, buf
     }
 }
 
-/// As many keys as fit, and always the last two.
+/// Draws as many key hints as fit. The last two, usually help and quit, are never dropped.
 pub(crate) fn hints(pen: &mut Pen<'_>, mut keys: Vec<(&str, &str)>) {
     let needed = |keys: &[(&str, &str)], gap: usize| {
         keys.iter().map(|(key, word)| width(key) + word.len() + 1 + gap).sum::<usize>()

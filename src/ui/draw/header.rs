@@ -38,7 +38,7 @@ pub(super) fn draw(scene: &Scene<'_>, fan_out: Option<GroupId>, area: Rect, buff
     counts(scene, &tally, &mut Pen::new(buffer, area, 2).until(end));
 }
 
-/// Returns the column at which it begins.
+/// Draws the speedup at the right of the header, and returns the column at which it begins.
 fn draw_speedup(
     scene: &Scene<'_>,
     current: &Progress,
@@ -147,7 +147,7 @@ fn progress(scene: &Scene<'_>, tally: &Tally, fan_out: Option<GroupId>, pen: &mu
         .filter(|_| !scene.is_final())
         .and_then(|group| Problems::new(scene.run, scene.at).time_left(group));
     let left = left.map(|left| format!(", about {} left", rough(left))).unwrap_or_default();
-    // Sized for the widest text to come, so that the bar does not twitch.
+    // Leave room for the widest text to come, so that the bar does not change its length as the text does.
     let estimated = tally.count(State::Queued) > 0 || !left.is_empty();
     let text = 2 * amount(tally.total()).len() + 6 + if estimated { 17 } else { 0 };
     let columns = pen.skip(1).room().saturating_sub(text).clamp(6, LONGEST_PROGRESS_BAR) as u64;
@@ -157,7 +157,7 @@ fn progress(scene: &Scene<'_>, tally: &Tally, fan_out: Option<GroupId>, pen: &mu
     {
         counted += u64::from(tally.count(state));
         let until = counted * columns / u64::from(tally.total().max(1));
-        // One failure in a thousand still shows.
+        // Failures get at least one column, so that even one in a thousand shows.
         let until = until
             .clamp(u64::from(state == State::Failed && tally.count(state) > 0) + drawn, u64::MAX)
             .min(columns);
@@ -177,7 +177,7 @@ fn progress(scene: &Scene<'_>, tally: &Tally, fan_out: Option<GroupId>, pen: &mu
     }
 }
 
-/// An estimate must not look more exact than it is.
+/// The time left, rounded coarsely so that the estimate does not look more exact than it is.
 fn rough(time: Time) -> String {
     match time.secs().ceil() as u64 {
         seconds @ ..90 => format!("{seconds}s"),
@@ -186,7 +186,8 @@ fn rough(time: Time) -> String {
     }
 }
 
-/// The counts add up to the total. They lose their signs, then their words, as room runs out.
+/// Draws how many branches are in each state. As room runs out, the signs are dropped, then the retries,
+/// and at last the words give way to the signs alone.
 fn counts(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
     let (queued, paused) = (tally.count(State::Queued), tally.count(State::Paused));
     let cut_short = scene.subject.feed == Feed::Complete && scene.is_final();

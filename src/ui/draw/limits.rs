@@ -37,7 +37,8 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
             stretches.push((column, size, reason, tone));
         }
     }
-    // A new reason is told as soon as there is room. A new number only where it would stay true for a while.
+    // A new reason is written as soon as there is room for it. A new number is written only if it holds for
+    // a few columns, since a limit that changes often would fill the row with numbers.
     let (mut free, mut told, mut shown) = (0, "", "");
     for (position, (column, size, reason, tone)) in stretches.iter().enumerate() {
         let rest = &stretches[position + 1..];

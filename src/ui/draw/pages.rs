@@ -44,7 +44,8 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
         }
     };
 
-    // Following the end needs only the end, however much is pouring in.
+    // A page that follows the end builds only its last lines, so that a flood of output does not slow
+    // frames.
     let transcript = match page.scroll {
         Some(_) => scene.transcript(lane, area.as_size()),
         None => Arc::new(Transcript::new(history_tail(run, lane, scene.at, height), area.width)),
@@ -78,7 +79,8 @@ pub(super) fn draw(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffe
     }
 }
 
-/// Under the end of a running lane's history: its processes, and how long it has printed nothing. Returns the rest of the `body`.
+/// Draws a running lane's processes below its history, with how long the lane has printed nothing. Returns
+/// the part of `body` that is left for the history.
 fn draw_processes(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) -> Rect {
     let (processes, run) = (scene.subject.processes, scene.run);
     let Some(lane) =
@@ -88,7 +90,8 @@ fn draw_processes(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer
     };
     let height = (processes.len() as u16 + 1).min(body.height / 2);
     let area = Rect { y: body.bottom() - height, height, ..body };
-    // The processes of a watched command all print to the same streams.
+    // The processes of a watched command share their output streams, so output belongs to the run and not
+    // to a lane.
     let printed =
         run.output(Some(lane).filter(|_| !run.is_watched()), scene.at).last().map(|piece| piece.t);
     let silent = scene.at - printed.max(run.lane(lane).started(scene.at)).unwrap_or(scene.at);
@@ -101,7 +104,7 @@ fn draw_processes(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer
     Rect { height: body.height - height, ..body }
 }
 
-/// Its sections have their own titles, so it has the whole `body`.
+/// Draws the report. Its sections have their own titles, so the page has no title row and fills `body`.
 fn draw_why(scene: &Scene<'_>, page: Page, body: Rect, buffer: &mut Buffer) {
     let text = scene.text_page(Topic::Why, body.width);
     let first = page.scroll.unwrap_or(0).min(text.lines.len().saturating_sub(body.height.into()));
@@ -132,7 +135,7 @@ pub(super) fn draw_lines(lines: &[Spans], area: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// What the history does not say line by line.
+/// Totals for the title of a lane's history: its attempts and, until it finishes, its counters.
 pub(super) fn lane_facts(scene: &Scene<'_>, id: LaneId) -> String {
     let (run, lane) = (scene.run, scene.run.lane(id));
     let retries = lane.retries(scene.at).count();
@@ -147,7 +150,8 @@ pub(super) fn lane_facts(scene: &Scene<'_>, id: LaneId) -> String {
     facts.join(", ")
 }
 
-/// One line of an entry: the `bytes` of its text, or with `None` as much as fits.
+/// Draws one line of an entry. `bytes` is the part of its text on this line, and `None` draws as much as
+/// fits. The first match of `needle` is highlighted.
 pub(super) fn draw_entry(
     scene: &Scene<'_>,
     entry: &Entry,
@@ -168,7 +172,8 @@ pub(super) fn draw_entry(
     }
     pen.go_to(indent(entry));
     if cut && matches!(entry.word, "retry" | "failed") && needle.is_empty() {
-        // The label leads the text, and the point of the reason may be at its very end.
+        // The text is a label and then a reason. They are shortened separately, because cutting off the end
+        // could lose the main point of the reason.
         let (lead, reason) = text.split_at(text.find(": ").map_or(0, |colon| colon + 2));
         pen.put(&printable(lead, pen.room() / 2), Tone::Plain);
         pen.put(&gist(reason, pen.room()), Tone::Plain);

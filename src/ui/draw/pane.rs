@@ -1,5 +1,6 @@
-//! Under the lanes: the selected branch's history, else what is running and the latest events, or at the end why.
-//! Beside that, the spread of lengths.
+//! The pane under the lanes. It shows the selected branch's history. With no selection it shows what is
+//! running and the latest events or, once the run is over, why it took so long. A wide pane also has a
+//! histogram of the branches' lengths.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -18,7 +19,7 @@ use crate::ui::layout::Board;
 use crate::ui::page::text_area;
 use crate::ui::theme::badge;
 
-/// The longest running of the first so many running lanes are listed.
+/// Only this many running lanes are examined to find the oldest, which bounds the cost of a frame.
 const EXAMINED: usize = 512;
 
 pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
@@ -30,7 +31,7 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
         return draw_history(scene, lane, area, buffer);
     }
     if let Some(why) = scene.explanation().filter(|why| !why.findings.is_empty()) {
-        // A tall pane has the lengths among its details.
+        // A tall pane needs no histogram at the side, since `draw_why` shows one among the details.
         if area.width >= 120 && area.height < 14 {
             area = draw_lengths(board, area, buffer);
         }
@@ -54,7 +55,7 @@ pub(super) fn draw(board: &Board<'_>, buffer: &mut Buffer) {
     }
 }
 
-/// Under the title of the `area`.
+/// Draws one entry to a row, starting below the title row of `area`.
 fn draw_entries(
     scene: &Scene<'_>,
     entries: &[Entry],
@@ -83,7 +84,8 @@ fn draw_history(scene: &Scene<'_>, lane: LaneId, area: Rect, buffer: &mut Buffer
     draw_entries(scene, &entries, &phrase, area, buffer);
 }
 
-/// The findings that fit, then the bar of where the time went, then the details.
+/// Draws why the run took so long. Room goes first to the findings, then to the bar of where the time went,
+/// and last to the details.
 fn draw_why(scene: &Scene<'_>, why: &Explanation, area: Rect, buffer: &mut Buffer) {
     let title = format!("why it took {}", duration(scene.at - scene.run.start()));
     let notes = why.volume.iter().map(String::as_str).chain([scene.hint("w tells more")]);
@@ -92,7 +94,7 @@ fn draw_why(scene: &Scene<'_>, why: &Explanation, area: Rect, buffer: &mut Buffe
     let (room, columns) = (usize::from(area.height) - 1, area.width.saturating_sub(2).into());
     let lines_of = |block: &Block| layout(std::slice::from_ref(block), columns);
     let mut lines: Vec<Spans> = Vec::new();
-    // Advice builds on the advice before it, so none may follow one that is left out.
+    // Each piece of advice assumes the ones before it, so once one is left out, the later ones are too.
     let mut lacks_advice = false;
     for finding in &why.findings {
         let (more, is_advice) = (lines_of(finding), matches!(finding, Block::Advice { .. }));
@@ -118,7 +120,8 @@ fn draw_why(scene: &Scene<'_>, why: &Explanation, area: Rect, buffer: &mut Buffe
     draw_lines(&lines, text_area(area), buffer);
 }
 
-/// At the right of the `area`. Returns what is left of that.
+/// Draws the histogram of lengths at the right of `area`, and returns the part of `area` that is still
+/// free.
 fn draw_lengths(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
     let spread = board.fan_out_in_focus().and_then(|group| board.rows.scene.spread(group));
     let Some(spread) = spread.as_deref().and_then(Option::as_ref).filter(|it| it.has_shape())
@@ -139,10 +142,11 @@ fn draw_lengths(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
     Rect { width: area.width - width, ..area }
 }
 
-/// Returns how many rows it took. That is none if the lanes on screen say as much.
+/// Lists the oldest running lanes, and returns how many rows that took. The list is left out if it would
+/// only repeat the lanes on screen.
 fn draw_running(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> u16 {
     let (&Scene { run, at, .. }, room) = (&board.rows.scene, usize::from(area.height) - 1);
-    // A lane whose children are working has them to speak for it.
+    // A lane that only waits for its children is left out, since the children themselves are listed.
     let is_leaf = |&lane: &LaneId| {
         run.groups_in(Some(lane), at).is_empty() || run.state(lane, at) != State::Nested
     };

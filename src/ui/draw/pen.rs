@@ -8,7 +8,8 @@ use crate::report::{Tone, printable, width};
 
 pub(crate) struct Pen<'a> {
     buffer: &'a mut Buffer,
-    /// No columns at all, if the row lies outside the area.
+    /// The line to write on. Its width is zero if the row lies outside the area, so that nothing is
+    /// written.
     line: Rect,
     column: u16,
 }
@@ -46,7 +47,7 @@ impl<'a> Pen<'a> {
         self.go_to(self.column.saturating_add(columns))
     }
 
-    /// For text that is known to be printable.
+    /// Writes `text` as it is, so it must already be printable. Use `fit` for users' text.
     pub fn put(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
         if self.room() > 0 {
             let (x, room) = (self.line.x + self.column, self.room());
@@ -56,7 +57,8 @@ impl<'a> Pen<'a> {
         self
     }
 
-    /// For one of our own glyphs, of which a frame has thousands.
+    /// Writes one of fanview's own one-column glyphs. This is cheaper than `put`, and a frame has
+    /// thousands.
     pub fn glyph(&mut self, glyph: &str, style: Style) -> &mut Self {
         if self.room() > 0 {
             self.buffer[(self.line.x + self.column, self.line.y)]
@@ -66,7 +68,7 @@ impl<'a> Pen<'a> {
         self.skip(1)
     }
 
-    /// For users' text, which ends in `…` if it is too long.
+    /// Writes users' text without its control codes, and ends it in `…` if it is too long.
     pub fn fit(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
         self.put(&printable(text, self.room()), style)
     }

@@ -9,9 +9,10 @@ use crate::model::Tally;
 use crate::report::{self, Tone, amount, printable};
 use crate::ui::Scene;
 
-/// Fewer finishes than this make no rate.
+/// No rate is shown until this many branches have finished.
 const LEAST_FINISHED: u32 = 20;
-/// While a run goes on, the rate is that of its latest quarter, but of no more than this.
+/// While a run goes on, the rate is measured over the latest quarter of its time, but over no longer than
+/// this.
 const LONGEST_WINDOW: Time = Time::from_millis(60_000);
 /// The title, the progress and the counts keep this many columns.
 const KEPT_FREE: u16 = 66;
@@ -51,7 +52,7 @@ fn throughput(scene: &Scene<'_>, tally: &Tally) -> Option<Total> {
     ))
 }
 
-/// With the gap before each.
+/// The columns that the totals take on one row, including the gap before each.
 pub(super) fn width(totals: &[Total]) -> usize {
     totals.iter().map(|(figure, name)| figure.len() + report::width(name) + 3).sum()
 }
@@ -60,7 +61,7 @@ fn put(pen: &mut Pen<'_>, (figure, name): &Total) {
     pen.put(figure, Tone::Strong).skip(1).put(name, Tone::Plain);
 }
 
-/// As many as fit. The counters are the user's own, so the rate gives way first.
+/// Draws as many totals as fit on one row. The rate is dropped first, since the user chose the counters.
 pub(super) fn draw_row(totals: &[Total], pen: &mut Pen<'_>) {
     let is_crowded = totals.len() > 1 && width(totals) > pen.room();
     let is_rate = |(_, name): &&Total| name.starts_with("done/");
@@ -71,7 +72,7 @@ pub(super) fn draw_row(totals: &[Total], pen: &mut Pen<'_>) {
     }
 }
 
-/// In columns of three at the right of the `area`. Returns the column at which they begin.
+/// Draws the totals in columns of three at the right of `area`, and returns the column at which they begin.
 pub(super) fn draw_columns(totals: &[Total], area: Rect, buffer: &mut Buffer) -> u16 {
     let widest = |column: &[Total]| column.chunks(1).map(width).max().unwrap_or(0) as u16 + 1;
     let mut columns: Vec<_> = totals.chunks(3).collect();

@@ -22,7 +22,8 @@ impl View {
 
     pub(super) fn selected_lane(&self, subject: Subject<'_>, body: Rect) -> Option<LaneId> {
         let board = self.board(subject, body);
-        // A band is many lanes, and a key that stops a job must not pick one of them.
+        // In the overview a row is many lanes, so none counts as selected. Otherwise `x` would stop a job
+        // that the user never picked.
         board.selected_lane().filter(|_| board.overview.is_none())
     }
 
@@ -72,7 +73,7 @@ impl View {
                 let ongoing =
                     ongoing.chain(explanation.iter().flat_map(|it| &it.far_longer).map(|it| it.0));
                 let current = window.selected.and_then(|row| rows.lane(row));
-                // Those beyond the selection come first, and then the search goes round.
+                // Lanes beyond the selection sort first, nearest first. After them the search wraps around.
                 let distance = |lane: &LaneId| {
                     let from = current
                         .map_or(if direction < 0 { isize::MAX } else { -1 }, |lane| {
@@ -115,7 +116,8 @@ impl View {
         }
     }
 
-    /// Lanes then show for as long as there is a selection, a filter or a sort.
+    /// Drops a choice of the overview or the slots, so that the lanes show for as long as there is a
+    /// selection, a filter or a sort.
     fn prefer_lanes(&mut self) {
         self.mode.take_if(|mode| *mode != Mode::Lanes);
     }
@@ -139,7 +141,7 @@ impl View {
         lane.inspect(|&lane| self.reveal(lane, subject, body));
     }
 
-    /// Scrolls from `top` just as far as the selection needs, and keeps that position.
+    /// Selects `row`, scrolls from `top` just far enough to show it, and remembers the new scroll position.
     fn select(&mut self, row: Option<Row>, top: Option<Row>, subject: Subject<'_>, body: Rect) {
         (self.selected, self.top) = (row, top);
         self.top = self.board(subject, body).window.rows.first().copied();
@@ -163,7 +165,8 @@ impl View {
             return;
         }
         let lanes = || rows.walk(rows.first(), 1).filter_map(|row| rows.lane(row));
-        // A lane with a lane after it that is nested deeper may be there only for that one's sake.
+        // The filter also keeps the parents of a match. Skip any lane that is followed by a deeper one,
+        // since it may be such a parent and no match itself.
         let depth = |lane| subject.run.group_of(lane).depth;
         let mut with_next = lanes().zip(lanes().skip(1).map(Some).chain([None]));
         let first =
@@ -172,7 +175,8 @@ impl View {
         self.select(first.map(|(lane, _)| Row::Lane(lane)), None, subject, body);
     }
 
-    /// A lane that the filter found by its history opens on the match.
+    /// Opens the lane's history. If the filter matched the history and not the label, the page scrolls to
+    /// the match.
     fn open(&mut self, lane: LaneId, subject: Subject<'_>, body: Rect) {
         let (page, at) = (Page::from(Topic::History(Some(lane))), subject.seen_through(self).at);
         self.page = Some(page);

@@ -29,7 +29,8 @@ pub(crate) enum Effect {
 }
 
 impl View {
-    /// `area` is the one that frames are drawn in, which decides what a page is.
+    /// Applies a key to the view. `area` must be the area that frames are drawn in, since its size decides
+    /// how far a key scrolls.
     pub fn press(&mut self, key: Key, subject: Subject<'_>, area: Rect) -> Option<Effect> {
         self.notice = None;
         let body = Frame::new(area).body;

@@ -8,7 +8,7 @@ use crate::ui::overview::Overview;
 use crate::ui::view::Row;
 use crate::ui::view::View;
 
-/// An opened band shows this many rows above its longest lane.
+/// When a band is opened as lanes, this many rows show above its longest lane.
 const LEAD: usize = 2;
 
 impl View {

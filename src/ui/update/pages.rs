@@ -45,7 +45,8 @@ impl View {
         self.page = Some(Page { scroll: (!follows).then_some(scroll), ..page });
     }
 
-    /// Selects a finding that is in view, or goes to the selected one's lanes. Returns whether the key was for that.
+    /// Handles the keys that move between the findings in view, or go to the selected finding's lanes.
+    /// Returns `false` if the key did neither, so that the caller can scroll instead.
     fn act_on_finding(
         &mut self,
         action: Action,

@@ -8,7 +8,7 @@ use crate::ui::axis::{Axis, Zoom};
 use crate::ui::keys::Action;
 use crate::ui::view::View;
 
-/// Shares of the time in view.
+/// How far one key press seeks, and how far it pans, as shares of the time in view.
 const SEEK: f64 = 0.05;
 const PAN: f64 = 0.25;
 const SEEK_COLUMNS: u16 = 1000;
@@ -41,7 +41,7 @@ impl View {
                     None => axis.span.scaled(SEEK),
                 };
                 let step = step.max(Time::from_micros(1));
-                // From the end, playing on would undo the step at once.
+                // Seeking from the latest moment pauses, since playing on would undo the step at once.
                 self.playhead.playing &= was_behind;
                 self.playhead.go_to((at + step * direction as i64).max(run.start()), edge);
             }
@@ -75,7 +75,8 @@ impl View {
                     self.zoom = Some(Zoom { from: Some(from), span: axis.span });
                 }
             }
-            // Where idle stretches are folded, fitting once more unfolds them.
+            // This is `Action::Fit`. It first undoes any zoom, and a second press unfolds the idle
+            // stretches.
             _ => self.zoom = self.zoom.is_none().then_some(Zoom::WHOLE),
         }
     }

@@ -1,4 +1,4 @@
-//! The pinned rows.
+//! Draws the "needs attention" rows, which are pinned above the lanes.
 
 use ratatui::buffer::Buffer;
 
@@ -7,7 +7,7 @@ use crate::report::{Tone, amount, duration, shorten_all, width};
 use crate::ui::attention::{Attention, LONGEST_NAME};
 use crate::ui::draw::Pen;
 
-/// What is kept free at the end of the names, to say how many more there are.
+/// The columns kept free after the last name, for "and N more".
 const MORE_WIDTH: usize = 14;
 
 impl Painter<'_> {
@@ -28,7 +28,7 @@ impl Painter<'_> {
         self.names(attention, buffer);
     }
 
-    /// The far longer lanes that have no row, each with its length.
+    /// Lists, by name and length, the lanes that were far longer than their siblings but got no pinned row.
     fn names(&self, Attention { pins, named: (lanes, rows), .. }: &Attention, buffer: &mut Buffer) {
         let (run, area) = (self.scene.run, self.board.lanes);
         let shown = &lanes[..lanes.len().min(rows * usize::from(area.width) / 8)];

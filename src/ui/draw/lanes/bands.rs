@@ -1,4 +1,5 @@
-//! The overview's rows. The upper and the lower half of each cell belong to two bands.
+//! Draws the overview's rows. A row shows two bands of lanes: one in the upper half of its cells, and one
+//! in the lower half.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -23,7 +24,8 @@ fn tone(shade: Shade) -> Tone {
     }
 }
 
-/// Without colour, a cell has one shape for the more telling of its halves.
+/// The glyph and style of a cell whose halves have these shades. Without colour the halves cannot differ,
+/// so the more important shade chooses the glyph.
 fn cell([upper, lower]: [Shade; 2], has_colour: bool) -> Option<(&'static str, Style)> {
     let style = |shade| Style::from(tone(shade));
     Some(match (upper, lower, upper.max(lower)) {
@@ -61,7 +63,8 @@ impl Painter<'_> {
             self.background(pen);
             self.bands(overview, row, &edges, pen);
         }
-        // A lane that is long only beside its siblings may be too short to see on this axis.
+        // A lane can be far longer than its siblings and still be too short to see on this axis, so it gets
+        // a mark.
         let attention = &self.board.window.attention;
         for lane in attention.pins.iter().map(|pin| pin.lane) {
             let (Scene { run, at, .. }, columns) = (*self.scene, &self.board.columns);
@@ -139,7 +142,7 @@ impl Painter<'_> {
         let has_failure =
             |column: usize| cells.get(column).is_some_and(|it| it.contains(&Shade::Failed));
         for (column, &halves) in cells.iter().enumerate() {
-            // Red alone would be lost on someone who cannot tell it from green.
+            // A failure ends in a cross, since some people cannot tell red from green.
             let look = if has_failure(column) && !has_failure(column + 1) {
                 Some(("✗", Style::from(Tone::Bad).add_modifier(Modifier::REVERSED)))
             } else {

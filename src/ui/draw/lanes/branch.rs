@@ -10,7 +10,8 @@ use crate::ui::draw::bars::{Strip, WORK};
 use crate::ui::theme::{badge, bold};
 
 impl Painter<'_> {
-    /// With `alike`, the row stands for so many lanes that have this error.
+    /// Draws a lane's row. If the row stands for several lanes with a similar error, `alike` holds their
+    /// number and the error.
     pub(super) fn lane(
         &self,
         id: LaneId,
@@ -74,7 +75,7 @@ impl Painter<'_> {
         });
     }
 
-    /// For a lane that was far longer than its siblings.
+    /// The median length of the lane's siblings, if the lane was far longer than they were.
     pub(super) fn siblings_median(&self, id: LaneId) -> Option<Time> {
         let mut far_longer = self.explanation.as_ref()?.far_longer.iter().take(1000);
         far_longer.find(|&&(lane, _)| lane == id).map(|&(_, median)| median)
@@ -138,7 +139,8 @@ impl Painter<'_> {
     }
 }
 
-/// A lane's time against the baseline's. One that is still running has not been faster yet.
+/// A lane's change in time against the baseline. Only a lane that succeeded is shown as faster, since any
+/// other may simply not have done all of its work.
 fn change(earlier: Option<Time>, elapsed: Option<Time>, state: State) -> (String, Tone) {
     let Some(earlier) = earlier else {
         return ("new".into(), Tone::Active);

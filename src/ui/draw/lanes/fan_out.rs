@@ -12,7 +12,7 @@ use crate::ui::layout::{Board, GUTTER};
 use crate::ui::theme::{badge, bold};
 
 impl Painter<'_> {
-    /// Its size and its limits.
+    /// Phrases for a fan-out's heading: its number of branches, its limits, and whether it was inferred.
     pub(super) fn facts(&self, id: GroupId) -> Vec<String> {
         let (&Scene { run, at, .. }, group) = (self.scene, self.scene.run.group(id));
         let mut facts = vec![plural(group.tally(at).total() as usize, "branch")];
@@ -91,7 +91,8 @@ impl Painter<'_> {
         if let Some(t) = joined {
             strip.mark(t, (sign, tone));
         }
-        // A script that prints no `join` has not missed one.
+        // Some scripts never print a `join` event, so a missing join counts as "not reached" only if a
+        // branch was cancelled or the run has ended.
         let gave_up = tally.count(State::Cancelled) > 0 || run.outcome(at).is_some();
         let note = match tally.unfinished() {
             0 if joined.is_none() && tally.count(State::Ok) < tally.total() && gave_up => {

@@ -87,7 +87,8 @@ fn axis(board: &Board<'_>, pen: &mut Pen<'_>) {
             Tone::Faint,
         );
     }
-    // A fold's label says how long it was, which matters more than any tick.
+    // Folds are labelled before ticks, so that a tick gives way where the two would overlap. Only its label
+    // tells how long a fold was.
     let folds = columns.axis.folds.iter().filter_map(|fold| {
         let label = format!("≈{} idle", duration(fold.to - fold.from));
         Some((columns.axis.column(fold.from)?, label, Tone::Plain))
@@ -123,11 +124,12 @@ struct Note {
 /// What becomes of a note that lacks room.
 #[derive(Clone, Copy, PartialEq)]
 enum Squeeze {
-    /// Its end is cut off, or it is left out.
+    /// The note's end is cut off, or with very little room the note is left out.
     Cut,
-    /// Half a figure would mislead, so these words take its place.
+    /// The note is replaced by these shorter words, since a figure that is cut in half would mislead.
     Instead(&'static str),
-    /// It is an error. It keeps its point, and covers the bar if it must.
+    /// The note is an error message. `gist` shortens it to its main point, and it covers the bar if it
+    /// must.
     Gist,
 }
 
@@ -148,14 +150,14 @@ impl Note {
 struct Painter<'a> {
     board: &'a Board<'a>,
     scene: &'a Scene<'a>,
-    /// Those on screen.
+    /// The labels on screen. A shortened label keeps the part that tells it apart from these.
     labels: Vec<String>,
     explanation: Option<Arc<Explanation>>,
     earlier_times: Option<Arc<Vec<Option<Time>>>>,
 }
 
 impl Painter<'_> {
-    /// `others` is how many more lanes the row stands for.
+    /// Draws a lane's label. `others` is how many more lanes the row stands for, shown as `+N`.
     fn label(&self, lane: LaneId, others: usize, selected: bool, tone: Tone, pen: &mut Pen<'_>) {
         let more = if others > 0 { format!(" +{}", amount(others as f64)) } else { String::new() };
         let room =
@@ -168,7 +170,8 @@ impl Painter<'_> {
             .put(&more, Tone::Faint);
     }
 
-    /// What every row has behind its bar: the line at the current moment, and the folds. Returns that line's column.
+    /// Draws what lies behind every bar: the marks of the folds, and the line at the current moment.
+    /// Returns the column of that line, if there is one.
     fn background(&self, pen: &mut Pen<'_>) -> Option<u16> {
         let columns = &self.board.columns;
         for fold in columns.axis.folds.iter() {
@@ -180,7 +183,7 @@ impl Painter<'_> {
         now
     }
 
-    /// The bar, and a note wherever there is more room for it.
+    /// Draws the bar, and its note on whichever side has room.
     fn strip(&self, strip: &Strip<'_>, note: Option<Note>, pen: &mut Pen<'_>) {
         let (columns, now) = (&self.board.columns, self.background(pen));
         strip.draw(pen.go_to(columns.bars));
@@ -205,7 +208,7 @@ impl Painter<'_> {
         } else if before > least {
             pen.ending_at(columns.bars + before as u16, &format!(" {} ", within(before - 1)), tone);
         } else if is_reason && after > least + 6 {
-            // Reversed, the words read as part of the bar that they cover.
+            // In reverse video, the words read as part of the bar that they cover.
             let text = format!(" {} ", within(after - 7));
             pen.ending_at(columns.bars + after as u16 - 3, &text, Style::from(tone).reversed());
         } else if is_reason {
