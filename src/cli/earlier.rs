@@ -52,6 +52,10 @@ impl Recording {
 
     /// The latest few earlier recordings of the same command, oldest first, without resumed runs.
     pub fn earlier(&self) -> Vec<Self> {
+        // A resumed run did only a part of the work, so no whole run compares with it.
+        if self.is_resumed {
+            return Vec::new();
+        }
         let all = recordings::list().into_iter().filter_map(|path| Self::at(&path));
         let is_earlier =
             |it: &Self| it.command == self.command && it.started < self.started && !it.is_resumed;
@@ -70,6 +74,11 @@ pub(super) fn baseline_path(named: &Path, path: &Path) -> Result<PathBuf, Failur
     let recording = Recording::at(path).ok_or_else(|| {
         Failure::Input("only a recording of `fanview run` or `watch` has a previous run. Name the earlier file".into())
     })?;
+    if recording.is_resumed {
+        return Err(Failure::Input(
+            "this run resumed another, so no previous run compares with it".into(),
+        ));
+    }
     let is_whole = |it: &Recording| Run::open(&it.path).is_ok_and(|(run, _)| run.is_whole());
     recording.earlier().into_iter().rfind(is_whole).map(|it| it.path).ok_or_else(|| {
         Failure::Input("no earlier run of this command in this folder was recorded to its end, so there is none to compare with".into())

@@ -78,7 +78,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     let series = series(args, &file, run, baseline)?;
     let missed = args.gates.missed(run, &series);
     // No trend is shown for just this run and a baseline, since the comparison covers those.
-    let over_time = (series.len() > 1 + usize::from(baseline.is_some())).then(|| series.trend());
+    let over_time = (series.len() > 1 + usize::from(baseline.is_some() && args.files.len() < 2))
+        .then(|| series.trend());
     let blocks = || {
         let is_about_trend = args.files.len() > 1 && baseline.is_none();
         let own = if is_about_trend {

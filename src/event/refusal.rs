@@ -24,7 +24,9 @@ const AFTER_STATUS: [&str; 11] = [
 ];
 /// Phrases that mark a refusal. The message is first put in lower case, with `_` and `-` turned into
 /// spaces.
-const PHRASES: [&str; 12] = [
+const PHRASES: [&str; 14] = [
+    "resourceexhausted",
+    "serviceunavailable",
     "too many requests",
     "toomanyrequests",
     "rate limit",
@@ -70,10 +72,16 @@ pub(crate) fn is_refusal(error: &str) -> bool {
     let prose: Vec<_> = words
         .iter()
         .map(|word| {
-            if is_name(word) {
-                ""
-            } else {
-                word.rsplit('.').find(|it| !it.is_empty()).unwrap_or_default()
+            // Python names an exception with its module, as in `openai.RateLimitError`.
+            let class =
+                word.trim_end_matches(is_punctuation).rsplit('.').next().unwrap_or_default();
+            let is_exception = ["error", "exhausted", "requests", "unavailable"]
+                .iter()
+                .any(|it| class.ends_with(it));
+            match is_name(word) {
+                false => word,
+                true if is_exception && !word.contains("test") && !word.contains('/') => class,
+                true => "",
             }
         })
         .collect();
@@ -81,7 +89,6 @@ pub(crate) fn is_refusal(error: &str) -> bool {
     (0..words.len()).any(is_status)
         || PHRASES.iter().any(|phrase| prose.contains(phrase))
         || words.last().is_some_and(|word| word.trim_matches(is_punctuation) == "overloaded")
-        || words.iter().any(|word| word.contains(".ratelimiterror"))
 }
 
 /// The wait in words such as `Retry-After: 2` or `try again in 1m30s`. A bare number is seconds.

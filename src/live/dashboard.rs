@@ -1,5 +1,6 @@
 //! The dashboard as an `App`. It reads the clock and locks the run, so that the code in `ui` needs neither.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,8 @@ const INSPECTED_EVERY: Duration = Duration::from_millis(500);
 pub(crate) struct Dashboard<'a> {
     live: &'a Arc<Live>,
     errands: Errands,
+    /// Whether the latest frame lacked an answer, and so must not be frozen.
+    awaits_errand: Cell<bool>,
     theme: Theme,
     pub view: View,
     pub baseline: Option<Baseline<'static>>,
@@ -50,6 +53,7 @@ impl<'a> Dashboard<'a> {
         Self {
             live,
             errands: Errands::default(),
+            awaits_errand: Cell::new(false),
             theme,
             view: View::default(),
             baseline: None,
@@ -77,7 +81,10 @@ impl<'a> Dashboard<'a> {
         questions.retain(|(_, answer)| !answer.is_closed());
         let question = questions.first().map(|(question, _)| question.clone());
         drop(questions);
-        let send = |errand| self.errands.send(errand, self.live, self.baseline);
+        let send = |errand| {
+            self.awaits_errand.set(true);
+            self.errands.send(errand, self.live, self.baseline);
+        };
         let subject = Subject {
             run: &state.run,
             feed: state.feed(),
@@ -130,7 +137,7 @@ impl App for Dashboard<'_> {
         self.was_live |= !state.complete;
         self.with_subject(&state, |subject, view| subject.seen_through(view).render(area, buffer));
         let playhead = self.view.playhead;
-        let is_frozen = !playhead.playing && !state.complete && !self.errands.are_awaited();
+        let is_frozen = !self.awaits_errand.take() && !playhead.playing && !state.complete;
         self.frozen = is_frozen.then(|| buffer.clone());
         match playhead.at {
             Some(_) => playhead.playing.then_some(Duration::ZERO),

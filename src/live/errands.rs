@@ -18,7 +18,6 @@ const REST: u32 = 5;
 struct Queue {
     errands: Vec<Errand>,
     has_thread: bool,
-    is_working: bool,
     is_closed: bool,
 }
 
@@ -39,12 +38,6 @@ impl Errands {
                 thread.spawn(move || work(&shared.0, &shared.1, &live, baseline)).is_ok();
         }
         self.0.1.notify_one();
-    }
-
-    /// Whether a first answer to some question is still to come. Refreshes of older answers do not count.
-    pub fn are_awaited(&self) -> bool {
-        let queue = self.0.0.lock();
-        queue.is_working || queue.errands.iter().any(|errand| !errand.is_refresh)
     }
 }
 
@@ -70,9 +63,7 @@ fn work(queue: &Mutex<Queue>, changed: &Condvar, live: &Live, baseline: Option<B
             continue;
         };
         let (errand, began) = (queue.errands.remove(next), Instant::now());
-        queue.is_working = !errand.is_refresh;
         parking_lot::MutexGuard::unlocked(&mut queue, || (errand.work)(&live.read().run, baseline));
-        queue.is_working = false;
         rested = Instant::now() + began.elapsed() * if errand.is_refresh { REST } else { 0 };
         live.news.notify_one();
     }

@@ -1,13 +1,16 @@
 //! Cuts a source into runs of whole lines, and parses those on every core.
 //!
+//! Each thread reads a batch, parses it, waits for the batches before it, and then hands its lines to the
+//! caller itself. Sending the lines to one receiving thread is simpler, but moves them between the cores'
+//! caches, and a recording then takes about a fifth longer to open.
+//!
 //! A batch is whatever one read returned, so a live stream's lines come through at once.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::sync::mpsc;
 use std::thread;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::error::{Fault, describe};
 use super::source::{MOST_BYTES, Source};
@@ -17,8 +20,8 @@ const MOST_PER_LINE: usize = 16 << 20;
 /// A file names its kind within this many bytes.
 const MOST_SNIFFED: usize = 1 << 20;
 const READ_SIZE: usize = 128 << 10;
-/// One thread takes all the parsed lines, and could not keep up with more parsers.
-const MOST_PARSERS: usize = 3;
+/// Handing over is a third of the work, and more threads would only wait for their turn.
+const MOST_THREADS: usize = 4;
 
 /// Parsed lines in file order, each with its line number.
 pub(crate) struct Batch<'a, Line> {
@@ -43,22 +46,22 @@ pub(crate) struct Reader {
     size: Option<u64>,
     /// Ends a line. It is CR only in a log that has no LF.
     newline: u8,
-    /// It came while the start was read, and counts once that has been handed out.
+    /// An error from reading ahead. It is returned once the text before it has been handed out.
     fault: Option<io::Error>,
 }
 
-/// One batch after parsing.
-struct Parsed<Line> {
-    /// Each with its offset among the batch's lines.
-    lines: Vec<(u32, Line)>,
-    /// How many lines the batch had, blank ones included.
-    length: u32,
-    /// `Break` for the source's last batch.
-    flow: ControlFlow<Result<(), Fault>>,
+/// What the threads share to hand over their batches in file order.
+struct Turns<F> {
+    /// The number of the batch whose turn it is.
+    next: usize,
+    /// How many lines the batches before it had.
+    lines: u64,
+    each: F,
+    ending: Option<Result<(), Fault>>,
 }
 
 impl Reader {
-    /// Reads no further than it takes for the kind of file to be `known`, since it may be live.
+    /// Reads only until `known` recognises the kind of file, since a live stream may have no more yet.
     pub fn open(source: Source, known: impl Fn(&[u8]) -> bool) -> io::Result<Self> {
         let (size, text) = (source.size, Box::new(source.into_utf8()?));
         let mut reader =
@@ -93,46 +96,52 @@ impl Reader {
     }
 
     /// Calls `each` with one batch after another, until it has had enough.
-    pub fn each_batch<Line: Send>(
-        mut self,
+    pub fn each_batch<Line>(
+        self,
         parse_line: impl Fn(&str) -> Line + Sync,
-        each: impl FnMut(Batch<'_, Line>) -> ControlFlow<()>,
+        each: impl FnMut(Batch<'_, Line>) -> ControlFlow<()> + Send,
     ) -> Result<(), Fault> {
-        let newline = self.newline;
-        // A thread that waits for more of a stream could not be called off, so only a file gets any.
-        if self.size.is_none_or(|size| size <= READ_SIZE as u64) {
-            let mut bytes = Vec::new();
-            let next = || {
-                let flow = self.cut(&mut bytes);
-                parse(&bytes, newline, &parse_line, flow)
-            };
-            return hand_over(std::iter::repeat_with(next), each);
-        }
-        // Whoever cuts a batch also queues a channel for its result, so the results are taken in file order.
-        let (queue, results) = mpsc::sync_channel(2 * MOST_PARSERS);
-        let reading = Mutex::new(Some((self, queue)));
-        let parser = || {
-            let mut bytes = Vec::new();
-            loop {
-                let (result, receiver) = mpsc::sync_channel(1);
-                let mut reading = reading.lock();
-                let Some((reader, queue)) = &mut *reading else { return };
-                let flow = reader.cut(&mut bytes);
-                if queue.send(receiver).is_err() || flow.is_break() {
-                    *reading = None;
+        // A thread that waits for more of a stream could not be called off.
+        let helpers = self.size.map_or(0, |size| {
+            ((cores::count() as usize).min(MOST_THREADS) - 1).min(size as usize / READ_SIZE)
+        });
+        let (newline, reading) = (self.newline, Mutex::new((Some(self), 0)));
+        let (turns, moved_on) =
+            (Mutex::new(Turns { next: 0, lines: 0, each, ending: None }), Condvar::new());
+        let work = || {
+            let _stop_the_others = OnExit(|| {
+                if thread::panicking() {
+                    turns.lock().ending = Some(Ok(()));
                 }
-                drop(reading);
-                result.send(parse(&bytes, newline, &parse_line, flow)).ok();
+                moved_on.notify_all();
+            });
+            let (mut bytes, mut lines) = (Vec::new(), Vec::new());
+            loop {
+                let (ending, turn) = {
+                    let (reader, taken) = &mut *reading.lock();
+                    let Some(open) = reader else { return };
+                    let ending = open.cut(&mut bytes).break_value();
+                    reader.take_if(|_| ending.is_some());
+                    (ending, std::mem::replace(taken, *taken + 1))
+                };
+                let length = parse(&bytes, newline, &parse_line, &mut lines);
+                let mut turns = turns.lock();
+                moved_on
+                    .wait_while(&mut turns, |turns| turns.next != turn && turns.ending.is_none());
+                if turns.hand_over(&mut lines, length, ending).is_break() {
+                    return;
+                }
+                moved_on.notify_all();
             }
         };
         thread::scope(|scope| {
-            thread::Builder::new().spawn_scoped(scope, parser)?;
-            for _ in 1..MOST_PARSERS.min(cores::count() as usize) {
-                // Without a further parser it only takes longer.
-                thread::Builder::new().spawn_scoped(scope, parser).ok();
+            for _ in 0..helpers {
+                // Without a helper it only takes longer.
+                thread::Builder::new().spawn_scoped(scope, work).ok();
             }
-            hand_over(results.into_iter().map_while(|result| result.recv().ok()), each)
-        })
+            work();
+        });
+        turns.into_inner().ending.unwrap_or(Ok(()))
     }
 
     /// Fills `lines` with whole lines, and at the end with whatever is left.
@@ -181,22 +190,36 @@ impl Reader {
     }
 }
 
-fn hand_over<Line>(
-    batches: impl Iterator<Item = Parsed<Line>>,
-    mut each: impl FnMut(Batch<'_, Line>) -> ControlFlow<()>,
-) -> Result<(), Fault> {
-    let mut first_line = 1;
-    for Parsed { mut lines, length, flow } in batches {
-        match (each(Batch { first_line, lines: lines.drain(..) }), flow) {
-            (ControlFlow::Break(()), _) => break,
-            (_, ControlFlow::Break(Err(Fault::LongLine(_)))) => {
-                return Err(Fault::LongLine(first_line));
-            }
-            (_, ControlFlow::Break(ending)) => return ending,
-            (_, ControlFlow::Continue(())) => first_line += u64::from(length),
+impl<F> Turns<F> {
+    fn hand_over<Line>(
+        &mut self,
+        lines: &mut Vec<(u32, Line)>,
+        length: u32,
+        ending: Option<Result<(), Fault>>,
+    ) -> ControlFlow<()>
+    where
+        F: FnMut(Batch<'_, Line>) -> ControlFlow<()>,
+    {
+        if self.ending.is_none() {
+            let first_line = self.lines + 1;
+            (self.next, self.lines) = (self.next + 1, self.lines + u64::from(length));
+            self.ending = match ((self.each)(Batch { first_line, lines: lines.drain(..) }), ending)
+            {
+                (ControlFlow::Break(()), _) => Some(Ok(())),
+                (_, Some(Err(Fault::LongLine(_)))) => Some(Err(Fault::LongLine(first_line))),
+                (_, ending) => ending,
+            };
         }
+        if self.ending.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
-    Ok(())
+}
+
+struct OnExit<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnExit<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
 }
 
 /// One read, added to `bytes`.
@@ -213,13 +236,13 @@ fn read_more(text: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<usize> {
     read
 }
 
+/// Returns how many lines there were, blank ones included.
 fn parse<Line>(
     bytes: &[u8],
     newline: u8,
     parse_line: impl Fn(&str) -> Line,
-    flow: ControlFlow<Result<(), Fault>>,
-) -> Parsed<Line> {
-    let mut lines = Vec::with_capacity(memchr::memchr_iter(newline, bytes).count() + 1);
+    lines: &mut Vec<(u32, Line)>,
+) -> u32 {
     let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
     let (bytes, mut start, mut count) = (text.as_bytes(), 0, 0);
     for end in memchr::memchr_iter(newline, bytes).chain([bytes.len()]) {
@@ -231,5 +254,5 @@ fn parse<Line>(
         }
         count += u32::from(end < bytes.len());
     }
-    Parsed { lines, length: count, flow }
+    count
 }

@@ -113,7 +113,7 @@ impl Run {
 
     /// Brings fan-outs and timelines up to date, at a cost that follows what was added.
     pub(crate) fn settle(&mut self) {
-        self.sweep.settle(&self.lanes, &self.keys.all);
+        self.sweep.settle(&self.lanes, &self.keys);
         self.cpu.settle();
     }
 
@@ -218,7 +218,7 @@ impl Run {
     }
 
     fn ancestors(&self, key: u32) -> impl Iterator<Item = LaneId> {
-        let parent = |key: u32| self.keys.all[key as usize].parent;
+        let parent = |key: u32| self.keys[key as usize].parent;
         let above = move |&lane: &LaneId| {
             let lane = self.lane(lane);
             lane.seen().then(|| parent(lane.key))?
@@ -235,7 +235,7 @@ impl Run {
             }
             lane
         });
-        self.keys.number(Key { parent, name })
+        self.keys.insert_full(Key { parent, name }).0 as u32
     }
 
     #[inline]

@@ -91,7 +91,7 @@ impl Run {
     }
 
     pub(crate) fn group_name(&self, id: GroupId) -> Option<&str> {
-        self.keys.all[self.group(id).key as usize].name.as_deref()
+        self.keys[self.group(id).key as usize].name.as_deref()
     }
 
     /// A group's lanes that exist by `at`.

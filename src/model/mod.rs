@@ -212,7 +212,7 @@ impl Run {
     /// Whether it is of a command under `fanview watch`.
     pub(crate) fn is_watched(&self) -> bool {
         self.lanes.first().is_some_and(|lane| {
-            lane.main && self.keys.all[lane.key as usize].name.as_deref() == Some(WATCHED_COMMAND)
+            lane.main && self.keys[lane.key as usize].name.as_deref() == Some(WATCHED_COMMAND)
         })
     }
 

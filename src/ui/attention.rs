@@ -67,13 +67,18 @@ impl Attention {
         let retrying =
             alike(run, retrying.iter().filter_map(reason)).iter().map(Pin::from).collect();
         let mut long: Vec<_> =
-            long.filter(|&lane| failed.iter().all(|pin| pin.lane != lane)).take(1000).collect();
+            long.filter(|&lane| failed.iter().all(|pin| pin.lane != lane)).collect();
 
         // A name takes far less room than a row. Pin only as many long lanes as leave room to name the
         // rest.
         let name_width = |&lane: &LaneId| run.lane(lane).label.len().min(LONGEST_NAME) + 8;
         let rows_for = |lanes: &[LaneId]| {
-            lanes.iter().map(name_width).sum::<usize>().div_ceil(usize::from(columns.max(40)) - 10)
+            lanes
+                .iter()
+                .take(1000)
+                .map(name_width)
+                .sum::<usize>()
+                .div_ceil(usize::from(columns.max(40)) - 10)
         };
         let left = most.saturating_sub(failed.len() + stuck.len());
         let has_room = |&pinned: &usize| pinned + rows_for(&long[pinned..]) <= left;

@@ -64,10 +64,11 @@ impl Columns {
         let indent = if mode == Mode::Overview { 0 } else { 2 * run.deepest().min(4) };
         let wanted =
             (run.longest_label() + indent + mode.label_margin(run.lane_count())).min(48) as u16;
-        let label_width = wanted.max(14).min(total * 3 / 10);
+        let label_width = wanted.max(14).min((u32::from(total) * 3 / 10) as u16);
         let bars = GUTTER + label_width + 1;
         // The bars keep at least half of what the labels leave.
-        let (mut spare, mut widths) = (total.saturating_sub(bars + 2) * 45 / 100, Vec::new());
+        let (mut spare, mut widths) =
+            ((u32::from(total.saturating_sub(bars + 2)) * 45 / 100) as u16, Vec::new());
         // A row of slots or of the overview stands for many branches, so it has no columns for the change
         // against the baseline or for counters.
         let (baseline, counters) =

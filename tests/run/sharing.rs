@@ -72,8 +72,9 @@ fn many_brief_jobs_at_once_gain_about_what_the_cores_can_give_and_get_no_advice_
 fn a_wait_for_a_core_behind_a_wrapper_shows_before_any_job_has_ended() {
     let (desk, cores) = (Desk::new(), std::thread::available_parallelism().unwrap().get());
     desk.write("items", "spin\n".repeat(4 * cores));
-    let mut run =
-        desk.start("$F run -j0 --record log --shell -- '(while :; do :; done); : {}' < items");
+    // At the lowest priority, the jobs take only what the other tests leave of the cores.
+    let job = r#"'nice -n 19 sh -c "while :; do :; done"; : {}'"#;
+    let mut run = desk.start(&format!("$F run -j0 --record log --shell -- {job} < items"));
     crate::pty::wait_for("a finding about cores", || {
         desk.shell("$F report log").out.contains("competed for")
     });

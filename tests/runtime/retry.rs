@@ -113,3 +113,12 @@ async fn a_nested_fan_out_counts_its_own_attempts() {
 
     assert_eq!(run.await.unwrap(), [[1]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_that_only_sounds_like_a_closed_budget_is_retried() {
+    let starting = fan_out([1]).retry(Retry::exponential(2)).run(async |n| {
+        anyhow::ensure!(fanview::branch::attempt() > 1, "container was not started: no room");
+        Ok(n)
+    });
+    assert_eq!(starting.await.unwrap(), [1]);
+}

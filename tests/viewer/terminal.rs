@@ -400,3 +400,11 @@ fn random_keys_and_resizes_break_no_view() {
         );
     }
 }
+
+#[test]
+fn a_watch_error_has_the_source_of_the_error_inside_it() {
+    use std::error::Error;
+    let cause = anyhow::anyhow!("disk full").context("cannot save");
+    let error = fanview::WatchError::Run(fanview::NodeError::other(cause));
+    assert_eq!(error.source().map(ToString::to_string).as_deref(), Some("disk full"));
+}

@@ -196,6 +196,7 @@ fn a_number_or_a_word_is_a_refusal_only_where_it_could_be_a_status() {
         "503 Service Unavailable",
         "exit status 22: curl: (22) The requested URL returned error: 503",
         "openai.RateLimitError: slow down",
+        "google.api_core.exceptions.ResourceExhausted",
         "Rate limit reached",
         "overloaded_error",
         "Error: Overloaded",

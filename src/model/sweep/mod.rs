@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::group::{Group, GroupId};
-use super::ids::Key;
+use super::ids::Keys;
 use super::lane::{Lane, LaneId};
 use super::state::{Blocker, Condition, ConditionChange, State};
 use super::timeline::Timeline;
@@ -121,7 +121,7 @@ impl Sweep {
         self.actions[..self.swept].partition_point(|timed| timed.t <= stale_after)
     }
 
-    pub fn settle(&mut self, lanes: &[Lane], keys: &[Key]) {
+    pub fn settle(&mut self, lanes: &[Lane], keys: &Keys) {
         let Some(stale_after) = self.stale_after.take() else {
             return;
         };

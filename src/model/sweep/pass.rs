@@ -3,7 +3,7 @@ use smallvec::SmallVec;
 use super::{Action, Place, Sweep};
 use crate::event::{Grouping, Time};
 use crate::model::group::{Group, GroupId};
-use crate::model::ids::Key;
+use crate::model::ids::Keys;
 use crate::model::lane::{Lane, LaneId};
 use crate::model::state::{Blocker, ConditionChange, State};
 use crate::model::timeline::{Change, Timeline};
@@ -12,14 +12,14 @@ use crate::model::timeline::{Change, Timeline};
 pub(super) struct Pass<'a> {
     sweep: &'a mut Sweep,
     lanes: &'a [Lane],
-    keys: &'a [Key],
+    keys: &'a Keys,
     index: u32,
     t: Time,
     undoing: bool,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(sweep: &'a mut Sweep, lanes: &'a [Lane], keys: &'a [Key], index: usize) -> Self {
+    pub fn new(sweep: &'a mut Sweep, lanes: &'a [Lane], keys: &'a Keys, index: usize) -> Self {
         let t = sweep.actions[index].t;
         Self { sweep, lanes, keys, index: index as u32, t, undoing: false }
     }

@@ -134,7 +134,7 @@ fn poll_watched<F: Future>(
     let ended = lane.sink.now();
     stall::note_poll_ended(lane.run, ended);
     if let Some(began) = came_from_tokio_at {
-        stall::note_hold(lane.run, began, ended, lane.id().is_some());
+        stall::note_blocking(lane.run, began, ended, lane.id().is_some());
     }
     if let Some(outcome) = outcome {
         lane.readiness.ran_until(ended);

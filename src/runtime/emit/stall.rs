@@ -36,7 +36,7 @@ struct BlockedStretch {
 }
 
 thread_local! {
-    static HOLD: Cell<Option<BlockedStretch>> = const { Cell::new(None) };
+    static BLOCKED: Cell<Option<BlockedStretch>> = const { Cell::new(None) };
     /// A run, and when this thread's last poll of it ended.
     static LAST_POLL: Cell<(u64, Time)> = const { Cell::new((0, Time::MIN)) };
 }
@@ -52,32 +52,32 @@ pub fn last_poll_ended(run: u64) -> Time {
     }
 }
 
-fn hold_just_before(run: u64, now: Time) -> Option<BlockedStretch> {
+fn blocking_just_before(run: u64, now: Time) -> Option<BlockedStretch> {
     // The allowed gap grows with the stretch, because the system is more likely to preempt a thread that
     // has been busy for long.
-    HOLD.get().filter(|hold| {
+    BLOCKED.get().filter(|hold| {
         hold.run == run && now - hold.until <= NEVER_IDLE + (hold.until - hold.since).scaled(0.05)
     })
 }
 
 /// Records a poll that tokio made directly as a blocked stretch. Tokio may poll several spawned tasks in a
 /// row without checking its timers, so such polls are merged into one stretch.
-pub fn note_hold(run: u64, since: Time, until: Time, spawned: bool) {
-    let earlier = hold_just_before(run, since)
+pub fn note_blocking(run: u64, since: Time, until: Time, spawned: bool) {
+    let earlier = blocking_just_before(run, since)
         .filter(|hold| (spawned || hold.spawned) && hold.polls < MOST_POLLS);
     let (since, polls) = earlier.map_or((since, 1), |hold| (hold.since, hold.polls + 1));
-    HOLD.set(Some(BlockedStretch { run, since, until, polls, spawned }));
+    BLOCKED.set(Some(BlockedStretch { run, since, until, polls, spawned }));
 }
 
 /// The time from which a branch counts as ready if tokio wakes it `now`: the start of the blocked stretch
 /// that has just ended, if there is one, and otherwise `now`.
 pub fn backdate(run: u64, now: Time) -> Time {
-    let Some(hold) = hold_just_before(run, now) else {
+    let Some(hold) = blocking_just_before(run, now) else {
         return now;
     };
     // The stretch is extended to now, since delivering thousands of late wakes takes time too. Setting
     // `polls` to its maximum makes the next poll start a new stretch.
-    HOLD.set(Some(BlockedStretch { until: now, polls: MOST_POLLS, ..hold }));
+    BLOCKED.set(Some(BlockedStretch { until: now, polls: MOST_POLLS, ..hold }));
     hold.since
 }
 

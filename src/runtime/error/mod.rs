@@ -34,7 +34,11 @@ pub enum Interruption {
 /// Whether the work failed because a call inside it met a closed budget. This searches the message and does
 /// not downcast, because `anyhow` hides the error's type.
 pub(super) fn was_not_started(error: &(dyn std::error::Error + 'static)) -> bool {
-    describe(error).contains(&Interruption::NotStarted(String::new()).to_string())
+    let (message, words) = (describe(error), Interruption::NotStarted(String::new()).to_string());
+    // The words must follow one of the runtime's own places, or "container was not started: …" would match.
+    message.split_once(&words).is_some_and(|(place, _)| {
+        place.is_empty() || place.ends_with("` ") || place.ends_with("a call ")
+    })
 }
 
 impl Interruption {

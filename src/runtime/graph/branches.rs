@@ -74,13 +74,12 @@ impl OpenFanOut {
             let shared = Arc::new(shared);
             let launch = |Launch { index, item, lane }| {
                 let shared = shared.clone();
-                lane.spawn(async move { shared.outcome(index, item).await })
+                lane.spawn(async move { shared.run_steps(index, item).await })
             };
             shared.schedule(&mut self.scheduler, settings, launch).await
         } else {
-            let launch = |outcome: Launch<Cursor>| {
-                outcome.lane.run(shared.outcome(outcome.index, outcome.item))
-            };
+            let launch =
+                |start: Launch<Cursor>| start.lane.run(shared.run_steps(start.index, start.item));
             shared.schedule(&mut self.scheduler, settings, launch).await
         };
         match ending {
@@ -138,7 +137,7 @@ impl Shared {
     ///
     /// Every running branch stores one of these futures, so few variables are kept alive across the await.
     #[allow(clippy::manual_async_fn, reason = "that would store the arguments twice")]
-    fn outcome(
+    fn run_steps(
         &self,
         index: usize,
         mut cursor: Cursor,
@@ -147,9 +146,11 @@ impl Shared {
             let has_turn = self.takes_turns(&cursor);
             for _ in 0..STEPS_IN_A_ROW {
                 let step = {
-                    let piece = Attempted { branch: index, partial: cursor.has_moved() };
+                    let attempted = Attempted { branch: index, partial: cursor.has_moved() };
                     match self.table.get(cursor.node) {
-                        Ok(entry) => Step::enter(entry, &*cursor.input, &self.policy, Some(piece)),
+                        Ok(entry) => {
+                            Step::enter(entry, &*cursor.input, &self.policy, Some(attempted))
+                        }
                         Err(error) => return StepOutcome::failed(error),
                     }
                 };

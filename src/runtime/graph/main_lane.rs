@@ -184,7 +184,7 @@ impl Progress {
             Action::Finish(output) => match output.downcast() {
                 Ok(output) => return Ok(TaskRunOutcome::Completed(*output)),
                 Err(_) => TaskError::TypeError(format!(
-                    "`{label}` finished with something else than a `{}`; \
+                    "`{label}` finished with something other than a `{}`; \
                      use this task's own `transitions_to_finish`",
                     std::any::type_name::<Output>()
                 )),

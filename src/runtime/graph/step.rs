@@ -35,21 +35,21 @@ pub struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    /// Reports that the current lane enters the node, and returns the step to await. `piece` says which
+    /// Reports that the current lane enters the node, and returns the step to await. `attempted` says which
     /// branch the step belongs to, and is `None` on the main lane.
     #[inline]
     pub fn enter(
         entry: &'a Entry,
         input: &'a AnyValue,
         policy: &'a Policy<NodeError>,
-        piece: Option<Attempted>,
+        attempted: Option<Attempted>,
     ) -> Self {
         if let Some(lane) = emit::current() {
             let node = entry.label.clone();
             lane.send(|branch| Kind::Step { branch, node });
         }
         let step = Self::plain(entry, input);
-        if policy.is_plain() { step } else { step.under(policy, piece) }
+        if policy.is_plain() { step } else { step.under(policy, attempted) }
     }
 
     #[inline]
@@ -58,7 +58,7 @@ impl<'a> Step<'a> {
     }
 
     /// Adds the policy's span, timeout and retries.
-    fn under(mut self, policy: &'a Policy<NodeError>, piece: Option<Attempted>) -> Self {
+    fn under(mut self, policy: &'a Policy<NodeError>, attempted: Option<Attempted>) -> Self {
         let (entry, input) = (self.entry, self.input);
         let attempt = move || {
             Self::plain(entry, input).map(|transition| match transition.action {
@@ -68,7 +68,7 @@ impl<'a> Step<'a> {
         };
         self.rest = Some(Box::pin(
             policy
-                .run(&entry.label, piece, attempt)
+                .run(&entry.label, attempted, attempt)
                 .map(|result| result.unwrap_or_else(Transition::error)),
         ));
         self

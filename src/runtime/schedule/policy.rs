@@ -74,22 +74,22 @@ impl<E> Policy<E> {
         self.plain && !tracing::span_enabled!(target: SPAN_TARGET, Level::INFO)
     }
 
-    /// Calls `work` once for each attempt, inside a tracing span. `piece` says which branch the work
+    /// Calls `work` once for each attempt, inside a tracing span. `attempted` says which branch the work
     /// belongs to, and is `None` on a main lane.
     pub fn run<T, Fut: Future<Output = Result<T, E>>, Work: FnMut() -> Fut>(
         &self,
         node: &str,
-        piece: Option<Attempted>,
+        attempted: Option<Attempted>,
         work: Work,
     ) -> impl Future<Output = Result<T, BoxError>> {
-        let branch = piece.map(|piece| piece.branch);
+        let branch = attempted.map(|attempted| attempted.branch);
         let span = tracing::info_span!(target: SPAN_TARGET, "step", node, branch);
-        self.retrying(piece.unwrap_or_default(), work).instrument(span)
+        self.retrying(attempted.unwrap_or_default(), work).instrument(span)
     }
 
     async fn retrying<T, Fut: Future<Output = Result<T, E>>>(
         &self,
-        piece: Attempted,
+        attempted: Attempted,
         mut work: impl FnMut() -> Fut,
     ) -> Result<T, BoxError> {
         // `counted` is how many failures have used up an attempt. `excused` is how many have not, because
@@ -97,7 +97,9 @@ impl<E> Policy<E> {
         let (mut counted, mut excused, mut demand) = (0, 0, None);
         loop {
             let admitted = match &self.admission {
-                Some(it) if let Some(admitted) = it.take_prepared(piece.branch) => Some(admitted),
+                Some(it) if let Some(admitted) = it.take_prepared(attempted.branch) => {
+                    Some(admitted)
+                }
                 // Boxed, so that this wait does not enlarge the future in fan-outs that have no admission.
                 Some(it) => Some(Box::pin(self.unless_stopped(it.enter(demand.take()))).await?),
                 None => None,
@@ -145,9 +147,10 @@ impl<E> Policy<E> {
                 // The backoff is kept short after a refusal that the automatic limit caused, because the
                 // limit already delays the next start.
                 let backoffs = if is_excused { (excused - 1).min(2) } else { counted };
-                let delay = asked.unwrap_or_else(|| retry.backoff_after(piece.branch, backoffs));
+                let delay =
+                    asked.unwrap_or_else(|| retry.backoff_after(attempted.branch, backoffs));
                 if let Some(lane) = branch::current() {
-                    lane.report_retry(describe(&*cause), delay, piece.partial);
+                    lane.report_retry(describe(&*cause), delay, attempted.partial);
                 }
                 delay
             };

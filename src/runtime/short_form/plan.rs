@@ -210,8 +210,8 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
             };
             (self.work)(item.expect("without retries there is one attempt"))
         };
-        let piece = Attempted { branch: index, partial: false };
-        self.policy.run(&self.name, Some(piece), attempt)
+        let attempted = Attempted { branch: index, partial: false };
+        self.policy.run(&self.name, Some(attempted), attempt)
     }
 
     /// Drains the fan-out after a result could not be saved. Further results would be paid for and then

@@ -126,6 +126,8 @@ impl View {
     pub(super) fn go_to(&mut self, target: Target, subject: Subject<'_>, body: Rect) {
         (self.page, self.filter, self.sort) = Default::default();
         let lane = match target {
+            // The finding may be older than a late event that has removed its fan-out.
+            Target::FanOut(group) if group.index() >= subject.run.group_count() => None,
             Target::FanOut(group) => subject.run.group(group).lanes.first().copied(),
             Target::Lane(lane) => Some(lane),
             Target::Longest(lane) => {

@@ -12,7 +12,7 @@ use super::keys::{Action, Key, Order, Steering};
 use super::layout::Frame;
 use super::view::{Page, Topic, View};
 use crate::model::{LaneId, State};
-use crate::report::{history, printable, to_text};
+use crate::report::{history, printable, report, to_text};
 
 /// Terminals refuse much more than this for the clipboard.
 const MOST_COPIED: usize = 70_000;
@@ -135,7 +135,10 @@ impl View {
                 entries.iter().map(|entry| entry.to_text(scene.run)).collect()
             }
             Some(Topic::Help) => return None,
-            Some(Topic::Why) | None => to_text(&scene.report()?, 100),
+            Some(Topic::Why) | None => {
+                // A frame's report may be late or out of date, and a copy must be neither.
+                to_text(&report(scene.run, scene.at, &[], subject.baseline), 100)
+            }
         };
         let cut = text.ceil_char_boundary(text.len().saturating_sub(MOST_COPIED));
         text.drain(..cut);
