@@ -72,3 +72,42 @@ fn bad_lines_are_told_of_and_a_lane_that_is_left_open_is_cancelled() {
     );
     assert_eq!((ran.code, desk.shell("$F report log").err.as_str()), (Some(0), ""));
 }
+
+/// A line with fields of the right names, whose values may be anything, and which may be damaged.
+fn random_line(random: &mut fastrand::Rng) -> Vec<u8> {
+    const EVENTS: &str = "queue start start finish finish retry join fan_out limit step pause wait resume stall label count output usage forecast earlier span begin end";
+    const FIELDS: &str = "t pid parent group label main status error backoff length node text limit budget counters span cpu held inferred resourceSpans";
+    const VALUES: &str = r#"0 1 2 3 0.001 -1 1e10 1800000000 18446744073709551615 "a" "failed" "\u001b[2J" true null [] {"id":"1","end":1} [{"scopeSpans":[{"spans":[{"spanId":"01"}]}]}]"#;
+    let mut pick =
+        |words: &'static str| random.choice(words.split(' ').collect::<Vec<_>>()).unwrap();
+    let mut line =
+        format!(r#"{{"event":"{}","branch":{}"#, pick(EVENTS), pick(r#"1 2 3 4 5 "a" "b" null"#));
+    for _ in 0..pick("0 0 1 2 4").parse().unwrap() {
+        line += &format!(r#","{}":{}"#, pick(FIELDS), pick(VALUES));
+    }
+    let mut line = (line + "}\n").into_bytes();
+    if random.u8(..20) == 0 {
+        let place = random.usize(..line.len());
+        line[place] = random.u8(..);
+    }
+    line
+}
+
+/// `ROUNDS=500` tries more seeds.
+#[test]
+fn random_events_from_inside_change_neither_the_exit_status_nor_the_runs_length() {
+    let desk = Desk::new();
+    for seed in 0..std::env::var("ROUNDS").map_or(6, |rounds| rounds.parse().unwrap()) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        desk.write("lines", (0..150).flat_map(|_| random_line(&mut random)).collect::<Vec<_>>());
+        let script = r#"-- sh -c 'cat lines >> "$FANVIEW_EVENTS"'"#;
+        let command = if seed % 2 == 0 {
+            format!("watch --record log {script}")
+        } else {
+            format!("run --record log {script} ::: a")
+        };
+        let ran = desk.shell(&format!("rm -f log; $F {command} && $F snapshot log --keys w"));
+        assert!(ran.code == Some(0) && !ran.err.contains("panicked"), "seed {seed}: {}", ran.err);
+        assert!(desk.report("log")["wall"].as_f64() < Some(600.0), "seed {seed}: {}", ran.err);
+    }
+}

@@ -96,8 +96,11 @@ fn a_secret_or_a_prompt_never_becomes_a_label_or_reaches_a_log() {
     let mut spans = [1, 2].map(|id| otlp_span(&(id, 0, "call", 0, 2)));
     for (span, word) in spans.iter_mut().zip(["hunter2", "hunter3"]) {
         let url = format!("https://me:{word}@api.test/v1?key={word}");
+        let (bare, jdbc) =
+            (format!("me:{word}@db/{word:.1}"), format!("jdbc:x://db;password={word}"));
+        let urls = [("url.full", url.as_str()), ("db.url", &bare), ("jdbc.url", &jdbc)];
         span["attributes"] =
-            attributes(&[("api_key", word), ("gen_ai.prompt", word), ("url.full", &url)]);
+            attributes(&[&[("api_key", word), ("gen_ai.prompt", word)], &urls[..]].concat());
     }
     let log = fanview_on(otlp(spans).to_string(), &["export", "--format", "log"]);
     assert!(log.out.contains("call") && !log.out.contains("hunter"), "{}{}", log.out, log.err);
