@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::failure::Failure;
+use super::failure::{Failure, tell};
 use super::recordings;
 use crate::model::Run;
+use crate::shell::folder_checksum;
 
 /// The value of `--baseline` that stands for the latest earlier recording of the same command.
 pub(super) const PREVIOUS: &str = "previous";
@@ -39,7 +40,7 @@ impl Recording {
             path: path.into(),
             started: header["started"].as_f64()?,
             command: ["event", "command", "folder"].map(|field| heading[field].clone()),
-            is_resumed: heading.get("resumes").is_some(),
+            is_resumed: heading.get("resumes").or(heading.get("continues")).is_some(),
         })
     }
 
@@ -79,8 +80,21 @@ pub(super) fn baseline_path(named: &Path, path: &Path) -> Result<PathBuf, Failur
             "this run resumed another, so no previous run compares with it".into(),
         ));
     }
-    let is_whole = |it: &Recording| Run::open(&it.path).is_ok_and(|(run, _)| run.is_whole());
+    let (run, _) = Run::open(path)?;
+    let is_whole = |it: &Recording| {
+        Run::open(&it.path).is_ok_and(|(other, _)| other.is_whole() && other.is_as_large_as(&run))
+    };
     recording.earlier().into_iter().rfind(is_whole).map(|it| it.path).ok_or_else(|| {
-        Failure::Input("no earlier run of this command in this folder was recorded to its end, so there is none to compare with".into())
+        Failure::Input("no earlier run of this command in this folder was of this size and went on to its end, so there is none to compare with".into())
     })
+}
+
+/// The newest recording that was made in the current folder.
+pub(super) fn latest_in_this_folder() -> Option<PathBuf> {
+    let here = Value::from(folder_checksum());
+    let is_here = |path: &PathBuf| Recording::at(path).is_some_and(|it| it.command[2] == here);
+    recordings::list()
+        .into_iter()
+        .find(is_here)
+        .inspect(|path| tell("latest run", &path.display().to_string()))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::failure::tell;
 use super::input::parse_time;
 use crate::event::{Status, Time};
 use crate::model::{Branches, Run, Series};
@@ -28,6 +29,7 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Why the latest run of the `series` fails `--max-slowdown`, if it does. `most` is that percentage.
+/// A run that passes gets a line on stderr, so that the user sees what was compared.
 fn slowdown(series: &Series, wall: Time, most: f64) -> Option<String> {
     let Some(slowdown) = series.slowdown() else {
         return Some("no earlier run went on to its end, so the slowdown is not known".into());
@@ -37,20 +39,32 @@ fn slowdown(series: &Series, wall: Time, most: f64) -> Option<String> {
         1 => "the earlier run's".into(),
         runs => format!("{runs} earlier runs' usual"),
     };
-    (percent > most && wall > slowdown.within_noise).then(|| {
-        let (wall, usual) = (duration(wall), duration(slowdown.usual));
-        format!(
-            "the wall time is {wall}, {:.1}% above {earlier} {usual}; the maximum is {most}%",
-            (percent * 10.0).ceil() / 10.0
-        )
-    })
+    let (within_noise, wall, usual) =
+        (wall <= slowdown.within_noise, duration(wall), duration(slowdown.usual));
+    let change = format!(
+        "{:.1}% {}",
+        (percent.abs() * 10.0).ceil() / 10.0,
+        if percent < 0.0 { "below" } else { "above" }
+    );
+    let comparison = format!("the wall time is {wall}, {change} {earlier} {usual}");
+    if percent > most && !within_noise {
+        return Some(format!("{comparison}; the maximum is {most}%"));
+    }
+    let excuse = (percent > most)
+        .then(|| format!(", but noise could explain up to {}", duration(slowdown.within_noise)));
+    tell("slowdown", &(comparison + &excuse.unwrap_or_default()));
+    None
 }
 
 impl Gates {
+    pub fn are_set(&self) -> bool {
+        self.min_speedup.is_some() || self.max_wall.is_some() || self.max_slowdown.is_some()
+    }
+
     /// A sentence for each gate that `run` fails. `series` must end with `run`. Figures have more digits
     /// than elsewhere, since a rounded figure could seem to pass the gate.
     pub fn missed(&self, run: &Run, series: &Series) -> Vec<String> {
-        if self.min_speedup.is_none() && self.max_wall.is_none() && self.max_slowdown.is_none() {
+        if !self.are_set() {
             return Vec::new();
         }
         let (progress, branches) = (run.progress(run.end()), Branches::from(&run.tally(run.end())));

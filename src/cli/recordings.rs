@@ -11,7 +11,7 @@ use etcetera::BaseStrategy;
 
 use super::failure::{Failure, tell};
 use crate::log::is_being_written;
-use crate::shell::{Ledgers, checksum};
+use crate::shell::{Ledgers, checksum, folder_checksum};
 
 const MOST_RUNS: usize = 50;
 const MOST_BYTES: u64 = 512 << 20;
@@ -41,10 +41,9 @@ pub(super) fn path_of(run: &str) -> PathBuf {
 /// The log line that identifies a watched command and its folder, so that later runs can find the earlier
 /// ones. It holds only a checksum, since arguments may be secrets.
 pub(super) fn watched_preamble(command: &[OsString]) -> String {
-    let folder = std::env::current_dir().unwrap_or_default().into_os_string();
-    let words: Vec<_> =
-        [&folder].into_iter().chain(command).map(|word| word.as_encoded_bytes()).collect();
-    format!("{{\"event\":\"watched\",\"command\":{}}}\n", checksum(&words.join(&0)))
+    let (command, folder) =
+        (checksum(command.join("\0".as_ref()).as_encoded_bytes()), folder_checksum());
+    format!("{{\"event\":\"watched\",\"command\":{command},\"folder\":{folder}}}\n")
 }
 
 /// A name that no other run has, and that sorts by time.

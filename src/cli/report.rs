@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::earlier::{PREVIOUS, Recording};
+use super::earlier::{PREVIOUS, Recording, latest_in_this_folder};
 use super::failure::{Failure, Outcome, print, tell};
 use super::gates::Gates;
 use super::input::{open_with_baseline, stdout_width, warn, write_result};
@@ -72,7 +72,10 @@ struct Worded {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let file = named_or_latest(args.files.last().map(PathBuf::as_path))?;
+    // Two jobs in different folders must not be gated by each other's runs.
+    let here =
+        (args.files.is_empty() && args.gates.are_set()).then(latest_in_this_folder).flatten();
+    let file = named_or_latest(args.files.last().or(here.as_ref()).map(PathBuf::as_path))?;
     let (run, baseline) = open_with_baseline(&file, args.baseline.as_deref(), &args.selection)?;
     let limits: Vec<_> = args.limit.iter().map(|limit| limit.get()).collect();
     let series = series(args, &file, run, baseline)?;
@@ -149,7 +152,11 @@ fn series(
         let is_small =
             |path: &Path| path.metadata().is_ok_and(|file| file.len() <= LARGEST_UNASKED);
         for earlier in recording.earlier().iter().filter(|it| is_gated || is_small(&it.path)) {
-            Run::open(&earlier.path).map(|(run, _)| series.add(earlier.name(), &run)).ok();
+            if let Some((other, _)) =
+                Run::open(&earlier.path).ok().filter(|it| it.0.is_as_large_as(run))
+            {
+                series.add(earlier.name(), &other);
+            }
         }
         name = recording.name();
     }

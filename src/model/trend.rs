@@ -138,6 +138,12 @@ impl Run {
             status == Some(Status::Failed) && self.tally(self.end()).count(State::Cancelled) > 0;
         !(status == Some(Status::Cancelled) || gave_up || self.is_cut_short() || self.is_going_on())
     }
+
+    /// Whether the runs are of a size. One item that was tried by hand does not compare with the whole list.
+    pub(crate) fn is_as_large_as(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|run| u64::from(run.tally(run.end()).total()));
+        own <= 2 * other && other <= 2 * own
+    }
 }
 
 impl Series {
@@ -218,6 +224,11 @@ impl Series {
         // Noise is measured between neighbouring runs, because a plain deviation would count a lasting change
         // as noise.
         let seen = mean(walls.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0)).sqrt();
+        // Earlier runs that were slow for a reason would hide the next such run. The quick ones show the noise
+        // too, with a margin for being only half of them.
+        let quick: Vec<_> =
+            walls.iter().filter(|&&wall| wall < usual).map(|wall| (usual - wall).powi(2)).collect();
+        let seen = seen.min(1.5 * mean(quick.into_iter()).sqrt());
         let noise = seen.max(self.wall_noise(self.branch_noise()))
             * (1.0 + 1.0 / walls.len() as f64).sqrt();
         let time = |log: f64| Time::from_micros(log.exp().round() as i64);

@@ -104,7 +104,16 @@ impl Narrator {
                     duration(length),
                     duration(usual)
                 );
-                doing(run, id, now)
+                let innermost = innermost_running(run, id, now);
+                if innermost != id {
+                    write!(
+                        text,
+                        ". It is in {}",
+                        short_label(run, &run.lane(innermost).label, 200)
+                    )
+                    .ok();
+                }
+                doing(run, innermost, now)
                     .map(|doing| write!(text, ". Latest: {}", printable(&doing, 200)));
                 lines += &line(run, now, "stuck?", &text);
             }
@@ -128,4 +137,16 @@ impl Narrator {
 
 fn line(run: &Run, at: Time, word: &str, text: &str) -> String {
     format!("[{:>7.1}s] {word:<9} {text}\n", (at - run.start()).secs())
+}
+
+/// The lane itself, or the one deepest inside it that is still running.
+fn innermost_running(run: &Run, lane: LaneId, at: Time) -> LaneId {
+    let running_child = |&parent: &LaneId| {
+        let children =
+            run.groups_in(Some(parent), at).iter().flat_map(|&group| run.members(group, at));
+        children.copied().find(|&child| {
+            run.lane(child).started(at).is_some() && run.lane(child).finished(at).is_none()
+        })
+    };
+    std::iter::successors(Some(lane), running_child).last().unwrap_or(lane)
 }

@@ -34,7 +34,7 @@ pub(crate) use headroom::Headroom;
 pub(crate) use items::{Item, Items, Layout, List, Origin, without_secrets};
 pub(crate) use results::{Repeats, Results};
 pub(crate) use resume::{
-    Account, Busy, Claim, Earlier, Heading, Identity, Ledger, Ledgers, checksum,
+    Account, Busy, Claim, Earlier, Heading, Identity, Ledger, Ledgers, checksum, folder_checksum,
 };
 pub(crate) use spool::Spool;
 pub(crate) use template::{Syntax, Template};

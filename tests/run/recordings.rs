@@ -190,3 +190,21 @@ fn a_label_leaves_out_the_password_and_the_key_of_a_url() {
     assert!(ran.code == Some(0) && !ran.err.contains("hunter"), "{}", ran.err);
     assert_has(&ran.err, &["https://me:…@api.test/a?page=3&api_key=…"]);
 }
+
+#[test]
+fn a_gate_passes_over_other_folders_resumed_runs_and_single_items() {
+    let desk = Desk::new();
+    let job = "--shell -- 'sleep $(cat time); : {}' :::";
+    desk.shell(&format!(
+        "echo 0 > time; $F run -j4 {job} a b c d; $F run --resume {job} a b c d e f g"
+    ));
+    desk.shell(&format!("echo 2 > time; $F run {job} a; $F run -j4 {job} a b c d"));
+    desk.shell("mkdir other; cd other; $F run -- true ::: a");
+    let gated = desk.shell("$F report --max-slowdown 20%");
+    assert!(
+        gated.code == Some(1) && gated.err.contains("above the earlier run's"),
+        "{}",
+        gated.err
+    );
+    assert_has(&gated.out, &["The last 2 runs"]);
+}

@@ -75,6 +75,9 @@ fn a_real_slowdown_trips_the_gate_against_a_history_or_one_baseline() {
     assert_eq!([gated(1.1).code, gated(1.35).code], [Some(0), Some(1)]);
     assert_has(&gated(1.35).err, &["above 6 earlier runs' usual", "the maximum is 20%"]);
 
+    let twice = (0..7).map(|seed| run(seed, if seed < 5 { 1.0 } else { 1.5 }));
+    assert_eq!(report_on(twice, &["--max-slowdown", "20%"]).code, Some(1));
+
     let baseline = run(0, 1.0).file();
     let options = ["--baseline", &text_of(&baseline), "--max-slowdown", "20%"];
     assert_eq!(report_on([run(1, 1.35)].into_iter(), &options).code, Some(1));

@@ -400,3 +400,14 @@ fn any_log_gets_figures_that_are_numbers_and_add_up() {
         assert!(!crate::support::screen(&run, "w").contains("NaN"), "seed {seed}");
     }
 }
+
+#[test]
+fn steps_that_followed_one_another_inside_a_branch_get_no_advice_to_overlap() {
+    let mut log = Log::new();
+    log.start(0.0, "agent");
+    for (step, from) in [("plan", 0.0), ("research", 2.0), ("answer", 4.0)] {
+        log.event(from, "start", step, json!({"parent": "agent"})).finish(from + 2.0, step);
+    }
+    let text = report(log.finish(6.0, "agent"));
+    assert!(text.contains("research") && !text.contains("would become"), "{text}");
+}

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use super::failure::Outcome;
 use super::input::{load, write_result};
+use super::recordings::named_or_latest;
 use crate::event::{Event, Kind};
 use crate::log::header;
 use crate::model::Run;
@@ -22,8 +23,8 @@ Examples:
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An event log or a trace, or - for standard input
-    file: PathBuf,
+    /// An event log or a trace, or - for standard input [default: the latest `fanview run` or `watch`]
+    file: Option<PathBuf>,
     /// What to write
     #[arg(long)]
     format: Format,
@@ -45,10 +46,9 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> Outcome {
-    let mut events = Vec::new();
-    let run =
-        load(&args.file, &args.selection, (args.format == Format::Log).then_some(&mut events))?;
-    write_result(args.output.as_deref(), &[&args.file], |out| match args.format {
+    let (file, mut events) = (named_or_latest(args.file.as_deref())?, Vec::new());
+    let run = load(&file, &args.selection, (args.format == Format::Log).then_some(&mut events))?;
+    write_result(args.output.as_deref(), &[&file], |out| match args.format {
         Format::Chrome => chrome::write(run, out),
         Format::Csv => table::write(run, out),
         Format::Log => write_log(run, events, out),

@@ -95,6 +95,16 @@ impl<'a> Family<'a> {
             self.found.extend(long.filter(|&(_, excess)| excess >= self.least));
             return self.found;
         }
+        // Unnamed lanes that followed one another inside a branch are its steps, and may depend on each other.
+        let are_steps = first.parent.is_some()
+            && first.name.is_none()
+            && first.limit.is_none()
+            && first.queue_wait == Time::ZERO
+            && self.members.iter().all(|it| it.slots == 1);
+        if are_steps {
+            self.retries();
+            return self.found;
+        }
         let has_success =
             self.members.iter().any(|it| self.measuring.tally(it.group).count(State::Ok) > 0);
         if has_success && !is_held_back {

@@ -15,7 +15,7 @@ use account::{Key, Spooled};
 pub(crate) use journal::Journal;
 pub(crate) use ledgers::{Busy, Claim, Ledger, Ledgers};
 use record::Record;
-pub(crate) use record::{Heading, Identity, checksum};
+pub(crate) use record::{Heading, Identity, checksum, folder_checksum};
 
 use super::Item;
 use super::spool::{Output, Spool, path_in};

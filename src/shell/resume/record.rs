@@ -138,7 +138,7 @@ impl Identity {
         let words = command.join("\0".as_ref());
         Self {
             command: checksum(&[words.as_bytes(), &[shell.into()], options].concat()),
-            folder: checksum(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes()),
+            folder: folder_checksum(),
         }
     }
 }
@@ -147,4 +147,9 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
     let mut checksum = flate2::Crc::new();
     checksum.update(bytes);
     checksum.sum()
+}
+
+/// Stands for the current folder in a recording, which must not give away its path.
+pub(crate) fn folder_checksum() -> u32 {
+    checksum(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes())
 }
