@@ -107,7 +107,7 @@ pub fn accuracy(folder: &Path) {
             slowest = slowest.max(many.wait_for(text));
         }
     }
-    many.wait_for("100,000 of 100,000");
+    many.wait_for("✓ finished");
     many.press("w");
     println!(
         "  during 100,000 processes, the slowest key took {slowest:.1?}, and the explanation {:.0?}",

@@ -43,13 +43,20 @@ pub(crate) fn time_went(run: &Run, figures: &Figures) -> Option<Block> {
 pub(crate) fn volume(figures: &Figures) -> Option<String> {
     let [only] = &figures.fan_outs[..] else { return None };
     let each = only.work.scaled(1.0 / only.branches.max(1) as f64);
-    let waves = only.branches as f64 / only.slots.max(1) as f64;
+    // Under a limit that changed, the most that ever ran at once says less than the average.
+    let usual = if only.limit.is_some_and(|limit| limit as usize == only.slots) {
+        f64::MAX
+    } else {
+        only.work.ratio(only.last_start)?.round()
+    };
+    let at_once = usual.min(only.slots as f64).max(1.0);
+    let waves = only.branches as f64 / at_once;
     (waves >= 3.0 && each.scaled(waves) >= figures.wall.scaled(0.6)).then(|| {
         format!(
             "{} × {}, {} at a time",
             amount(only.branches as f64),
             duration(each),
-            amount(only.slots as f64)
+            amount(at_once)
         )
     })
 }

@@ -15,7 +15,8 @@ pub struct Pool<F, Tag> {
     /// The head of a list through [`Slot::next_vacant`]. Past the last slot, it is empty.
     first_vacant: usize,
     occupied: usize,
-    wakers: Wakers,
+    /// Present until the pool is dropped.
+    wakers: Option<Box<Wakers>>,
 }
 
 struct Slot<F, Tag> {
@@ -30,7 +31,7 @@ impl<F: Future, Tag> Pool<F, Tag> {
             slots: Vec::with_capacity(slots),
             first_vacant: 0,
             occupied: 0,
-            wakers: Wakers::default(),
+            wakers: Some(Wakers::borrow()),
         }
     }
 
@@ -61,12 +62,12 @@ impl<F: Future, Tag> Pool<F, Tag> {
 
     /// Makes the woken futures due. If there are none, the next wake goes to `owner`.
     pub fn gather(&mut self, owner: &Waker) -> bool {
-        !self.is_empty() && self.wakers.gather(owner)
+        !self.is_empty() && self.wakers.as_mut().is_some_and(|it| it.gather(owner))
     }
 
     #[inline]
     pub fn next_due(&mut self) -> Option<usize> {
-        self.wakers.next_due()
+        self.wakers.as_mut()?.next_due()
     }
 
     /// A late wake may name a slot that is vacant or has a new future. Neither does harm.
@@ -74,8 +75,9 @@ impl<F: Future, Tag> Pool<F, Tag> {
     pub fn poll(&mut self, index: usize) -> Poll<F::Output> {
         if let Some(slot) = self.slots.get_mut(index)
             && let Some(future) = slot.future.as_mut().as_pin_mut()
+            && let Some(wakers) = &mut self.wakers
         {
-            future.poll(&mut Context::from_waker(self.wakers.of(index)))
+            future.poll(&mut Context::from_waker(wakers.of(index)))
         } else {
             Poll::Pending
         }
@@ -89,5 +91,14 @@ impl<F: Future, Tag> Pool<F, Tag> {
         slot.next_vacant = std::mem::replace(&mut self.first_vacant, index);
         self.occupied -= 1;
         slot.tag.take().expect("the slot was occupied")
+    }
+}
+
+impl<F, Tag> Drop for Pool<F, Tag> {
+    fn drop(&mut self) {
+        self.slots.clear();
+        if let Some(wakers) = self.wakers.take() {
+            wakers.give_back();
+        }
     }
 }

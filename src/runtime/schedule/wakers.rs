@@ -2,6 +2,7 @@
 //!
 //! A wake sets a bit in a page of 64 slots. Only a page's first wake takes a lock, to list it.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,14 @@ use std::task::{Wake, Waker};
 use crate::runtime::lock;
 
 const PAGE: usize = u64::BITS as usize;
+/// A thread keeps a set of up to this many wakers for its next fan-out.
+const MOST_KEPT: usize = 512;
+
+thread_local! {
+    // The wakers of this thread's last fan-out, kept for its next one. Allocating them anew makes a fan-out of
+    // ten branches up to a third slower. A late wake that was meant for the last one causes only a needless poll.
+    static SPARE: Cell<Option<Box<Wakers>>> = const { Cell::new(None) };
+}
 
 #[derive(Default)]
 pub struct Wakers {
@@ -59,6 +68,19 @@ impl Wake for Signal {
 }
 
 impl Wakers {
+    #[allow(clippy::unnecessary_box_returns, reason = "it is kept in this box")]
+    pub fn borrow() -> Box<Self> {
+        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
+    }
+
+    pub fn give_back(self: Box<Self>) {
+        let owner = lock(&self.woken).owner.take();
+        drop(owner);
+        if self.slots.len() <= MOST_KEPT {
+            let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        }
+    }
+
     /// Slots are asked for in rising order the first time.
     #[inline]
     pub fn of(&mut self, slot: usize) -> &Waker {
@@ -105,13 +127,5 @@ impl Wakers {
         let lowest = bits.trailing_zeros() as usize;
         *bits &= *bits - 1;
         Some(*page * PAGE + lowest)
-    }
-}
-
-/// A branch's waker may outlive the pool, and must not keep the owner's task alive through it.
-impl Drop for Wakers {
-    fn drop(&mut self) {
-        let owner = lock(&self.woken).owner.take();
-        drop(owner);
     }
 }

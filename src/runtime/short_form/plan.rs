@@ -17,6 +17,9 @@ use crate::runtime::{Budget, NodeError};
 
 pub type Ask<'a, Item, Answer> = Box<dyn Fn(&Item) -> Answer + Send + Sync + 'a>;
 
+/// What an error calls a branch that has no lane. It is boxed so that branches with no label stay small.
+type ErrorLabel = Option<Box<Text>>;
+
 pub struct Plan<'a, Item, E, More> {
     pub items: Vec<Item>,
     /// Where each item stood in the caller's list, if they start in another order.
@@ -118,7 +121,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         policy: &Policy<E>,
         saved: &Saved,
         results: Collector,
-        mut launch: impl FnMut(Launch<Item>, Option<Text>) -> F,
+        mut launch: impl FnMut(Launch<Item>, ErrorLabel) -> F,
     ) -> Over<Item, Collector> {
         let Self { mut items, mut positions, more, about, settings, .. } = self;
         let (given, mut results) = (items.len(), Recalling { saved, results });
@@ -136,7 +139,7 @@ impl<Item, E: Into<BoxError>, More: Stream<Item = Item>> Plan<'_, Item, E, More>
         // watched branch skips this, because its lane already stores the label.
         let label = about.label.as_ref().filter(|_| scheduler.parent().is_none());
         let launch = |start: Launch<Item>| {
-            let label = label.map(|label| label(&start.item));
+            let label = label.map(|label| Box::new(label(&start.item)));
             launch(start, label)
         };
         let ending =
@@ -167,7 +170,7 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
         &self,
         index: usize,
         item: Item,
-        label: Option<Text>,
+        label: ErrorLabel,
     ) -> StepOutcome<T, Item>
     where
         Work: Fn(Item) -> Fut,
@@ -224,9 +227,11 @@ impl<Item, E: Into<BoxError>, Work, Saved> Job<Item, E, Work, Saved> {
     }
 
     #[cold]
-    fn error(&self, index: usize, label: Option<Text>, cause: BoxError) -> NodeError {
-        let label =
-            emit::current().map(|lane| lane.label()).or(label).unwrap_or_else(|| numbered(index));
+    fn error(&self, index: usize, label: ErrorLabel, cause: BoxError) -> NodeError {
+        let label = emit::current()
+            .map(|lane| lane.label())
+            .or(label.map(|label| *label))
+            .unwrap_or_else(|| numbered(index));
         NodeError::at(Place::branch(&label, &self.name), index, cause)
     }
 }

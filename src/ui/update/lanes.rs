@@ -21,6 +21,7 @@ impl View {
     }
 
     pub(super) fn selected_lane(&self, subject: Subject<'_>, body: Rect) -> Option<LaneId> {
+        self.selected?;
         let board = self.board(subject, body);
         // In the overview a row is many lanes, so none counts as selected. Otherwise `x` would stop a job
         // that the user never picked.
