@@ -42,6 +42,9 @@ pub(crate) fn time_went(run: &Run, figures: &Figures) -> Option<Block> {
 /// Such as `2,000 × 1.1s, 24 at a time`, if that accounts for most of the wall time.
 pub(crate) fn volume(figures: &Figures) -> Option<String> {
     let [only] = &figures.fan_outs[..] else { return None };
+    if figures.branches.unfinished + figures.branches.cancelled > 0 {
+        return None;
+    }
     let each = only.work.scaled(1.0 / only.branches.max(1) as f64);
     // Under a limit that changed, the most that ever ran at once says less than the average.
     let usual = if only.limit.is_some_and(|limit| limit as usize == only.slots) {

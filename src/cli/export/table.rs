@@ -25,6 +25,9 @@ fn text(cell: &str) -> String {
 }
 
 pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
+    // By name, so that the columns do not depend on which counter happened to be used first.
+    let mut by_name: Vec<_> = run.counters().iter().enumerate().collect();
+    by_name.sort_by_key(|&(_, name)| name);
     let (mut table, end) = (csv::Writer::from_writer(out), run.end());
     let mut row = |cells: Vec<String>| {
         // Unwrap the I/O error, since the caller needs its kind to tell a closed pipe from a full disk.
@@ -36,7 +39,7 @@ pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
     row(COLUMNS
         .map(String::from)
         .into_iter()
-        .chain(run.counters().iter().map(|name| text(name)))
+        .chain(by_name.iter().map(|(_, name)| text(name)))
         .collect())?;
     let seconds = |time: Option<Time>| time.map(|time| time.secs().to_string()).unwrap_or_default();
     let since_start = |t: Option<Time>| seconds(t.map(|t| t - run.start()));
@@ -55,8 +58,9 @@ pub(super) fn write(run: &Run, out: &mut impl Write) -> io::Result<()> {
             text(lane.error(end).unwrap_or_default()),
         ];
         cells.extend(
-            (0..run.counters().len())
-                .map(|it| counters.get(&it).map(f64::to_string).unwrap_or_default()),
+            by_name
+                .iter()
+                .map(|(counter, _)| counters.get(counter).map(f64::to_string).unwrap_or_default()),
         );
         row(cells)?;
     }
