@@ -174,7 +174,27 @@ impl Family {
                 || self.lineage(pid).any(|(pid, _)| self.reporting.contains(&pid)))
     }
 
+    /// A parent that was last seen in the middle of `exec` has no lane yet, or the name of its earlier program.
+    /// Its child could then not tell that it is a wrapper.
+    fn catch_up_with_parent(&mut self, pid: i32, t: Time) {
+        let is_behind = |(_, it): &(i32, &Process)| it.lane.is_none() || it.name.is_vague;
+        let Some((parent, since)) =
+            self.lineage(pid).nth(1).filter(is_behind).map(|(id, it)| (id, it.since))
+        else {
+            return;
+        };
+        self.check(parent, t);
+        let is_ready = self
+            .processes
+            .get(&parent)
+            .is_some_and(|it| it.lane.is_none() && !it.known_as.is_empty());
+        if is_ready && !self.is_spoken_for(parent) {
+            self.place(parent, since);
+        }
+    }
+
     fn place(&mut self, pid: i32, t: Time) {
+        self.catch_up_with_parent(pid, t);
         let Some(process) = self.processes.get(&pid).filter(|it| it.lane.is_none()) else { return };
         let (name, parent) = (process.name.clone(), self.processes.get(&process.parent));
         let around = self.lineage(pid).find_map(|(_, it)| it.lane).unwrap_or(self.main);

@@ -51,7 +51,8 @@ fn a_signal_reaches_the_command_and_its_death_by_one_is_passed_on() {
 #[test]
 fn a_chain_of_wrappers_is_one_lane_and_a_parent_that_waits_is_no_work() {
     let desk = Desk::new();
-    let report = desk.watch("seq 4 | xargs -P4 -I{} sh -c 'nice timeout 9 sleep 0.6{}; true'");
+    desk.write("items", "1\n2\n3\n4\n");
+    let report = desk.watch("xargs -P4 -I{} sh -c 'nice timeout 9 sleep 0.6{}; true' < items; :");
     assert_has(&desk.lanes(), &["sleep 0.61", "sleep 0.64", "xargs"]);
     assert_eq!(report["branches"]["total"], 5, "{}", desk.lanes());
     let (work, wall) = (report["work"].as_f64().unwrap(), report["wall"].as_f64().unwrap());
