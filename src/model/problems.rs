@@ -94,7 +94,7 @@ impl<'a> Problems<'a> {
         }
         let (usual, tally) = (self.usual(id)?, self.run.group(id).tally(self.at));
         let queued = tally.count(State::Queued);
-        let running = tally.unfinished() - queued;
+        let running = tally.under_way();
         // With nothing queued there is no estimate: the branches that have finished are just the quick ones,
         // and say little about those still running.
         if queued == 0
@@ -120,7 +120,7 @@ impl<'a> Problems<'a> {
             let (median, slow) = (lengths[lengths.len() / 2], lengths[lengths.len() * 9 / 10]);
             // While most started branches are still running, only the quick ones have finished, so none is
             // called stuck.
-            let judged = tally.finished() >= tally.unfinished() - tally.count(State::Queued);
+            let judged = tally.finished() >= tally.under_way();
             Some(Usual {
                 median,
                 mean: lengths.iter().copied().sum::<Time>().scaled(1.0 / lengths.len() as f64),

@@ -172,6 +172,11 @@ impl Tally {
         self.members.iter().sum()
     }
 
+    /// The members that have started and not finished, including paused ones.
+    pub(crate) fn under_way(&self) -> u32 {
+        self.unfinished() - self.count(State::Queued)
+    }
+
     pub fn finished(&self) -> u32 {
         self.count(State::Ok)
             + self.count(State::Ended)

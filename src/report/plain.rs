@@ -45,7 +45,7 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
             } else {
                 run.start()
             };
-            let line = format!("[{:>7.1}s] {name}{word:<9} {text}", (*t - origin).secs());
+            let line = format!("{} {name}{word:<9} {text}", stamp(*t - origin));
             writeln!(lines, "{}", line.trim_end()).ok();
         };
         let (branch, what) = match kind {
@@ -66,8 +66,8 @@ pub(super) fn plain_lines(run: &Run, events: &[&Event]) -> String {
             {
                 let name =
                     group.as_ref().map(|name| printable(name, 40) + "  ").unwrap_or_default();
-                let seconds = (*t - run.start()).secs();
-                writeln!(lines, "[{seconds:>7.1}s] {name}{}", limit_in_words(limit)).ok();
+                let stamp = stamp(*t - run.start());
+                writeln!(lines, "{stamp} {name}{}", limit_in_words(limit)).ok();
                 continue;
             }
             Kind::Pause { branch } => (branch, Happened::Pause),
@@ -146,4 +146,9 @@ fn is_worth_a_line(run: &Run, t: Time, group: Option<&str>, limit: &Limit) -> bo
         other.reason == limit.reason && (size(other) / size(limit)).ln().abs() < 0.1
     };
     !changes.iter().rev().take(64).filter(|(earlier, _)| *earlier < t).any(is_like)
+}
+
+/// The time since the run's start, as every plain line begins with it.
+pub(super) fn stamp(elapsed: Time) -> String {
+    format!("[{:>7.1}s]", elapsed.secs())
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use super::plain::plain_lines;
+use super::plain::{plain_lines, stamp};
 use super::summary::still_running;
 use super::{amount, doing, duration, printable, short_label};
 use crate::event::{Event, Kind, Status, Time};
@@ -75,7 +75,7 @@ impl Narrator {
         }
         self.progress = (Some(at), tally.finished());
         let mut text = format!("{} of {}", amount(tally.finished()), amount(tally.total()));
-        let running = tally.unfinished() - tally.count(State::Queued);
+        let running = tally.under_way();
         for (count, word) in [(tally.count(State::Failed), "failed"), (running, "running")] {
             text.extend((count > 0).then(|| format!(", {} {word}", amount(count))));
         }
@@ -136,7 +136,7 @@ impl Narrator {
 }
 
 fn line(run: &Run, at: Time, word: &str, text: &str) -> String {
-    format!("[{:>7.1}s] {word:<9} {text}\n", (at - run.start()).secs())
+    format!("{} {word:<9} {text}\n", stamp(at - run.start()))
 }
 
 /// The lane itself, or the one deepest inside it that is still running.

@@ -198,7 +198,7 @@ fn counts(scene: &Scene<'_>, tally: &Tally, pen: &mut Pen<'_>) {
         (State::Cancelled, tally.count(State::Cancelled), "cancelled"),
         (
             State::Working,
-            tally.unfinished() - queued - paused,
+            tally.under_way() - paused,
             if cut_short { "unfinished" } else { "running" },
         ),
         (State::Paused, paused, "paused"),

@@ -158,7 +158,7 @@ fn draw_running(board: &Board<'_>, area: Rect, buffer: &mut Buffer) -> u16 {
         return 0;
     }
     let tally = run.tally(at);
-    let running = (tally.unfinished() - tally.count(State::Queued)) as usize;
+    let running = tally.under_way() as usize;
     let note = if running > lanes.len() {
         format!("the oldest {} of {}", lanes.len(), amount(running as f64))
     } else {
